@@ -1,0 +1,4 @@
+//! The commands.
+
+pub mod hook;
+pub mod release_fix;

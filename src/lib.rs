@@ -1,0 +1,18 @@
+//! See what a Helm upgrade will do before it does it, and repair stuck releases.
+//!
+//! The library exists for the binary and its tests; it is not a stable interface.
+//! `docs/architecture.md` explains how the modules fit together.
+
+pub mod api;
+pub mod cluster;
+pub mod commands;
+pub mod config;
+pub mod consent;
+pub mod error;
+pub mod helm;
+pub mod interrupt;
+pub mod object;
+pub mod release;
+pub mod repair;
+pub mod terminal;
+pub mod text;

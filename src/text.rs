@@ -1,0 +1,77 @@
+//! Small pieces of wording, and the escapes that keep foreign text harmless.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+/// `text` with everything that could steer a terminal spelled out. Line breaks are spelled out too.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(steers_terminal) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_terminal(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// Like [`inert`], for text whose line breaks are meant.
+pub fn inert_lines(text: &str) -> String {
+    text.split('\n').map(inert).collect::<Vec<_>>().join("\n")
+}
+
+/// Control characters, and the marks that reorder or break a line on screen.
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `word` as one word of a shell command that the user may paste.
+pub fn shell_word(word: &str) -> String {
+    let word = inert(word);
+    shlex::try_quote(&word).map_or_else(|_| word.to_string(), Cow::into_owned)
+}
+
+/// "1 object", "3 objects".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "2 hours ago".
+pub fn ago(then: Timestamp, now: Timestamp) -> String {
+    let seconds = usize::try_from(now.as_second() - then.as_second()).unwrap_or(0);
+    let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+    match units.into_iter().find(|(length, _)| seconds >= *length) {
+        Some((length, unit)) => format!("{} ago", count(seconds / length, unit)),
+        None => "just now".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_reordering_marks_are_spelled_out() {
+        assert_eq!(inert("a\u{1b}[2J\r\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}é");
+        assert_eq!(inert_lines("a\u{7}\nb"), "a\\u{7}\nb");
+    }
+
+    #[test]
+    fn a_shell_word_cannot_run_anything() {
+        assert_eq!(shell_word("shop"), "shop");
+        assert_eq!(shell_word("a; $(rm x)"), "'a; $(rm x)'");
+    }
+
+    #[test]
+    fn ages_use_the_largest_whole_unit() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        assert_eq!(ago(at(0), at(7_300)), "2 hours ago");
+        assert_eq!(ago(at(0), at(60)), "1 minute ago");
+        assert_eq!(ago(at(9), at(0)), "just now");
+    }
+}
