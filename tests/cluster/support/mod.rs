@@ -1,0 +1,29 @@
+//! The test harness. A test starts with a [`Sandbox`]:
+//!
+//! ```ignore
+//! let sandbox = Sandbox::new(Helm::V3_19);
+//! let chart = sandbox.chart(&[("templates/all.yaml", MANIFEST)]);
+//! sandbox.helm(&["install", "shop", &chart]).succeeds();
+//! sandbox.api.patch("kubectl-edit", &sandbox.id("v1", "ConfigMap", "settings"), json!({"data": {"a": "2"}}));
+//! let mark = sandbox.mark();
+//! let report = sandbox.drift(&["diff", "shop", "-o", "json"]).succeeds().json();
+//! assert_eq!(sandbox.writes_since(mark), [""; 0]);
+//! ```
+//!
+//! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from `scripts/lab up DIR`.
+//! Namespaces are fresh, but cluster-scoped names are shared: put [`Sandbox::namespace`] in them. A test that
+//! reads every namespace, or needs another Kubernetes version, starts its own with [`Lab::private`].
+
+mod api;
+mod audit;
+mod lab;
+mod process;
+mod pty;
+mod sandbox;
+
+pub use api::{Api, Id};
+pub use audit::Mark;
+pub use lab::{Helm, Kubernetes, Lab, repository, tool};
+pub use process::{Output, Run, wait_for, wait_until};
+pub use pty::Terminal;
+pub use sandbox::{Rights, Sandbox};
