@@ -1,0 +1,65 @@
+//! Runs a kubeconfig's credential plugin. kube would run it three times, and let it read a piped stdin.
+
+use std::io::IsTerminal;
+use std::process::Stdio;
+
+use kube::config::{Cluster, ExecAuthCluster, ExecConfig, ExecInteractiveMode};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::Command;
+
+use crate::error::{Error, Result};
+
+/// The `status` of an `ExecCredential`.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Issued {
+    pub token: String,
+    pub client_certificate_data: String,
+    pub client_key_data: String,
+    pub expiration_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ExecCredential {
+    status: Issued,
+}
+
+pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
+    let program = plugin.command.as_deref().unwrap_or_default();
+    let failed = |what: &str| Error::new(format!("the kubeconfig's credential plugin {program} {what}"));
+    let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && std::io::stdin().is_terminal();
+    if !interactive && plugin.interactive_mode == Some(ExecInteractiveMode::Always) {
+        return Err(failed("needs a terminal").hint("Run this on a terminal, with nothing piped in."));
+    }
+
+    let mut request =
+        json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
+    if plugin.provide_cluster_info {
+        let described = ExecAuthCluster::try_from(cluster).map_err(|error| Error::new(error.to_string()))?;
+        request["spec"]["cluster"] = json!(described);
+    }
+    let variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
+    let child = Command::new(program)
+        .args(plugin.args.iter().flatten())
+        .envs(variables)
+        .env("KUBERNETES_EXEC_INFO", request.to_string())
+        .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(|error| {
+            failed(&format!("did not start: {error}"))
+                .hint(plugin.install_hint.as_deref().unwrap_or("Install it, or put its folder on PATH.").trim())
+        })?;
+    let output = child.wait_with_output().await?;
+    if !output.status.success() {
+        return Err(failed(&format!("failed ({})", output.status)).hint("Log in to the cluster again."));
+    }
+    // Neither the output nor the parser's complaint is shown: both may hold the credential.
+    serde_yaml::from_slice::<ExecCredential>(&output.stdout)
+        .map(|credential| credential.status)
+        .ok()
+        .filter(|issued| !issued.token.is_empty() || !issued.client_key_data.is_empty())
+        .ok_or_else(|| failed("printed no token or certificate").hint("It has to print an ExecCredential on stdout."))
+}
