@@ -1,4 +1,90 @@
-//! The commands.
+//! The commands, and the dispatch of `helm drift SUBCOMMAND`.
 
 pub mod hook;
 pub mod release_fix;
+
+use std::fmt::Write;
+
+use futures::future::LocalBoxFuture;
+
+use crate::error::{Error, Exit, Result};
+use crate::helm::{OwnFlag, find_subcommand};
+use crate::terminal::Stream;
+
+struct Command {
+    /// The name, then its aliases.
+    names: &'static [&'static str],
+    summary: &'static str,
+    /// Gets the command line without the name.
+    run: fn(Vec<String>) -> LocalBoxFuture<'static, Result<Exit>>,
+}
+
+/// In the order of the help text.
+const COMMANDS: &[Command] =
+    &[Command { names: &["version"], summary: "Print this plugin's version", run: |_| Box::pin(print_version()) }];
+
+/// Our switches that may stand before the subcommand without taking it for their value.
+const LEADING_SWITCHES: [OwnFlag; 7] = [
+    OwnFlag::switch("yes").short('y'),
+    OwnFlag::switch("all-namespaces").short('A'),
+    OwnFlag::switch("detailed-exitcode"),
+    OwnFlag::switch("show-secrets"),
+    OwnFlag::switch("show-objects"),
+    OwnFlag::switch("no-color"),
+    OwnFlag::switch("dry-run"),
+];
+
+const EXAMPLES: &str = "
+Examples:
+  helm drift diff shop                      what was changed by hand, and by whom
+  helm drift diff shop ./chart -f prod.yaml what this upgrade will do
+  helm drift upgrade shop ./chart           show that, ask, then upgrade
+
+Run `helm drift help COMMAND` for a command's flags.
+";
+
+pub async fn run(mut words: Vec<String>) -> Result<Exit> {
+    let mut name = take_subcommand(&mut words);
+    if name.as_deref() == Some("help") {
+        name = take_subcommand(&mut words);
+        words = vec!["--help".to_owned()];
+    }
+    match name {
+        Some(name) => (find(&name)?.run)(words).await,
+        None if words == ["--version"] => print_version().await,
+        None if words.iter().all(|word| ["-h", "--help"].contains(&word.as_str())) => print(&help()),
+        None => Err(Error::new("there is no command among these flags").hint("`helm drift help` lists the commands")),
+    }
+}
+
+fn take_subcommand(words: &mut Vec<String>) -> Option<String> {
+    find_subcommand(words, &LEADING_SWITCHES).map(|index| words.remove(index))
+}
+
+fn find(name: &str) -> Result<&'static Command> {
+    COMMANDS.iter().find(|command| command.names.contains(&name)).ok_or_else(|| {
+        let names = COMMANDS.iter().map(|command| command.names[0]);
+        let nearest = names.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
+        Error::new(format!("unknown command \"{name}\"")).hint(match nearest {
+            Some((..=2, known)) => format!("did you mean `helm drift {known}`?"),
+            _ => "`helm drift help` lists the commands".to_owned(),
+        })
+    })
+}
+
+fn help() -> String {
+    let mut help = format!("{}.\n\nUsage: helm drift COMMAND [FLAGS]\n\nCommands:\n", env!("CARGO_PKG_DESCRIPTION"));
+    for command in COMMANDS {
+        let _ = writeln!(help, "  {:<13}{}", command.names[0], command.summary);
+    }
+    help + EXAMPLES
+}
+
+async fn print_version() -> Result<Exit> {
+    print(concat!(env!("CARGO_PKG_VERSION"), "\n"))
+}
+
+/// Ends a command by printing `text`, such as its help.
+pub fn print(text: &str) -> Result<Exit> {
+    Stream::Stdout.write(text).map(|()| Exit::Done)
+}

@@ -1,1 +1,129 @@
-//! helm
+//! The user's own Helm. This is the only code that starts it.
+
+mod args;
+mod flags;
+mod messages;
+mod values;
+mod workspace;
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::{Output, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+pub use args::Args;
+pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
+pub use workspace::{Workspace, private_folder};
+
+use crate::consent::Consent;
+use crate::error::{Error, Exit, Result};
+pub use crate::helm_version::Version;
+use crate::redact::Redactor;
+use crate::{interrupt, programs, terminal};
+
+#[derive(Clone)]
+pub struct Helm {
+    program: PathBuf,
+    version: Arc<OnceCell<Version>>,
+    /// A chart is rendered more than once, and each time Helm has the same things to say.
+    warnings_given: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Helm {
+    /// The Helm that started this plugin, or else the one on PATH.
+    pub fn locate() -> Result<Self> {
+        // The shim stands for the next Helm on PATH, whatever HELM_BIN says.
+        let named = std::env::var_os("HELM_BIN").filter(|name| !name.is_empty() && programs::own_name() != "helm");
+        let program = programs::find_real(named.as_deref().unwrap_or(OsStr::new("helm"))).ok_or_else(|| {
+            let problem = match named {
+                Some(name) => format!("cannot find Helm: HELM_BIN names {}, which is not a program", name.display()),
+                None => "cannot find helm on PATH".to_owned(),
+            };
+            Error::new(problem).hint("install Helm 3.14 or later, or set HELM_BIN to its path")
+        })?;
+        Ok(Self { program, version: Arc::default(), warnings_given: Arc::default() })
+    }
+
+    pub async fn version(&self) -> Result<Version> {
+        let ask = || async {
+            let printed = self.ask(["version", "--short"], "cannot tell Helm's version", Vec::new).await?;
+            printed.lines().find_map(Version::parse).ok_or_else(|| {
+                Error::new(format!("{} does not print a version of Helm 3 or later", self.program.display()))
+                    .hint("install Helm 3.14 or later, or set HELM_BIN to its path")
+            })
+        };
+        self.version.get_or_try_init(ask).await.copied()
+    }
+
+    /// Runs the command for real, on the user's own streams.
+    pub async fn run(&self, args: &Args, _: &Consent) -> Result<Exit> {
+        let mut command = self.command();
+        command.arg(args.verb().name()).args(args.words());
+        interrupt::hand_over(&mut command).await.map_err(|error| self.cannot_start(&error))
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env(programs::HOOK_VARIABLE, "off");
+        command
+    }
+
+    /// Runs a command that changes no release, and returns what it printed. `secrets` are kept out of its messages.
+    async fn ask(
+        &self,
+        words: impl IntoIterator<Item = impl Into<OsString>>,
+        failure: &str,
+        secrets: impl FnOnce() -> Vec<String>,
+    ) -> Result<String> {
+        let output = self.capture(self.command().args(words.into_iter().map(Into::into)), &[]).await?;
+        self.conclude(&output, failure, secrets)?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    async fn capture(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
+        // Helm's debug log prints values and manifests.
+        command.env("HELM_DEBUG", "false").kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| self.cannot_start(&error))?;
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // If Helm leaves without reading, its own message says why.
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        Ok(tokio::join!(feed, child.wait_with_output()).1?)
+    }
+
+    /// Passes Helm's warnings on, and turns its failure into an error.
+    fn conclude(&self, output: &Output, failure: &str, secrets: impl FnOnce() -> Vec<String>) -> Result<()> {
+        if output.status.success() && output.stderr.is_empty() {
+            return Ok(());
+        }
+        let mut redactor = Redactor::default();
+        redactor.extend(secrets());
+        redactor.extend(std::env::var("HELM_KUBETOKEN"));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let (warnings, error) = messages::split(&stderr, output.status.success());
+        let mut given = self.warnings_given.lock().unwrap_or_else(PoisonError::into_inner);
+        for warning in redactor.scrub(warnings).lines().filter_map(messages::warning) {
+            if given.insert(warning.clone()) {
+                terminal::say(&warning);
+            }
+        }
+        match error.trim() {
+            _ if output.status.success() => Ok(()),
+            "" => Err(Error::new(format!("{failure}: Helm ended without a message ({})", output.status))),
+            error => Err(messages::explain(error, &redactor).context(failure)),
+        }
+    }
+
+    fn cannot_start(&self, error: &std::io::Error) -> Error {
+        Error::new(format!("cannot start {}: {error}", self.program.display())).hint("check that `helm version` works")
+    }
+}
