@@ -6,8 +6,11 @@
 //! sandbox.helm(&["install", "shop", &chart]).succeeds();
 //! sandbox.api.patch("kubectl-edit", &sandbox.id("v1", "ConfigMap", "settings"), json!({"data": {"a": "2"}}));
 //! let mark = sandbox.mark();
-//! let report = sandbox.drift(&["diff", "shop", "-o", "json"]).succeeds().json();
+//! let drift = sandbox.drift(&["diff", "shop", "-o", "json"]).succeeds().report();
+//! assert_eq!(drift.causes("ConfigMap/settings"), ["edited /data/a"]);
 //! assert_eq!(sandbox.writes_since(mark), [""; 0]);
+//! let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart]); // plans, runs Helm and compares
+//! assert_eq!(plan.actions(), ["update ConfigMap/settings"]);
 //! ```
 //!
 //! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from `scripts/lab up DIR`.
@@ -16,14 +19,21 @@
 
 mod api;
 mod audit;
+mod compare;
 mod lab;
+mod oracle;
 mod process;
 mod pty;
+mod records;
+mod report;
 mod sandbox;
 
 pub use api::{Api, Id};
 pub use audit::Mark;
+pub use compare::settled;
 pub use lab::{Helm, Kubernetes, Lab, repository, tool};
+pub use oracle::{Prediction, Verb};
 pub use process::{Output, Run, wait_for, wait_until};
 pub use pty::Terminal;
+pub use report::Report;
 pub use sandbox::{Rights, Sandbox};
