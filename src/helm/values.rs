@@ -100,7 +100,11 @@ impl Args {
                 }
                 "values" => {
                     let files = split_paths(text).into_iter().filter_map(|path| read_regular(&path));
-                    secrets.extend(files.filter_map(|file| serde_yaml::from_str::<Value>(&file).ok()).flat_map(|it| secret_values(&it)));
+                    secrets.extend(
+                        files
+                            .filter_map(|file| serde_yaml::from_str::<Value>(&file).ok())
+                            .flat_map(|it| secret_values(&it)),
+                    );
                 }
                 _ => {}
             }

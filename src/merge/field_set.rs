@@ -1,0 +1,104 @@
+//! Sets of fields in the `FieldsV1` notation of `managedFields`.
+
+use serde_json::{Map, Value, json};
+
+use crate::object::{ListKind, Path, Shape, Step, key_field};
+
+/// How a set relates to a place in an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Claim {
+    /// The set has a map above the place, with nothing listed in it: an atomic map, or one that was empty.
+    EnclosingMap,
+    /// The set has an atomic list that the place lies in.
+    EnclosingList,
+    /// The set has something beneath the place.
+    Descendant,
+    Itself,
+}
+
+/// `object` supplies the list items on the way, which the set names by their keys.
+pub fn claim(set: &Value, path: &Path, object: &Value) -> Option<Claim> {
+    let (mut node, mut value) = (set, Some(object));
+    for (depth, step) in path.steps().iter().enumerate() {
+        if depth > 0 && is_leaf(node) {
+            return Some(if matches!(step, Step::Item { .. }) { Claim::EnclosingList } else { Claim::EnclosingMap });
+        }
+        value = value.and_then(|value| step.find(value));
+        node = match step {
+            Step::Field(name) => field(node, name)?,
+            Step::Item { .. } => item(node, value?)?,
+        };
+    }
+    Some(if is_member(node) { Claim::Itself } else { Claim::Descendant })
+}
+
+/// The set that applying `value` gives its manager.
+pub fn of(shape: Shape<'_>, value: &Value) -> Value {
+    let members: Map<String, Value> = match (value, shape.list_kind()) {
+        _ if shape.is_atomic() => Map::new(),
+        (Value::Object(fields), _) => {
+            fields.iter().map(|(name, value)| (format!("f:{name}"), of(shape.field_or_unknown(name), value))).collect()
+        }
+        (Value::Array(items), ListKind::Set) => items.iter().map(|item| (format!("v:{item}"), json!({}))).collect(),
+        (Value::Array(items), ListKind::Keyed(names)) => {
+            let member = |item: &Value| {
+                let key: Map<_, _> =
+                    names.iter().map(|name| ((*name).to_owned(), key_field(item, name).clone())).collect();
+                let mut set = of(shape.item(), item);
+                set["."] = json!({});
+                (format!("k:{}", Value::Object(key)), set)
+            };
+            items.iter().map(member).collect()
+        }
+        _ => Map::new(),
+    };
+    Value::Object(members)
+}
+
+/// Removes from `value` what a set in `released` has and no set in `retained` does.
+///
+/// As on the server, a named field is in a set if anything beneath it is, and a list item only if it is itself.
+pub fn prune(value: &mut Value, released: &[&Value], retained: &[&Value]) {
+    match value {
+        Value::Object(fields) => fields.retain(|name, value| {
+            let (released, retained) =
+                (narrow(released, |set| field(set, name)), narrow(retained, |set| field(set, name)));
+            if !released.is_empty() {
+                prune(value, &released, &retained);
+            }
+            released.is_empty() || !retained.is_empty()
+        }),
+        Value::Array(items) => items.retain_mut(|value| {
+            let (released, retained) =
+                (narrow(released, |set| item(set, value)), narrow(retained, |set| item(set, value)));
+            prune(value, &released, &retained);
+            !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
+        }),
+        _ => {}
+    }
+}
+
+fn narrow<'a>(sets: &[&'a Value], child: impl Fn(&'a Value) -> Option<&'a Value>) -> Vec<&'a Value> {
+    sets.iter().copied().filter_map(child).collect()
+}
+
+fn field<'a>(set: &'a Value, name: &str) -> Option<&'a Value> {
+    set.get(format!("f:{name}"))
+}
+
+fn item<'a>(set: &'a Value, item: &Value) -> Option<&'a Value> {
+    let names_item = |member: &str| match (member.get(..2), member.get(2..).map(serde_json::from_str::<Value>)) {
+        (Some("v:"), Some(Ok(value))) => value == *item,
+        (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(name, value)| key_field(item, name) == value),
+        _ => false,
+    };
+    set.as_object()?.iter().find(|(member, _)| names_item(member)).map(|(_, node)| node)
+}
+
+fn is_leaf(node: &Value) -> bool {
+    node.as_object().is_some_and(Map::is_empty)
+}
+
+fn is_member(node: &Value) -> bool {
+    is_leaf(node) || node.get(".").is_some()
+}

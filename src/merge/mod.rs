@@ -1,0 +1,9 @@
+//! The patches that Helm computes, and what a server makes of patches and applies.
+
+pub mod apply;
+mod field_set;
+pub mod json;
+mod managers;
+pub mod strategic;
+
+pub use managers::{Manager, Managers};

@@ -1,0 +1,3 @@
+//! What is shown of a plan or of drift.
+
+pub mod lines;
