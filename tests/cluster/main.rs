@@ -1,4 +1,6 @@
 //! The installed plugin against real Helm and a real API server. `support` explains the harness.
 
+mod drift;
 mod harness;
+mod plan;
 pub mod support;

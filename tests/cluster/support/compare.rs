@@ -65,6 +65,14 @@ pub fn differences(planned: &Value, actual: &Value, partial: bool) -> Vec<Differ
     }
 }
 
+/// Whether this is a node port that the Service did not have before, which the server picks at random.
+pub fn is_newly_allocated(difference: &Difference, old: Option<&Value>) -> bool {
+    let mut old_ports = old.and_then(|old| old["spec"]["ports"].as_array()).into_iter().flatten();
+    difference.path.ends_with("/nodePort")
+        && difference.actual.is_number()
+        && old_ports.all(|port| port["nodePort"] != difference.actual)
+}
+
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::compare::{differences, settled};
+use super::compare::{differences, is_newly_allocated, settled};
 use super::records::manifest_ids;
 use super::{Id, Output, Report, Sandbox};
 
@@ -215,7 +215,7 @@ fn outcome_mismatches(entry: &Value, old: Option<&Value>, new: Option<&Value>) -
         |path: &str| volatile.iter().any(|at| !at.is_empty() && format!("{path}/").starts_with(&format!("{at}/")));
     differences(&settled(&entry["after"], created), &settled(new, created), entry["verified"] != true)
         .into_iter()
-        .filter(|difference| !is_volatile(&difference.path))
+        .filter(|difference| !is_volatile(&difference.path) && !is_newly_allocated(difference, old))
         .map(|it| format!("{}: planned {:.200}, got {:.200}", it.path, it.planned.to_string(), it.actual.to_string()))
         .collect()
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Id, Sandbox};
 
@@ -24,6 +24,18 @@ impl Sandbox {
         }
         records.sort_by_key(|record| record["version"].as_u64());
         records
+    }
+
+    /// Changes a record that the secret driver stored, to stage a state that takes Helm a crash or years to reach.
+    pub fn rewrite_record(&self, release: &str, revision: u64, change: impl FnOnce(&mut Value)) {
+        let mut record = self.records(release).into_iter().find(|record| record["version"] == revision).unwrap();
+        change(&mut record);
+        let mut compressor = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        serde_json::to_writer(&mut compressor, &record).unwrap();
+        let encoded = BASE64_STANDARD.encode(compressor.finish().unwrap());
+        let patch =
+            json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": {"release": encoded}});
+        self.api.patch("helm", &self.id("v1", "Secret", &format!("sh.helm.release.v1.{release}.v{revision}")), patch);
     }
 }
 
