@@ -2,5 +2,6 @@
 
 mod drift;
 mod harness;
+mod install;
 mod plan;
 pub mod support;
