@@ -1,1 +1,12 @@
-//! release
+//! Helm's stored releases: the record codec, manifests and revisions.
+
+mod codec;
+mod history;
+pub mod manifest;
+mod raw;
+mod record;
+mod status;
+
+pub use history::{Entry, History};
+pub use record::{Hook, Record};
+pub use status::Status;

@@ -1,0 +1,51 @@
+//! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a Secret.
+
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::bufread::MultiGzDecoder;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::object::text_at;
+
+/// The largest published charts unpack to under 10 MiB.
+const MAX_UNPACKED_MIB: usize = 64;
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
+
+pub fn unpack(object: &Value) -> Result<String> {
+    let stored = text_at(object, "/data/release").ok_or_else(|| Error::new("it has no `release` key"))?;
+    let mut bytes = from_base64(stored.as_bytes())?;
+    if is_secret(object) {
+        bytes = from_base64(&bytes)?;
+    }
+    if bytes.starts_with(&GZIP_MAGIC) {
+        bytes = gunzip(&bytes)?;
+    }
+    String::from_utf8(bytes).map_err(|_| Error::new("its content is not text"))
+}
+
+/// The items of a list carry no kind, but only a Secret has a type.
+fn is_secret(object: &Value) -> bool {
+    object["kind"] == "Secret" || object["type"].is_string()
+}
+
+fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
+    // Go skips line breaks, which `base64` and `echo` leave in a record that was edited by hand.
+    let unwrapped = || text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect::<Vec<_>>();
+    STANDARD.decode(text).or_else(|_| STANDARD.decode(unwrapped())).map_err(|_| Error::new("it is not valid base64"))
+}
+
+fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
+    let limit = MAX_UNPACKED_MIB << 20;
+    let mut unpacked = Vec::with_capacity(packed.len() * 4);
+    MultiGzDecoder::new(packed)
+        .take(limit as u64 + 1)
+        .read_to_end(&mut unpacked)
+        .map_err(|error| Error::new(format!("its gzip data is broken ({error})")))?;
+    if unpacked.len() > limit {
+        return Err(Error::new(format!("it unpacks to more than the limit of {MAX_UNPACKED_MIB} MiB")));
+    }
+    Ok(unpacked)
+}

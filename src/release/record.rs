@@ -1,0 +1,169 @@
+//! One revision of a release.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::raw::RawObject;
+use super::{Status, codec};
+use crate::error::{Error, Result};
+use crate::object::text_at;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Hook {
+    pub name: String,
+    pub kind: String,
+    /// The template that it came from.
+    pub path: String,
+    pub manifest: String,
+    pub events: Vec<String>,
+    pub weight: i64,
+    pub delete_policies: Vec<String>,
+}
+
+impl Hook {
+    fn read(fields: &RawObject) -> Result<Self> {
+        Ok(Self {
+            name: fields.read("name")?,
+            kind: fields.read("kind")?,
+            path: fields.read("path")?,
+            manifest: fields.read("manifest")?,
+            events: fields.read("events")?,
+            weight: fields.read("weight")?,
+            delete_policies: fields.read("delete_policies")?,
+        })
+    }
+}
+
+/// What is not read here stays the JSON text it was.
+#[derive(Clone)]
+pub struct Record {
+    fields: RawObject,
+    info: RawObject,
+    name: String,
+    namespace: String,
+    revision: u64,
+    status: Status,
+    manifest: String,
+    hooks: Vec<Hook>,
+    chart: std::sync::OnceLock<ChartMetadata>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chart {
+    metadata: ChartMetadata,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct ChartMetadata {
+    name: String,
+    version: String,
+}
+
+impl Record {
+    /// Decodes a Secret or a ConfigMap.
+    pub fn from_storage(object: &Value) -> Result<Self> {
+        let name = text_at(object, "/metadata/name").unwrap_or_default();
+        codec::unpack(object)
+            .and_then(|json| Self::read(&json))
+            .map_err(|error| error.context(format!("the record {name} is damaged")))
+    }
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        Self::read(json).map_err(|error| error.context("cannot read the release"))
+    }
+
+    fn read(json: &str) -> Result<Self> {
+        let fields: RawObject = serde_json::from_str(json).map_err(|error| {
+            Error::new(format!("it is not a release in JSON (line {}, column {})", error.line(), error.column()))
+        })?;
+        let name: String = fields.read("name")?;
+        if name.is_empty() {
+            return Err(Error::new("it names no release"));
+        }
+        let info: RawObject = fields.read("info")?;
+        Ok(Self {
+            name,
+            namespace: fields.read("namespace")?,
+            revision: fields.read("version")?,
+            status: Status::from_name(&info.read::<String>("status")?),
+            manifest: fields.read("manifest")?,
+            hooks: fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<_>>()?,
+            chart: std::sync::OnceLock::new(),
+            info,
+            fields,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The body's, which is the one that Helm checks for a pending operation.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    pub fn manifest(&self) -> &str {
+        &self.manifest
+    }
+
+    pub fn hooks(&self) -> &[Hook] {
+        &self.hooks
+    }
+
+    pub fn is_server_side(&self) -> bool {
+        self.fields.read::<String>("apply_method").is_ok_and(|method| method == "ssa")
+    }
+
+    pub fn chart_name(&self) -> &str {
+        &self.chart().name
+    }
+
+    pub fn chart_version(&self) -> &str {
+        &self.chart().version
+    }
+
+    /// The chart is most of a record, so it is scanned again only on request.
+    fn chart(&self) -> &ChartMetadata {
+        self.chart.get_or_init(|| self.fields.read::<Chart>("chart").unwrap_or_default().metadata)
+    }
+
+    pub fn last_deployed(&self) -> Option<Timestamp> {
+        self.time("last_deployed")
+    }
+
+    fn time(&self, field: &str) -> Option<Timestamp> {
+        self.info.read::<String>(field).ok()?.parse().ok()
+    }
+
+    /// A top-level field, such as `chart` or `config`.
+    pub fn raw(&self, field: &str) -> Option<&RawValue> {
+        self.fields.raw(field)
+    }
+
+    pub fn set_manifest(&mut self, manifest: String) {
+        self.fields.set("manifest", &manifest);
+        self.manifest = manifest;
+    }
+}
+
+/// A record holds values and Secrets, so only its name is shown.
+impl fmt::Debug for Record {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Record({}/{} revision {})", self.namespace, self.name, self.revision)
+    }
+}
