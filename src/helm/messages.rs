@@ -40,7 +40,9 @@ pub(super) fn split(stderr: &str, succeeded: bool) -> (&str, &str) {
 pub(super) fn warning(line: &str) -> Option<String> {
     let is_klog = line.starts_with(['I', 'W', 'E']) && line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
     let line = line.split_once("] ").filter(|_| is_klog).map_or(line, |(_, message)| message).trim_end();
-    (!line.is_empty()).then(|| format!("helm: {}", shorten(line)))
+    // This one is about our dry run, and says nothing of the user's command.
+    let is_relevant = !line.is_empty() && !line.contains("Rendering may fail or contain inaccuracies");
+    is_relevant.then(|| format!("helm: {}", shorten(line)))
 }
 
 pub(super) fn explain(error: &str, redactor: &Redactor) -> Error {

@@ -1,8 +1,10 @@
 //! The user's own Helm. This is the only code that starts it.
 
 mod args;
+pub mod crds;
 mod flags;
 mod messages;
+mod render;
 mod values;
 mod workspace;
 
@@ -17,6 +19,7 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 pub use args::Args;
+pub use crds::ChartCrds;
 pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
 pub use workspace::{Workspace, private_folder};
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::Args;
+use crate::object::yaml;
 use crate::redact::{looks_secret, secret_values};
 
 /// The paths in one `--values`, which is a line of CSV.
@@ -100,11 +101,7 @@ impl Args {
                 }
                 "values" => {
                     let files = split_paths(text).into_iter().filter_map(|path| read_regular(&path));
-                    secrets.extend(
-                        files
-                            .filter_map(|file| serde_yaml::from_str::<Value>(&file).ok())
-                            .flat_map(|it| secret_values(&it)),
-                    );
+                    secrets.extend(files.filter_map(|file| yaml::parse(&file).ok()).flat_map(|it| secret_values(&it)));
                 }
                 _ => {}
             }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::values::{assignments, quote_path, reads_once, split_paths};
-use super::{Args, Helm, Verb};
+use super::{Args, ChartCrds, Helm, Verb};
 use crate::error::{Error, Result};
 use crate::terminal::prompt;
 
@@ -63,6 +63,13 @@ impl Workspace {
     /// The chart's folder or archive. It is empty for a rollback or an uninstall.
     pub fn chart(&self) -> &Path {
         &self.chart
+    }
+
+    /// Starts reading the chart's `crds/` folders at once, on a thread of its own.
+    pub fn read_crds(&self) -> impl Future<Output = Result<ChartCrds>> + use<> {
+        let chart = self.chart.clone();
+        let reading = tokio::task::spawn_blocking(move || ChartCrds::read(&chart));
+        async { reading.await.map_err(|error| Error::new(error.to_string()))? }
     }
 
     fn path_for(&mut self, name: &str) -> Result<String> {
@@ -155,14 +162,12 @@ impl Workspace {
         let mut command = helm.command();
         let mut flags =
             args.select(|flag| [&REPOSITORY_FLAGS[..], &DOWNLOAD_FLAGS, &CHOICE_FLAGS].concat().contains(&flag));
-        if has_repository {
-            // `pull` would send the repository's password to whichever host its index names. `show` finds the chart
-            // as an upgrade does, and leaves it in the cache.
-            flags.retain(|flag| !flag.starts_with("--repository-cache=") && !flag.starts_with("--content-cache="));
-            command
-                .args(["show", "chart"])
-                .env("HELM_REPOSITORY_CACHE", &downloads)
-                .env("HELM_CONTENT_CACHE", &downloads);
+        if has_repository && args.value("password").is_some() {
+            // `pull` would send the password to whichever host the repository's index names. `show` finds the chart
+            // as an upgrade does, and leaves it in the cache. The added repositories have no index in that cache.
+            flags.retain(|flag| !flag.starts_with("--repository-") && !flag.starts_with("--content-cache="));
+            command.args(["show", "chart", "--repository-config", &self.path_for("no-repositories")?]);
+            command.env("HELM_REPOSITORY_CACHE", &downloads).env("HELM_CONTENT_CACHE", &downloads);
         } else {
             command.args(["pull", "--destination", &downloads]);
         }

@@ -1,0 +1,110 @@
+//! Reads the few files of a chart that decide which CRDs it has, from a folder or an archive.
+
+use std::fs;
+use std::io::{Error, Read, Result};
+use std::path::Path;
+
+use flate2::read::GzDecoder;
+
+use super::ignore::IgnoreRules;
+
+/// Twice what Helm unpacks for one chart.
+const LARGEST_ARCHIVE_MIB: u64 = 200;
+/// Ends a loop of links, or of archives.
+const DEEPEST_NESTING: usize = 40;
+
+/// The files that say which subcharts are enabled.
+pub const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
+
+/// Paths within the chart, and contents, in the order in which Helm loads them. A packed subchart appears unpacked,
+/// as a folder with the archive's name.
+pub type Files = Vec<(String, Vec<u8>)>;
+
+pub fn read(chart: &Path) -> Result<Files> {
+    let mut files = Files::new();
+    if chart.is_dir() {
+        let rules = IgnoreRules::parse(&fs::read_to_string(chart.join(".helmignore")).unwrap_or_default());
+        read_folder(chart, "", &rules, &mut files)?;
+    } else {
+        read_archive(&mut fs::File::open(chart)?, "", &mut files)?;
+    }
+    Ok(files)
+}
+
+/// The rest of `path` inside the innermost subchart that it leads into, unless Helm skips that subchart.
+fn within_subchart(mut path: &str) -> Option<&str> {
+    while let Some((subchart, rest)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
+        if subchart.starts_with(['_', '.']) {
+            return None;
+        }
+        path = rest;
+    }
+    Some(path)
+}
+
+fn read_folder(folder: &Path, prefix: &str, rules: &IgnoreRules, files: &mut Files) -> Result<()> {
+    check_depth(prefix)?;
+    let mut entries = folder.read_dir()?.collect::<Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let (location, path) = (entry.path(), format!("{prefix}{}", entry.file_name().display()));
+        if rules.ignores(&path, location.is_dir()) {
+            continue;
+        }
+        let as_folder = format!("{path}/");
+        let may_hold_crds = |inner: &str| ["", "charts/"].contains(&inner) || inner.starts_with("crds/");
+        if location.is_dir() && within_subchart(&as_folder).is_some_and(may_hold_crds) {
+            read_folder(&location, &as_folder, rules, files)?;
+        } else if location.is_file() && is_wanted(&path) {
+            take(path, &mut fs::File::open(location)?, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_archive(packed: &mut dyn Read, prefix: &str, files: &mut Files) -> Result<()> {
+    check_depth(prefix)?;
+    let mut archive = tar::Archive::new(GzDecoder::new(packed));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let name = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
+        // The first part is the archive's one top folder.
+        let parts: Vec<&str> = name.split('/').skip(1).filter(|part| !["", "."].contains(part)).collect();
+        let path = format!("{prefix}{}", parts.join("/"));
+        if entry.header().entry_type().is_file() && is_wanted(&path) {
+            take(path, &mut entry, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_packed_subchart(path: &str) -> bool {
+    path.ends_with(".tgz") && within_subchart(&format!("{path}/")) == Some("")
+}
+
+fn is_wanted(path: &str) -> bool {
+    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| path.to_lowercase().ends_with(ending));
+    let is_needed = |inner: &str| SETTINGS.contains(&inner) || (inner.starts_with("crds/") && is_manifest);
+    within_subchart(path).is_some_and(is_needed) || is_packed_subchart(path)
+}
+
+fn take(path: String, source: &mut dyn Read, files: &mut Files) -> Result<()> {
+    if is_packed_subchart(&path) {
+        return read_archive(source, &format!("{path}/"), files);
+    }
+    let held: usize = files.iter().map(|(_, content)| content.len()).sum();
+    let room = (LARGEST_ARCHIVE_MIB << 20).saturating_sub(held as u64);
+    let mut content = Vec::new();
+    if source.take(room).read_to_end(&mut content)? as u64 == room {
+        return Err(Error::other(format!("its CRDs and values take more than {LARGEST_ARCHIVE_MIB} MiB")));
+    }
+    files.push((path, content));
+    Ok(())
+}
+
+fn check_depth(prefix: &str) -> Result<()> {
+    match prefix.matches('/').count() {
+        ..=DEEPEST_NESTING => Ok(()),
+        _ => Err(Error::other(format!("its folders nest more than {DEEPEST_NESTING} deep"))),
+    }
+}

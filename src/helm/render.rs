@@ -1,0 +1,121 @@
+//! Has Helm render what an upgrade or an install would store.
+
+use std::fmt::Write;
+use std::process::Output;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Args, Helm, Verb, private_folder};
+use crate::error::{Error, Result};
+use crate::redact::secret_values;
+use crate::release::Record;
+
+const FAILURE: &str = "the chart does not render";
+
+impl Helm {
+    /// The record that the command would store. `history` is the release's last and baseline records, if it has any.
+    ///
+    /// Helm's memory driver is tried first. It is several times faster than the ordinary dry run, and it renders
+    /// releases that Helm would refuse, so finding those refusals is up to the caller.
+    pub async fn render(&self, args: &Args, history: &[&Record]) -> Result<Record> {
+        if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) {
+            return Err(Error::new(format!("{} renders no chart", args.verb().name())));
+        }
+        let words = args.preview_words()?;
+        let mut history = history.to_vec();
+        history.sort_by_key(|record| record.revision());
+        history.dedup_by_key(|record| record.revision());
+        let history = Value::from_iter(history.iter().map(|record| essentials(record, args.is_set("reuse-values"))));
+
+        let mut output = self.render_in_memory(args, &words, &history).await?;
+        if memory_driver_failed(&output) {
+            output = self.capture(self.command().args(&words), &[]).await?;
+        }
+        self.conclude(&output, FAILURE, || [args.secrets(), secret_values(&history)].concat())?;
+        // Downloads and plugins print on stdout too, before the record.
+        let printed = output.stdout.split(|byte| *byte == b'\n').rfind(|line| line.starts_with(b"{"));
+        let printed = printed.ok_or_else(|| {
+            Error::new("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
+        })?;
+        Record::from_json(&String::from_utf8_lossy(printed))
+            .map_err(|error| error.context("cannot read Helm's dry run"))
+    }
+
+    async fn render_in_memory(&self, args: &Args, words: &[String], history: &Value) -> Result<Output> {
+        let mut command = self.command();
+        command.args(words).env("HELM_DRIVER", "memory");
+        let history = as_yaml_safe_json(history);
+        if args.value("post-renderer").is_none() {
+            return self.capture(command.env("HELM_MEMORY_DRIVER_DATA", "/dev/stdin"), history.as_bytes()).await;
+        }
+        // A Helm that the post-renderer starts inherits the variable, and its stdin holds the manifests.
+        let folder = private_folder()?;
+        let file = folder.path().join("history.json");
+        std::fs::write(&file, history)?;
+        self.capture(command.env("HELM_MEMORY_DRIVER_DATA", file), &[]).await
+    }
+}
+
+/// Helm's own errors start with "Error:". The memory driver's are log lines, as is a panic.
+fn memory_driver_failed(output: &Output) -> bool {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    output.status.code().is_some_and(|code| code != 0)
+        && (stderr.contains("memory driver") || !stderr.lines().any(|line| line.starts_with("Error: ")))
+}
+
+/// The part of a stored chart that is not its files.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub(super) struct ChartSettings {
+    pub metadata: Value,
+    pub values: Value,
+}
+
+pub(super) fn field<Field: for<'a> Deserialize<'a> + Default>(record: &Record, name: &str) -> Field {
+    record.raw(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+}
+
+/// What rendering reads of a record. Helm parses this as YAML, slowly, so the rest is left out.
+fn essentials(record: &Record, reuses_chart_defaults: bool) -> Value {
+    let field = |name| field::<Value>(record, name);
+    let info = field("info");
+    let status = match info["status"].as_str().unwrap_or_default() {
+        "pending-install" | "pending-upgrade" | "pending-rollback" | "uninstalling" => "failed",
+        status => status,
+    };
+    let defaults = reuses_chart_defaults.then(|| self::field::<ChartSettings>(record, "chart").values);
+    json!({
+        "name": field("name"),
+        "namespace": field("namespace"),
+        "version": field("version"),
+        "info": {"status": status},
+        "config": field("config"),
+        "chart": {"metadata": {"name": "stored"}, "values": defaults},
+        "apply_method": field("apply_method"),
+    })
+}
+
+/// JSON may hold characters bare that YAML refuses, or folds as line breaks.
+pub(super) fn as_yaml_safe_json(value: &Value) -> String {
+    let mut safe = String::new();
+    for character in value.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                _ = write!(safe, "\\u{:04x}", u32::from(character));
+            }
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn characters_that_yaml_refuses_are_escaped_and_emoji_are_not() {
+        assert_eq!(as_yaml_safe_json(&json!("\u{7f}\u{85}\u{2028}\u{1}🦀")), r#""\u007f\u0085\u2028\u0001🦀""#);
+    }
+}
