@@ -1,1 +1,77 @@
-//! config
+//! `.helm-drift.yaml`, and how every file in one of our own formats is read. `docs/config.md` is the manual.
+
+mod choices;
+mod file;
+mod mapping;
+mod rule;
+mod scalar;
+mod search;
+mod selector;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+pub use choices::{CrdPolicy, RiskReason};
+pub use mapping::{ApiKind, KubeVersion, Mapping, MappingSource};
+pub use rule::{Rule, RuleTarget};
+pub use selector::Selector;
+pub use yaml::{parse_yaml, read_text};
+
+use crate::error::Result;
+use file::File;
+
+/// The default is what applies without a file.
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    pub mappings: Vec<Mapping>,
+    pub mappings_from: Vec<MappingSource>,
+    path: Option<PathBuf>,
+    file: File,
+}
+
+/// What the config says for one release in one context.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub ignore: Vec<Rule>,
+    pub mask: Vec<Rule>,
+    /// Field managers that count as a person's tool, besides the built-in ones.
+    pub human_managers: Vec<String>,
+    pub force: bool,
+    pub recreate: bool,
+    pub converge: bool,
+    pub fix_apis: bool,
+    pub crds: Option<CrdPolicy>,
+    pub allow: Vec<RiskReason>,
+    pub ignore_blockers: bool,
+    /// The file that these came from.
+    pub source: Option<PathBuf>,
+}
+
+impl Config {
+    /// Reads `explicit`, or else the nearest `.helm-drift.yaml` at or above the working directory, if there is one.
+    pub fn load(explicit: Option<&Path>) -> Result<Self> {
+        match explicit.map(Path::to_owned).or_else(search::nearest) {
+            Some(path) => Self::parse(&read_text(&path)?, &path),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// Reads the text of the file at `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let mut file: File = parse_yaml(text, &path.display().to_string())?;
+        Ok(Self {
+            mappings: std::mem::take(&mut file.mappings),
+            mappings_from: std::mem::take(&mut file.mappings_from),
+            path: Some(path.to_owned()),
+            file,
+        })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {
+        Settings { source: self.path.clone(), ..self.file.settings(namespace, release, context) }
+    }
+}

@@ -1,0 +1,184 @@
+//! The rules of `ignore` and `mask`, in the shape of Flux's `driftDetection.ignore`.
+
+use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::Selector;
+use super::scalar::{checked, parsed};
+use crate::object::{ObjectId, annotation, label};
+
+/// Picks fields by path, by who wrote them, or by both.
+#[derive(Debug, Clone, Default, JsonSchema)]
+#[schemars(with = "RuleFields")]
+pub struct Rule {
+    pub paths: Vec<String>,
+    pub managers: Vec<String>,
+    pub target: RuleTarget,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Rule")]
+struct RuleFields {
+    /// JSON pointers, such as /spec/replicas. "" is the whole object, and a * step is any key or index.
+    #[serde(default)]
+    paths: Vec<Pointer>,
+    /// Names of field managers.
+    #[serde(default)]
+    managers: Vec<String>,
+    /// Which objects the rule is for. Without it, all of them.
+    #[serde(default)]
+    target: RuleTarget,
+}
+
+/// An object has to match all that is stated. The first five are regular expressions for the whole value.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map such as {kind: Deployment}")]
+pub struct RuleTarget {
+    group: Option<Pattern>,
+    version: Option<Pattern>,
+    /// In any letter case.
+    kind: Option<Pattern<true>>,
+    name: Option<Pattern>,
+    namespace: Option<Pattern>,
+    #[schemars(with = "Option<String>")]
+    label_selector: Option<Selector>,
+    #[schemars(with = "Option<String>")]
+    annotation_selector: Option<Selector>,
+}
+
+impl Rule {
+    /// Whether the rule is for this object.
+    pub fn selects(&self, id: &ObjectId, object: &Value) -> bool {
+        let target = &self.target;
+        fits(&target.group, id.group())
+            && fits(&target.version, id.api_version.rsplit('/').next().unwrap_or_default())
+            && fits(&target.kind, &id.kind)
+            && fits(&target.name, &id.name)
+            && fits(&target.namespace, id.namespace.as_deref().unwrap_or_default())
+            && target.label_selector.as_ref().is_none_or(|selector| selector.matches(|key| label(object, key)))
+            && target
+                .annotation_selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches(|key| annotation(object, key)))
+    }
+
+    /// Whether the JSON pointer is at or beneath one of the paths. A rule without paths covers everything.
+    pub fn covers(&self, pointer: &str) -> bool {
+        let leads_to = |path: &String| {
+            let mut steps = pointer.split('/');
+            path.split('/').all(|wanted| steps.next().is_some_and(|step| wanted == "*" || wanted == step))
+        };
+        self.paths.is_empty() || self.paths.iter().any(leads_to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rule {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        checked(source, "a rule such as {paths: [/spec/replicas]}", |RuleFields { paths, managers, target }| {
+            if paths.is_empty() && managers.is_empty() {
+                return Err("a rule needs paths or managers; for whole objects, write paths: [\"\"]");
+            }
+            Ok(Self { paths: paths.into_iter().map(|pointer| pointer.0).collect(), managers, target })
+        })
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline)]
+struct Pointer(#[schemars(regex(pattern = "^(/([^/~]|~[01])+)*$"))] String);
+
+impl<'de> Deserialize<'de> for Pointer {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        parsed(source, "a JSON pointer", |path| {
+            let fault = if !path.is_empty() && !path.starts_with('/') {
+                "write it like /spec/replicas"
+            } else if path.split('/').skip(1).any(str::is_empty) {
+                // Legal in a pointer, but the rule would silently match nothing.
+                "it has an empty step; drop the extra /"
+            } else if path.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1'])) {
+                "within a key, write ~ as ~0 and / as ~1"
+            } else {
+                return Ok(Self(path.to_owned()));
+            };
+            Err(format!("{path:?} is not a JSON pointer to a field: {fault}"))
+        })
+    }
+}
+
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(inline)]
+struct Pattern<const ANY_CASE: bool = false>(#[schemars(with = "String")] Regex);
+
+fn fits<const ANY_CASE: bool>(pattern: &Option<Pattern<ANY_CASE>>, text: &str) -> bool {
+    pattern.as_ref().is_none_or(|pattern| pattern.0.is_match(text))
+}
+
+impl<'de, const ANY_CASE: bool> Deserialize<'de> for Pattern<ANY_CASE> {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        parsed(source, "a regular expression", |pattern| {
+            // As in Flux, an empty pattern states nothing.
+            let anchored = if pattern.is_empty() { String::new() } else { format!("^(?:{pattern})$") };
+            RegexBuilder::new(&anchored).case_insensitive(ANY_CASE).build().map(Self).map_err(|error| {
+                let error = error.to_string();
+                let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                format!("{pattern:?} is not a regular expression ({fault}); any text is .*")
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn rule(text: &str) -> Rule {
+        serde_yaml::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn a_path_covers_whole_steps_at_and_beneath_it() {
+        let paths = rule("paths: [/spec/replicas, /spec/containers/*/image, /metadata/labels/a~1b]");
+        for pointer in ["/spec/replicas", "/spec/replicas/x", "/spec/containers/3/image", "/metadata/labels/a~1b"] {
+            assert!(paths.covers(pointer), "{pointer}");
+        }
+        for pointer in ["", "/spec", "/spec/replicasMax", "/spec/containers/3", "/metadata/labels/a/b"] {
+            assert!(!paths.covers(pointer), "{pointer}");
+        }
+        assert!(
+            rule("paths: ['']").covers("") && rule("paths: ['']").covers("/a") && rule("managers: [m]").covers("/a")
+        );
+    }
+
+    #[test]
+    fn a_target_matches_whole_values_and_all_of_them() {
+        let object = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {
+            "name": "web-1", "namespace": "prod", "labels": {"tier": "web"}, "annotations": {"skip": "true"}}});
+        let selects =
+            |target| rule(&format!("{{paths: [''], target: {{{target}}}}}")).selects(&ObjectId::of(&object), &object);
+        for target in [
+            "",
+            "group: ''",
+            "group: apps, version: v1, kind: deployment, name: 'web.*', namespace: test|prod",
+            "labelSelector: tier=web, annotationSelector: skip",
+        ] {
+            assert!(selects(target), "{target}");
+        }
+        for target in [
+            "name: web",
+            "name: web|x",
+            "name: WEB-1",
+            "group: batch",
+            "version: v2",
+            "kind: Deployment, namespace: test",
+            "labelSelector: skip",
+            "annotationSelector: tier",
+        ] {
+            assert!(!selects(target), "{target}");
+        }
+    }
+}
