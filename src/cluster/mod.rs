@@ -10,6 +10,7 @@ mod kubeconfig;
 mod proxy;
 mod read;
 mod retry;
+mod store;
 mod throttle;
 mod transport;
 mod wire;
@@ -18,6 +19,7 @@ mod write;
 use std::sync::Arc;
 
 pub use access::{Access, parse_duration};
+pub use store::Store;
 
 use crate::api::ApiError;
 use crate::error::{Error, Result};

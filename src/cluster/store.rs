@@ -1,0 +1,94 @@
+//! Reads Helm's release records: the labels of all, and the body of only those that are asked for.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::Cluster;
+use super::read::{Listing, METADATA_ONLY};
+use crate::api::Resource;
+use crate::config::Selector;
+use crate::error::{Error, Result};
+use crate::release::{Entry, History, Record};
+
+/// Records are downloaded faster than they are unpacked, and would otherwise pile up in memory.
+const LOADING_AT_ONCE: usize = 32;
+
+#[derive(Clone)]
+pub struct Store {
+    cluster: Cluster,
+    resource: Resource,
+    loading: Arc<Semaphore>,
+}
+
+impl Store {
+    /// `driver` is the value of `HELM_DRIVER`.
+    pub fn new(cluster: &Cluster, driver: Option<&str>) -> Result<Self> {
+        let resource = match driver.unwrap_or_default() {
+            "" | "secret" | "secrets" => Resource::new("v1", "Secret", "secrets", true),
+            "configmap" | "configmaps" => Resource::new("v1", "ConfigMap", "configmaps", true),
+            other => {
+                return Err(Error::new(format!("the storage driver {other:?} in HELM_DRIVER is not supported"))
+                    .hint("Only releases that are stored with the secret or configmap driver can be read."));
+            }
+        };
+        Ok(Self { cluster: cluster.clone(), resource, loading: Arc::new(Semaphore::new(LOADING_AT_ONCE)) })
+    }
+
+    /// The kind that holds the records.
+    pub fn resource(&self) -> Resource {
+        self.resource.clone()
+    }
+
+    /// The releases of a namespace, or of the cluster, each with all its revisions. As in `helm list`, the label
+    /// `selector` has to match a release's last revision.
+    pub async fn index(
+        &self,
+        namespace: Option<&str>,
+        name: Option<&str>,
+        selector: Option<&str>,
+    ) -> Result<Vec<History>> {
+        let selector: Selector = selector.unwrap_or_default().parse()?;
+        let records = match name {
+            None => "owner=helm".to_owned(),
+            Some(name) if is_label_value(name) => format!("owner=helm,name={name}"),
+            Some(_) => return Ok(Vec::new()),
+        };
+        let listing = Listing { resource: &self.resource, namespace, selector: &records, accept: METADATA_ONLY };
+        let entries = self.cluster.list_as(listing, |object| Entry::from_metadata(&object)).await.map_err(|error| {
+            let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
+            self.cluster.explain(&format!("cannot list the releases in {place}"), &error)
+        })?;
+        let mut histories = History::group(entries);
+        histories.retain(|history| selector.matches(|key| history.last().labels.get(key).map(String::as_str)));
+        Ok(histories)
+    }
+
+    pub async fn load(&self, entry: &Entry) -> Result<Record> {
+        let _turn = self.loading.acquire().await;
+        let stored = self.fetch(entry).await?;
+        let unpacked = tokio::task::spawn_blocking(move || Record::from_storage(&stored)).await;
+        unpacked.map_err(|error| Error::new(error.to_string()))?
+    }
+
+    /// The Secret or ConfigMap as it is stored.
+    pub async fn fetch(&self, entry: &Entry) -> Result<Value> {
+        let attempt = format!("cannot read revision {} of {}", entry.revision, entry.release);
+        match self.cluster.get(&self.resource.named(&entry.namespace, &entry.object_name)).await {
+            Ok(Some(stored)) => Ok(stored),
+            Ok(None) => Err(Error::new(format!("{attempt}: it has just been deleted"))
+                .hint("Something else is working on this release. Try again when it has finished.")),
+            Err(error) => Err(self.cluster.explain(&attempt, &error)),
+        }
+    }
+}
+
+/// Any other name is no release's, and would change the meaning of the selector.
+fn is_label_value(name: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric();
+    name.len() <= 63
+        && name.starts_with(is_plain)
+        && name.ends_with(is_plain)
+        && name.chars().all(|character| is_plain(character) || matches!(character, '-' | '_' | '.'))
+}
