@@ -25,6 +25,7 @@ mod oracle;
 mod process;
 mod pty;
 mod records;
+mod relay;
 mod report;
 mod sandbox;
 
@@ -35,5 +36,6 @@ pub use lab::{Helm, Kubernetes, Lab, repository, tool};
 pub use oracle::{Prediction, Verb};
 pub use process::{Output, Run, wait_for, wait_until};
 pub use pty::Terminal;
+pub use relay::{Fault, Relay, Requests, Seen};
 pub use report::Report;
 pub use sandbox::{Rights, Sandbox};

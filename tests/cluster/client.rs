@@ -1,0 +1,222 @@
+//! The cluster client's own promises, for those that no command shows: which requests it sends, and how many.
+
+use std::path::Path;
+
+use helm_drift::api::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
+use helm_drift::cluster::{Access, Cluster, Store};
+use helm_drift::consent::{self, Question};
+use serde_json::{Value, json};
+
+use crate::support::{Fault, Helm, Relay, Requests, Rights, Sandbox};
+
+/// The harness blocks, so it is used outside the runtime.
+struct Client {
+    runtime: tokio::runtime::Runtime,
+    cluster: Cluster,
+}
+
+impl Client {
+    fn of(kubeconfig: &Path) -> Client {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let access = Access { kubeconfig: Some(kubeconfig.to_owned()), ..Access::default() };
+        Client { cluster: runtime.block_on(Cluster::connect(&access)).unwrap(), runtime }
+    }
+
+    fn run<Output>(&self, work: impl AsyncFnOnce(&Cluster) -> Output) -> Output {
+        self.runtime.block_on(work(&self.cluster))
+    }
+}
+
+fn config_maps() -> Resource {
+    Resource::new("v1", "ConfigMap", "configmaps", true)
+}
+
+fn config_map(name: &str, labels: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": labels}, "data": {"a": "1"}})
+}
+
+fn deletion(target: &Target) -> Request {
+    Request::as_helm(target, Verb::Delete { propagation: Propagation::Background, uid: None })
+}
+
+#[test]
+fn no_dry_run_changes_anything_whatever_the_name() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let roles = Resource::new("rbac.authorization.k8s.io/v1", "Role", "roles", true);
+    let role = |name: &str| json!({"apiVersion": roles.api_version, "kind": "Role", "metadata": {"name": name, "labels": {"a": "1"}}});
+    let name = "a?dryRun=&b #é";
+    let before = sandbox.api.create("test", role(name));
+    let target = roles.named(&sandbox.namespace, name);
+    let patch = json!({"metadata": {"annotations": {"a": "x \u{2028} y"}}});
+    let mut changed = role(name);
+    changed["metadata"]["annotations"] = patch["metadata"]["annotations"].clone();
+    let json_patch = json!([{"op": "add", "path": "/metadata/annotations", "value": patch["metadata"]["annotations"]}]);
+
+    Client::of(&sandbox.kubeconfig).run(async |cluster| {
+        for verb in [
+            Verb::Replace(changed.clone()),
+            Verb::Patch(PatchKind::Strategic, patch.clone()),
+            Verb::Patch(PatchKind::Merge, patch.clone()),
+            Verb::Patch(PatchKind::Json, json_patch),
+            Verb::Apply { object: changed, force: true },
+        ] {
+            let reply = cluster.dry_run(&Request::as_helm(&target, verb)).await.unwrap();
+            assert_eq!(reply.object["metadata"]["annotations"], patch["metadata"]["annotations"]);
+            assert!(
+                reply.object["metadata"]["managedFields"].as_array().unwrap().iter().any(|it| it["manager"] == "helm")
+            );
+        }
+        cluster.dry_run(&deletion(&target)).await.unwrap();
+        assert_eq!(
+            cluster.dry_run(&deletion(&roles.named(&sandbox.namespace, ""))).await.unwrap_err().code(),
+            Some(400)
+        );
+
+        let mut misspelt = role("new");
+        misspelt["rulez"] = json!([]);
+        let create = Request::as_helm(&roles.named(&sandbox.namespace, "new"), Verb::Create(misspelt));
+        assert_eq!(cluster.dry_run(&create).await.unwrap().warnings, ["unknown field \"rulez\""]);
+        assert_eq!(cluster.dry_run(&create.strict(true)).await.unwrap_err().code(), Some(400));
+    });
+    assert_eq!(sandbox.api.list(&roles.api_version, "Role"), [listed(&before)]);
+}
+
+fn listed(object: &Value) -> Value {
+    let mut item = object.clone();
+    item.as_object_mut().unwrap().retain(|key, _| key != "apiVersion" && key != "kind");
+    item
+}
+
+#[test]
+fn a_write_is_never_applied_twice() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let relay = Relay::start(&sandbox);
+    let client = Client::of(&relay.kubeconfig);
+    let create = |name: &str, fault| {
+        relay.reset();
+        relay.inject(Requests::writes().nth(1), fault);
+        let target = config_maps().named(&sandbox.namespace, name);
+        let outcome = client.run(async |cluster| {
+            let consent = consent::ask(Question::Routine { text: "", answered: true }).await.unwrap().unwrap();
+            cluster.write(&Request::as_helm(&target, Verb::Create(config_map(name, json!({})))), &consent).await
+        });
+        let exists = sandbox.api.find(&sandbox.id("v1", "ConfigMap", name)).is_some();
+        (outcome.map(drop).map_err(|error| error.code()), relay.count(&Requests::writes()), exists)
+    };
+    assert_eq!(create("throttled", Fault::Status(429)), (Ok(()), 2, true));
+    assert_eq!(create("failed", Fault::Status(503)), (Err(Some(503)), 1, false));
+    assert_eq!(create("unconfirmed", Fault::DropAfter), (Err(None), 1, true));
+}
+
+#[test]
+fn a_dry_run_is_repeated_after_a_fault_but_not_after_a_verdict() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let relay = Relay::start(&sandbox);
+    relay.inject(Requests::dry_runs().nth(1), Fault::Status(500));
+    relay.inject(Requests::dry_runs().nth(2), Fault::DropAfter);
+    let mut object = config_map("a", json!({}));
+    object["data"] = json!(["not a map"]);
+    let apply = Request::as_helm(&config_maps().named(&sandbox.namespace, "a"), Verb::Apply { object, force: false });
+    let error = Client::of(&relay.kubeconfig).run(async |cluster| cluster.dry_run(&apply).await).unwrap_err();
+    assert!(error.to_string().contains("failed to create typed patch object"), "{error}");
+    assert_eq!((error.code(), relay.count(&Requests::dry_runs())), (Some(500), 3));
+}
+
+#[test]
+fn many_objects_are_read_with_few_requests_and_a_long_list_survives_an_expired_token() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let managed = json!({"app.kubernetes.io/managed-by": "Helm"});
+    let mut objects: Vec<_> = (0..510)
+        .map(|number| sandbox.api.create("test", config_map(&format!("c{number:03}"), managed.clone())))
+        .collect();
+    objects.push(sandbox.api.create("test", config_map("unlabelled", json!({}))));
+    let relay = Relay::start(&sandbox);
+    let client = Client::of(&relay.kubeconfig);
+    let fetch = |wanted: &[Value]| {
+        let names = wanted.iter().map(|object| object["metadata"]["name"].as_str().unwrap());
+        let targets: Vec<_> =
+            names.chain(["absent"]).map(|name| config_maps().named(&sandbox.namespace, name)).collect();
+        let expected: Vec<Result<_, ApiError>> = wanted.iter().cloned().map(Some).chain([None]).map(Ok).collect();
+        assert!(client.run(async |cluster| cluster.fetch_all(&targets).await) == expected);
+        let requests = (relay.count(&Requests::reads("configmaps?")), relay.count(&Requests::reads("configmaps/")));
+        relay.reset();
+        requests
+    };
+    objects.reverse();
+    assert_eq!(fetch(&objects), (2, 2));
+    // These are at the far end of the collection, which is not worth paging through.
+    assert_eq!(fetch(&objects[..10]), (1, 11));
+    relay.inject(Requests::reads("configmaps?"), Fault::Status(403));
+    assert_eq!(fetch(&objects[500..]), (1, 12));
+
+    relay.inject(Requests::reads("continue=").nth(1), Fault::Status(410));
+    let all = client
+        .run(async |cluster| {
+            cluster.list_metadata(&config_maps(), Some(&sandbox.namespace), "app.kubernetes.io/managed-by").await
+        })
+        .unwrap();
+    assert_eq!((all.len(), relay.count(&Requests::all())), (510, 4));
+    assert_eq!((&all[0]["metadata"]["name"], &all[0]["data"]), (&json!("c000"), &Value::Null));
+}
+
+#[test]
+fn discovery_asks_once_and_tells_unserved_from_unavailable() {
+    let relay = Relay::start(&Sandbox::new(Helm::V3_19));
+    relay.inject(Requests::reads("/apis/batch/v1"), Fault::Status(503));
+    Client::of(&relay.kubeconfig).run(async |cluster| {
+        let versions = ["apps/v1", "batch/v1", "extensions/v1beta1", "apps/v1/deployments", ""];
+        let (catalog, _) = futures::join!(cluster.discover(versions), cluster.discover(["apps/v1"]));
+        let deployments = Resource::new("apps/v1", "Deployment", "deployments", true);
+        assert_eq!(catalog.lookup("apps/v1", "Deployment"), Lookup::Served(&deployments));
+        assert_eq!(catalog.lookup("apps/v1", "Scale"), Lookup::NotServed);
+        assert_eq!(catalog.lookup("extensions/v1beta1", "Ingress"), Lookup::NotServed);
+        assert_eq!(catalog.unavailable().collect::<Vec<_>>(), ["batch/v1"]);
+
+        assert_eq!(cluster.version().await, Ok(34));
+        assert_eq!(cluster.preferred_versions().await.unwrap()["autoscaling"], ["autoscaling/v2", "autoscaling/v1"]);
+        let groups = cluster.discover_groups(&["", "apps", "absent.example.com"]).await.unwrap();
+        assert_eq!(groups.lookup("v1", "ConfigMap"), Lookup::Served(&config_maps()));
+    });
+    assert_eq!(relay.count(&Requests::reads("/apis/apps")), 1);
+}
+
+#[test]
+fn permissions_are_asked_of_the_server() {
+    let rules = json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["patch", "create"], "resourceNames": ["web"]}]);
+    let sandbox = Sandbox::new(Helm::V3_19).as_user(Rights::InNamespace(rules));
+    let deployments = Resource::new("apps/v1", "Deployment", "deployments", true);
+    Client::of(&sandbox.kubeconfig).run(async |cluster| {
+        for (verb, name, allowed) in [("patch", "web", true), ("patch", "db", false), ("create", "web", false)] {
+            assert_eq!(
+                cluster.may(verb, &deployments.named(&sandbox.namespace, name)).await,
+                Ok(allowed),
+                "{verb} {name}"
+            );
+        }
+    });
+}
+
+#[test]
+fn records_are_indexed_by_their_labels_and_loaded_singly() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let chart = sandbox.chart(&[]);
+    for driver in ["secret", "configmaps"] {
+        let relay = Relay::start(&sandbox.with_variable("HELM_DRIVER", driver));
+        for labels in ["team=old", "team=new"] {
+            relay.sandbox().helm(&["upgrade", "--install", driver, &chart, "--labels", labels]).succeeds();
+        }
+        relay.reset();
+        Client::of(&relay.kubeconfig).run(async |cluster| {
+            let store = Store::new(cluster, Some(driver)).unwrap();
+            let index = async |name, selector| store.index(Some(&sandbox.namespace), name, selector).await.unwrap();
+            let found = index(Some(driver), Some("team=new")).await;
+            assert_eq!((found.len(), found[0].entries.len()), (1, 2));
+            let record = store.load(found[0].last()).await.unwrap();
+            assert_eq!((record.name(), record.revision()), (driver, 2));
+            assert_eq!(relay.count(&Requests::all()), 2);
+            assert_eq!(index(None, Some("team=old")).await, []);
+            assert_eq!(index(Some(&format!("{driver},version=1")), None).await, []);
+            assert!(Store::new(cluster, Some("sql")).err().unwrap().message.contains("\"sql\""));
+        });
+    }
+}
