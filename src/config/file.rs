@@ -17,7 +17,7 @@ use super::{CrdPolicy, Mapping, MappingSource, RiskReason, Rule, Settings};
 pub struct File {
     /// The version of this format.
     #[serde(rename = "version", deserialize_with = "known_version")]
-    #[schemars(with = "u8", extend("const" = 1))]
+    #[schemars(with = "u8", extend("const" = 1, "default" = 1))]
     _version: (),
     /// Differences that are not reported.
     ignore: Vec<Rule>,

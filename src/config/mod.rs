@@ -75,3 +75,6 @@ impl Config {
         Settings { source: self.path.clone(), ..self.file.settings(namespace, release, context) }
     }
 }
+
+#[cfg(test)]
+mod tests;
