@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
@@ -17,11 +16,8 @@ use tokio::sync::Mutex;
 
 use super::access::environment;
 use super::kubeconfig::Choice;
-use super::{exec_plugin, proxy};
+use super::{dial, exec_plugin, proxy};
 use crate::error::{Error, Result};
-
-/// For TCP and TLS together. This is how long a cluster behind a firewall takes to fail.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Credentials {
     config: Config,
@@ -99,8 +95,6 @@ impl Credentials {
 fn connection(choice: &Choice) -> Result<Config> {
     let cluster = &choice.cluster;
     let mut config = Config::new(choice.server.clone());
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("helm-drift/", env!("CARGO_PKG_VERSION")))));
     config.proxy_url = proxy::choose(&choice.server, cluster.proxy_url.as_deref(), environment)?;
     config.disable_compression = cluster.disable_compression.unwrap_or(false);
@@ -210,7 +204,7 @@ async fn open(config: &Config, source: &Source) -> Result<Session> {
                 .hint("Check where it comes from: the kubeconfig, its token file, or a flag."));
         }
     }
-    let client = Client::try_from(config).map_err(|error| {
+    let client = dial::client(&config).map_err(|error| {
         Error::new(format!("cannot set up the connection: {error}")).hint("Check the kubeconfig's cluster and user.")
     })?;
     Ok(Session { client, expires, renewable: AtomicBool::new(false) })

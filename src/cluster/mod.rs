@@ -2,6 +2,7 @@
 
 mod access;
 mod credentials;
+mod dial;
 mod discovery;
 mod dry_run;
 mod exec_plugin;
