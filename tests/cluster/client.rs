@@ -17,9 +17,12 @@ struct Client {
 
 impl Client {
     fn of(kubeconfig: &Path) -> Client {
+        Client::with(&Access { kubeconfig: Some(kubeconfig.to_owned()), ..Access::default() })
+    }
+
+    fn with(access: &Access) -> Client {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let access = Access { kubeconfig: Some(kubeconfig.to_owned()), ..Access::default() };
-        Client { cluster: runtime.block_on(Cluster::connect(&access)).unwrap(), runtime }
+        Client { cluster: runtime.block_on(Cluster::connect(access)).unwrap(), runtime }
     }
 
     fn run<Output>(&self, work: impl AsyncFnOnce(&Cluster) -> Output) -> Output {
@@ -219,4 +222,18 @@ fn records_are_indexed_by_their_labels_and_loaded_singly() {
             assert!(Store::new(cluster, Some("sql")).err().unwrap().message.contains("\"sql\""));
         });
     }
+}
+
+#[test]
+fn a_server_that_falls_silent_does_not_time_out_a_long_queue_one_by_one() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let relay = Relay::start(&sandbox);
+    relay.inject(Requests::all(), Fault::Stall);
+    let secrets = Resource::new("v1", "Secret", "secrets", true);
+    let targets: Vec<_> = (0..500).map(|number| secrets.named(&sandbox.namespace, &format!("s{number}"))).collect();
+    let mut access = Access { kubeconfig: Some(relay.kubeconfig.clone()), ..Access::default() };
+    access.set("request-timeout", "300ms").unwrap();
+    let fetched = Client::with(&access).run(async |cluster| cluster.fetch_all(&targets).await);
+    assert_eq!(fetched, vec![Err(ApiError::Unanswered("no answer within 300ms".into())); 500]);
+    assert!(relay.count(&Requests::all()) < 100);
 }
