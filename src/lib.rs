@@ -14,6 +14,8 @@ pub mod helm_version;
 pub mod interrupt;
 pub mod merge;
 pub mod object;
+pub mod plan;
+pub mod preview;
 pub mod programs;
 pub mod redact;
 pub mod release;

@@ -8,7 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-const HIDDEN: &str = "(hidden)";
+pub const HIDDEN: &str = "(hidden)";
 /// Anything shorter turns up by chance in ordinary words.
 const SHORTEST_SECRET: usize = 4;
 

@@ -1,6 +1,9 @@
 //! The commands, and the dispatch of `helm drift SUBCOMMAND`.
 
+mod diff;
 pub mod hook;
+mod options;
+mod planner;
 pub mod release_fix;
 
 use std::fmt::Write;
@@ -20,8 +23,14 @@ struct Command {
 }
 
 /// In the order of the help text.
-const COMMANDS: &[Command] =
-    &[Command { names: &["version"], summary: "Print this plugin's version", run: |_| Box::pin(print_version()) }];
+const COMMANDS: &[Command] = &[
+    Command {
+        names: &["diff"],
+        summary: "Show drift, or what an upgrade will do",
+        run: |words| Box::pin(diff::run(words)),
+    },
+    Command { names: &["version"], summary: "Print this plugin's version", run: |_| Box::pin(print_version()) },
+];
 
 /// Our switches that may stand before the subcommand without taking it for their value.
 const LEADING_SWITCHES: [OwnFlag; 7] = [

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::ObjectId;
 use super::builtin::{self, Field};
+use super::{ObjectId, Path, Step};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Shape<'a>(Node<'a>);
@@ -111,6 +111,18 @@ impl<'a> Shape<'a> {
             Node::Custom(schema) => schema.get("items").map_or(Node::Unknown, Node::Custom),
             _ => Node::Unknown,
         })
+    }
+
+    /// The shape one step further in.
+    pub fn step(self, step: &Step) -> Self {
+        match step {
+            Step::Field(name) => self.field_or_unknown(name),
+            Step::Item { .. } => self.item(),
+        }
+    }
+
+    pub fn at(self, path: &Path) -> Self {
+        path.steps().iter().fold(self, Self::step)
     }
 
     pub fn list_kind(self) -> ListKind<'a> {

@@ -1,3 +1,120 @@
-//! What is shown of a plan or of drift.
+//! What is shown of a plan or of drift. Renderers see only a [`Report`], and a report is always masked.
 
+mod change;
 pub mod lines;
+pub mod markdown;
+mod mask;
+mod summary;
+mod text;
+
+use std::fmt::Write;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use mask::Disclosure;
+
+use crate::error::{Error, Result};
+use crate::object::yaml;
+use crate::plan::{Findings, Unread};
+use crate::text::steers_terminal;
+
+const SCHEMA_VERSION: u32 = 1;
+
+/// What `helm drift` prints with `-o json`.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    schema_version: u32,
+    releases: Vec<Findings>,
+    /// Releases whose record could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<Unread>,
+    #[serde(skip)]
+    shows_objects: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Yaml,
+    Markdown,
+}
+
+/// What text depends on, besides the report.
+#[derive(Debug, Clone, Copy)]
+pub struct Look {
+    pub colour: bool,
+    pub now: Timestamp,
+}
+
+impl Report {
+    pub fn new(mut releases: Vec<Findings>, unread: Vec<Unread>, disclosure: &Disclosure<'_>) -> Self {
+        releases.iter_mut().for_each(|findings| mask::release(findings, disclosure));
+        Self { schema_version: SCHEMA_VERSION, releases, unread, shows_objects: disclosure.show_objects }
+    }
+
+    pub fn releases(&self) -> &[Findings] {
+        &self.releases
+    }
+
+    pub fn has_blockers(&self) -> bool {
+        self.releases.iter().any(|release| !release.blockers.is_empty())
+    }
+
+    pub fn has_differences(&self) -> bool {
+        self.releases.iter().any(Findings::has_differences)
+    }
+
+    /// Everything that could not be read: releases, then objects.
+    pub fn unread(&self) -> impl Iterator<Item = &Unread> {
+        self.unread.iter().chain(self.releases.iter().flat_map(|release| &release.unread))
+    }
+
+    pub fn render(&self, format: Format, look: Look) -> Result<String> {
+        match format {
+            Format::Text => Ok(text::report(self, look)),
+            Format::Markdown => Ok(markdown::report(self, look.now)),
+            Format::Json => json(self),
+            Format::Yaml => Ok(yaml::emit(&serde_json::to_value(self).map_err(unwritable)?)),
+        }
+    }
+}
+
+/// Indented JSON in which nothing can steer a terminal. JSON itself escapes only the lowest control characters.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value).map_err(unwritable)?;
+    let mut safe = String::with_capacity(text.len() + 1);
+    for character in text.chars() {
+        if character != '\n' && steers_terminal(character) {
+            let _ = write!(safe, "\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    Ok(safe + "\n")
+}
+
+fn unwritable(error: serde_json::Error) -> Error {
+    Error::new(format!("cannot write the report: {error}"))
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "text" | "table" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            "yaml" => Ok(Self::Yaml),
+            "markdown" => Ok(Self::Markdown),
+            _ => {
+                Err(Error::new(format!("there is no output format {name:?}")).hint("use text, json, yaml or markdown"))
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Where Helm's versions differ. Nothing else in `plan` looks at a version number.
+
+use crate::helm_version::Version;
+
+/// The oldest supported Helm, and the newest minor versions whose source or behaviour was checked.
+const OLDEST: Version = Version::new(3, 14, 0);
+const NEWEST_MINOR_OF_3: u32 = 21;
+const NEWEST_MINOR_OF_4: u32 = 2;
+
+/// From each Helm version on, the minor version of the Kubernetes packages that it is compiled with.
+const LIBRARIES: [(Version, u32); 11] = [
+    (Version::new(3, 0, 0), 29),
+    (Version::new(3, 15, 0), 30),
+    (Version::new(3, 16, 0), 31),
+    (Version::new(3, 17, 0), 32),
+    (Version::new(3, 18, 0), 33),
+    (Version::new(3, 19, 0), 34),
+    (Version::new(3, 20, 0), 35),
+    (Version::new(3, 21, 4), 36),
+    (Version::new(4, 0, 0), 34),
+    (Version::new(4, 1, 0), 35),
+    (Version::new(4, 2, 0), 36),
+];
+
+/// What a stored object must share with a new one, besides kind, namespace and name, to be the same object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Matching {
+    Nothing,
+    Group,
+    GroupAndVersion,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Behaviour {
+    pub version: Version,
+    /// The Kubernetes minor version whose types it computes patches from.
+    pub library: u32,
+    pub matching: Matching,
+    pub has_server_side_apply: bool,
+    /// `upgrade --install --server-side=false` installs server-side all the same.
+    pub upgrade_always_installs_server_side: bool,
+    /// `install --take-ownership` patches a custom resource against the live object.
+    pub adopts_custom_resources_on_install: bool,
+    /// One null label or annotation drops the whole map, instead of becoming "".
+    pub null_drops_metadata_map: bool,
+    /// An object that exists, but is not in the old manifest, is patched from its live state instead of failing.
+    pub patches_from_live: bool,
+    pub fails_on_refused_delete: bool,
+}
+
+impl Behaviour {
+    pub fn of(version: Version) -> Self {
+        let from = |major, minor, patch| version >= Version::new(major, minor, patch);
+        let matching = match () {
+            () if !from(3, 17, 1) => Matching::Nothing,
+            () if from(4, 0, 0) && !from(4, 1, 1) => Matching::GroupAndVersion,
+            () => Matching::Group,
+        };
+        Self {
+            version,
+            library: LIBRARIES.iter().rev().find(|(first, _)| version >= *first).map_or(29, |(_, minor)| *minor),
+            matching,
+            has_server_side_apply: from(4, 0, 0),
+            upgrade_always_installs_server_side: from(4, 0, 0) && !from(4, 0, 5),
+            adopts_custom_resources_on_install: from(3, 18, 0),
+            null_drops_metadata_map: !from(3, 18, 0),
+            patches_from_live: from(4, 2, 0) || from(4, 0, 5) && !from(4, 1, 0),
+            fails_on_refused_delete: from(4, 2, 0),
+        }
+    }
+
+    /// A warning for a Helm that the table may not describe.
+    pub fn caveat(&self) -> Option<String> {
+        let relation = match (self.version.major, self.version.minor) {
+            _ if self.version < OLDEST => "older",
+            (3, ..=NEWEST_MINOR_OF_3) | (4, ..=NEWEST_MINOR_OF_4) => return None,
+            _ => "newer",
+        };
+        Some(format!("Helm {} is {relation} than any that helm-drift knows, and may act otherwise.", self.version))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(major: u32, minor: u32, patch: u32) -> Behaviour {
+        Behaviour::of(Version::new(major, minor, patch))
+    }
+
+    #[test]
+    fn helm_4_began_with_an_older_library_than_late_helm_3() {
+        assert_eq!([of(3, 14, 4), of(3, 21, 4), of(4, 0, 0), of(4, 2, 0)].map(|it| it.library), [29, 36, 34, 36]);
+    }
+
+    #[test]
+    fn only_unknown_versions_get_a_caveat() {
+        let warned =
+            [of(3, 13, 0), of(3, 14, 0), of(3, 22, 0), of(4, 2, 9), of(4, 3, 0)].map(|it| it.caveat().is_some());
+        assert_eq!(warned, [true, false, true, false, true]);
+    }
+}

@@ -1,0 +1,186 @@
+//! Explains each field of a predicted object: changed by the chart, reverted, kept, or left different from the chart.
+
+use serde_json::Value;
+
+use super::edits::{self, Edit};
+use super::ownership::Owner;
+use super::{Approach, Cause, Change, Intent, Source, Step, drift, essence, local, request};
+use crate::object::compare::{self, Difference};
+use crate::object::{Path, Shape};
+
+pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
+    match (&step.new, &step.live, &step.after) {
+        (Some(new), live, _) if step.source == Source::Crds && step.intent == Intent::Leave => {
+            skipped_crd(step, new, live.as_ref())
+        }
+        (Some(new), Some(live), Some(after)) if step.source != Source::Hook => {
+            let explainer = Explainer::new(step, approach, new, live);
+            let mut changes = explainer.written(after);
+            if step.source == Source::Manifest {
+                let unwritten = explainer.unwritten(after, &mut changes);
+                changes.extend(unwritten);
+            }
+            changes
+        }
+        (Some(new), ..) => {
+            let new = essence::of(new);
+            let volatile = |path: &Path| Change {
+                after: path.find(&new).cloned(),
+                volatile: true,
+                ..Change::new(path.clone(), Cause::Chart)
+            };
+            step.volatile.iter().map(volatile).collect()
+        }
+        (None, ..) => Vec::new(),
+    }
+}
+
+/// The fields that would stay different from the chart, were the object to become `after`.
+pub fn ignored(step: &Step, approach: &Approach, after: &Value) -> Vec<Change> {
+    let (Some(new), Some(live)) = (&step.new, &step.live) else { return Vec::new() };
+    let mut changes = Explainer::new(step, approach, new, live).unwritten(after, &mut []);
+    changes.retain(|change| change.cause == Cause::Ignored);
+    changes
+}
+
+/// Where a file under `crds/` differs from the cluster, which Helm leaves as it is.
+fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
+    let Some(live) = live else { return vec![Change::new(Path::default(), Cause::Ignored)] };
+    let (new, live) = (essence::of(new), essence::of(live));
+    let differences = compare::by_meaning(Shape::of(&step.id), &new, &live).into_iter();
+    let stale = differences.filter(|it| !it.is_unstated() || it.path.is_under(&["spec", "versions"]));
+    let change = |it: Difference<'_>| Change {
+        live: it.right.cloned(),
+        after: it.right.cloned(),
+        chart: it.left.cloned(),
+        ..Change::new(it.path, Cause::Ignored)
+    };
+    stale.map(change).collect()
+}
+
+struct Explainer<'a> {
+    step: &'a Step,
+    approach: &'a Approach,
+    shape: Shape<'a>,
+    new: &'a Value,
+    /// These two are essences.
+    stored: Value,
+    before: Value,
+    /// How the live object departs from the stored manifest.
+    edits: Vec<Edit>,
+    helm_is_trusted: bool,
+}
+
+impl<'a> Explainer<'a> {
+    fn new(step: &'a Step, approach: &'a Approach, new: &'a Value, live: &'a Value) -> Self {
+        let (situation, people) = (&approach.situation, &approach.settings.human_managers);
+        let owner = Owner { release: &situation.release, namespace: &situation.namespace };
+        let shape = step.shape(situation.server_minor);
+        let sent = step.stored.as_ref().map(|stored| drift::as_sent(stored, &step.id, owner, Some(live)));
+        let edits = sent.as_ref().map(|sent| edits::between(shape, sent, live, people)).unwrap_or_default();
+        let helm_is_trusted = situation.history_is_clean && owner.rival(live).is_none();
+        let stored = sent.as_ref().map(essence::of).unwrap_or_default();
+        Self { step, approach, shape, new, stored, before: essence::of(live), edits, helm_is_trusted }
+    }
+
+    fn change(&self, path: &Path, cause: Cause, after: &Value) -> Change {
+        Change {
+            stored: path.find(&self.stored).filter(|value| !value.is_null()).cloned(),
+            live: path.find(&self.before).cloned(),
+            after: path.find(after).cloned(),
+            ..Change::new(path.clone(), cause)
+        }
+    }
+
+    /// The fields whose live value changes.
+    fn written(&self, after: &Value) -> Vec<Change> {
+        let after = essence::of(after);
+        let differences = compare::exactly(self.shape, &self.before, &after);
+        let explained = differences.iter().map(|difference| {
+            let undone = self
+                .edits
+                .iter()
+                .filter(|edit| self.undoes(difference, edit, &after))
+                .min_by_key(|edit| edit.is_routine);
+            let cause = if undone.is_some() { Cause::Reverted } else { Cause::Chart };
+            Change {
+                manager: undone.and_then(|edit| edit.change.manager.clone()),
+                time: undone.and_then(|edit| edit.change.time.clone()),
+                volatile: self.step.is_volatile(&difference.path) && !difference.is_reorder,
+                ..self.change(&difference.path, cause, &after)
+            }
+        });
+        explained.collect()
+    }
+
+    fn undoes(&self, difference: &Difference<'_>, edit: &Edit, after: &Value) -> bool {
+        let (changed, edited) = (&difference.path, &edit.change.path);
+        if !changed.overlaps(edited)
+            || difference.is_reorder != edit.is_reorder
+            || edit.is_admission(self.helm_is_trusted)
+        {
+            return false;
+        }
+        let deeper = if changed.is_within(edited) { changed } else { edited };
+        let old = deeper.find(&self.before);
+        old != deeper.find(after) && (old.is_some() || !edit.is_addition)
+    }
+
+    /// Where `after` departs from the chart. A field that is also in `written` gets its chart value there instead.
+    fn unwritten(&self, after: &Value, written: &mut [Change]) -> Vec<Change> {
+        let held = essence::of(after);
+        let mut departures = edits::between(self.shape, self.new, after, &self.approach.settings.human_managers);
+        departures.retain(|edit| !edit.is_routine && !self.step.is_volatile(&edit.change.path));
+        let sent = departures.iter().any(|edit| !edit.is_addition).then(|| self.before_admission()).flatten();
+
+        let mut changes = self.leftovers(&held);
+        for edit in departures {
+            let path = &edit.change.path;
+            let cause = match edit.is_addition {
+                true if path.find(&self.before) != path.find(&held) => continue,
+                true if edit.change.cause == Cause::Added => Cause::Kept,
+                false if self.is_servers_doing(&edit, sent.as_ref()) => continue,
+                _ => Cause::Ignored,
+            };
+            let (chart, manager, time) = (edit.change.stored, edit.change.manager, edit.change.time);
+            match written.iter_mut().find(|change| change.path == *path) {
+                Some(change) => change.chart = chart,
+                None => changes.push(Change { chart, manager, time, ..self.change(path, cause, &held) }),
+            }
+        }
+        changes
+    }
+
+    /// The object as Helm's request leaves it, before the server has its say.
+    fn before_admission(&self) -> Option<Value> {
+        let sent = request::for_step(self.step, self.approach).ok()?;
+        local::after(self.step, &sent, self.approach.situation.server_minor).as_ref().map(essence::of)
+    }
+
+    /// Whether the server, not Helm, keeps the field from the chart's value.
+    fn is_servers_doing(&self, departure: &Edit, sent: Option<&Value>) -> bool {
+        let (path, stated) = (&departure.change.path, departure.change.stored.as_ref());
+        let is_sent = sent.and_then(|sent| path.find(sent)).zip(stated).is_some_and(|(sent, stated)| {
+            compare::by_meaning(self.shape.at(path), stated, sent).iter().all(Difference::is_unstated)
+        });
+        let was_admitted_so = |edit: &Edit| edit.change.path == *path && edit.is_admission(self.helm_is_trusted);
+        is_sent || path.find(&self.stored) == stated && self.edits.iter().any(was_admitted_so)
+    }
+
+    /// Keys that the chart has dropped and that stay all the same, as those under a Secret's `stringData` do.
+    fn leftovers(&self, after: &Value) -> Vec<Change> {
+        let (new, mut leftovers) = (essence::of(self.new), Vec::new());
+        for name in self.stored["data"]
+            .as_object()
+            .filter(|_| self.step.id.is("", "Secret"))
+            .into_iter()
+            .flat_map(|it| it.keys())
+        {
+            let path = Path::of_fields(&["data", name]);
+            if path.find(&new).is_none() && path.find(after).is_some() && path.find(after) == path.find(&self.before) {
+                leftovers.push(self.change(&path, Cause::Ignored, after));
+            }
+        }
+        leftovers
+    }
+}

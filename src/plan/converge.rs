@@ -1,0 +1,36 @@
+//! `--converge`: setting the fields that Helm leaves different from the chart.
+
+use serde_json::Value;
+
+use super::drift::Ignoring;
+use super::{Approach, Change, Source, Step, changes};
+use crate::api::{PatchKind, Verb};
+use crate::merge::json;
+
+/// `object` with the chart's values wherever Helm leaves others; `None` if there are none.
+pub fn converged(step: &Step, approach: &Approach, object: &Value) -> Option<Value> {
+    if step.source != Source::Manifest || !step.writes() || step.creates() {
+        return None;
+    }
+    let rules = Ignoring::new(&approach.settings.ignore, &step.id, object);
+    let mut converged = object.clone();
+    for Change { path, chart, .. } in changes::ignored(step, approach, object).into_iter().filter(|it| !rules.hides(it))
+    {
+        match chart {
+            Some(value) => drop(path.set(&mut converged, value)),
+            None => drop(path.remove(&mut converged)),
+        }
+    }
+    (converged != *object).then_some(converged)
+}
+
+/// A patch that turns `live` into `wanted`, and is refused if `live` has changed meanwhile.
+pub fn patch(live: &Value, wanted: &Value) -> Verb {
+    let mut patch = json::two_way(live, wanted);
+    if let Some(metadata) = patch.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+        metadata.remove("generation");
+    }
+    patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    Verb::Patch(PatchKind::Merge, patch)
+}

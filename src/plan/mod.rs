@@ -1,0 +1,39 @@
+//! What Helm will do, and what has drifted. Values in, values out; `preview` fetches them.
+//!
+//! A plan is made in four moves: [`pairing`] lines up the stored, new and live version of each object as a
+//! [`Step`]; [`request`] builds what Helm would send for it; the server's answer ([`verdict`]) or a [`local`]
+//! merge gives its outcome; and [`conclude`] turns the steps into [`Findings`].
+
+mod approach;
+mod behaviour;
+mod changes;
+pub mod check;
+mod conclusion;
+pub mod converge;
+pub mod crd;
+mod defaults;
+mod digest;
+pub mod drift;
+pub mod edits;
+pub mod essence;
+mod findings;
+mod immutable;
+pub mod local;
+pub mod outlook;
+pub mod ownership;
+pub mod pairing;
+pub mod remedy;
+pub mod request;
+pub mod risks;
+mod step;
+pub mod verdict;
+pub mod volatile;
+
+pub use approach::{Approach, Flags, Situation};
+pub use behaviour::Behaviour;
+pub use conclusion::conclude;
+pub use findings::{
+    Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation, Risk, Source, Unread,
+    word,
+};
+pub use step::{Intent, Problem, Step};

@@ -1,0 +1,119 @@
+//! The words for each blocker: what is wrong, and the way out.
+
+use super::ownership::Owner;
+use super::{Approach, BlockerReason, Method, Operation, Problem, Source, Step};
+use crate::helm_version::Version;
+use crate::object::{ObjectId, Shape};
+use crate::text::shell_word;
+
+pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
+const FIRST_WITH_TAKE_OWNERSHIP: Version = Version::new(3, 17, 0);
+
+/// The command that repairs this release's records.
+pub fn release_fix(release: &str, namespace: &str) -> String {
+    format!("kubectl release-fix {} -n {}", shell_word(release), shell_word(namespace))
+}
+
+/// `kubectl VERB` for one object.
+pub fn kubectl(verb: &str, id: &ObjectId) -> String {
+    let namespace = id.namespace.iter().map(|namespace| format!(" -n {}", shell_word(namespace))).collect::<String>();
+    format!("kubectl {verb} {}{namespace}", shell_word(&format!("{}/{}", id.kind.to_lowercase(), id.name)))
+}
+
+/// A stored manifest names an API that is no longer served.
+pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
+    let message = format!("the stored release has it as {}, which the cluster no longer serves", id.api_version);
+    Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
+        "Repair the stored release with `{}`, or add --fix-apis.",
+        release_fix(&approach.situation.release, &approach.situation.namespace)
+    ))
+}
+
+/// The new manifest, or a hook, names an API that is not served. `source_of_crd` says where the chart has its CRD.
+pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach) -> Problem {
+    let id = &step.id;
+    let is_stored = matches!(approach.operation(), Operation::Rollback | Operation::Uninstall);
+    let is_builtin = Shape::of(id).is_builtin() || !id.group().contains('.');
+    let message = format!("the cluster does not serve {} in {}", id.kind, id.api_version);
+    let problem = match source_of_crd {
+        None if is_stored => stale_record(id, approach),
+        None if is_builtin => Problem::early(BlockerReason::RemovedApi, message)
+            .remedy("Use a version of the chart that suits this cluster."),
+        None => Problem::early(BlockerReason::MissingCrd, message)
+            .remedy("Install its CRD first: the chart does not bring it."),
+        Some(Source::Crds) => {
+            Problem::early(BlockerReason::MissingCrd, format!("{message}, and Helm will not apply crds/"))
+                .remedy("Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first.")
+        }
+        Some(_) => Problem::early(
+            BlockerReason::MissingCrd,
+            format!("{message}; Helm looks it up before it writes the chart's CRD"),
+        )
+        .remedy("Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first."),
+    };
+    Problem { is_early: step.source != Source::Hook, ..problem }
+}
+
+pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
+    let message =
+        rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));
+    let adopt = if approach.helm.version >= FIRST_WITH_TAKE_OWNERSHIP {
+        "Add --take-ownership to adopt it"
+    } else {
+        "Adopt it with --take-ownership, which needs Helm 3.17"
+    };
+    Problem::early(BlockerReason::NotOwned, message)
+        .remedy(format!("{adopt}, or give the chart's object another name."))
+}
+
+pub fn left_behind(id: &ObjectId) -> Problem {
+    Problem::new(
+        BlockerReason::NotOwned,
+        "it exists but is not in the last revision, and this Helm cannot roll back onto it",
+    )
+    .remedy(format!("Upgrade to the old chart instead, or remove it first with `{}`.", kubectl("delete", id)))
+}
+
+pub fn hook_exists(id: &ObjectId) -> Problem {
+    Problem::new(BlockerReason::Conflict, "it already exists, and its hook-delete-policy does not clear it first")
+        .remedy(format!("Remove it with `{}`, or add --no-hooks.", kubectl("delete", id)))
+}
+
+/// Why `--recreate` leaves this object alone, if it does.
+pub fn never_recreated(step: &Step) -> Option<&'static str> {
+    let selector = |object: &Option<serde_json::Value>| object.as_ref().map(|it| it["spec"]["selector"].clone());
+    if holds_data(&step.id) {
+        Some("it holds data, so --recreate leaves it alone")
+    } else if step.id.is("apps", "StatefulSet") && selector(&step.live) != selector(&step.new) {
+        Some("a StatefulSet with another selector would not take its pods back, so --recreate leaves it alone")
+    } else {
+        None
+    }
+}
+
+pub fn holds_data(id: &ObjectId) -> bool {
+    id.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| id.is("", kind))
+}
+
+/// The way out of a problem that does not bring its own.
+pub fn for_reason(reason: BlockerReason, step: &Step, approach: &Approach) -> String {
+    let is_forced = approach.method() == Method::Replace;
+    let restore = if is_forced {
+        "Drop --force, or state the live value in the chart"
+    } else {
+        "Keep the live value in the chart"
+    };
+    match (reason, never_recreated(step)) {
+        (BlockerReason::Conflict, _) => "Add --force-conflicts to overwrite, or give the chart the live value.".into(),
+        (BlockerReason::Denied, _) => "Change the chart or its values so that the cluster admits it.".into(),
+        (BlockerReason::Immutable, Some(why)) => format!("{restore}: {why}."),
+        (BlockerReason::Immutable, None) if step.could_be_recreated => {
+            format!("Try --recreate: {}.", super::risks::recreation(step, false))
+        }
+        (BlockerReason::Immutable, None) => format!("{restore}, or see what --recreate would do."),
+        _ if step.could_be_recreated => {
+            "The chart's object is valid alone, but not on top of the live one. Undo the live edit, or state the clashing field in the chart.".into()
+        }
+        _ => "Correct the chart or its values.".into(),
+    }
+}

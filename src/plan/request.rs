@@ -1,0 +1,87 @@
+//! The request that Helm sends for a step.
+
+use serde_json::Value;
+
+use super::{Approach, BlockerReason, Intent, Method, Operation, Problem, Source, Step};
+use crate::api::{PatchKind, Propagation, Request, Verb};
+use crate::merge::{Managers, json, strategic};
+use crate::object::Shape;
+
+/// What Helm does for one object.
+#[derive(Debug, Clone, Default)]
+pub struct Move {
+    /// `None` if it sends nothing.
+    pub verb: Option<Verb>,
+    pub strict: bool,
+    /// It first folds its client-side field manager into its server-side one.
+    pub migrates: bool,
+    /// Why Helm's request may not be this one.
+    pub doubt: Option<String>,
+}
+
+impl Move {
+    /// `None` if nothing is sent, or the kind is not served yet.
+    pub fn request(&self, step: &Step) -> Option<Request> {
+        Some(Request::as_helm(step.target.as_ref()?, self.verb.clone()?).strict(self.strict))
+    }
+}
+
+/// The error is Helm's own failure to compute a patch.
+pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
+    let sending = |verb| Move { verb: Some(verb), ..Move::default() };
+    let new = match (step.intent, &step.new) {
+        (Intent::Delete, _) => return Ok(sending(Verb::Delete { propagation: Propagation::Background, uid: None })),
+        (_, Some(new)) if step.writes() => new,
+        _ => return Ok(Move::default()),
+    };
+    let live = step.live.as_ref().filter(|_| !step.creates());
+
+    // An apply has no size limit on its record of what it sent, which a large CRD needs.
+    let is_our_crd_update = step.source == Source::Crds && step.goes_first && live.is_some();
+    if approach.is_server_side() || is_our_crd_update {
+        let force = is_our_crd_update || approach.flags.force_conflicts && step.source != Source::Hook;
+        let has_client_side_entry = |live| Managers::of(live).iter().any(|it| it.is_helm() && !it.applies);
+        let migrates =
+            approach.migrates() && step.source == Source::Manifest && live.is_some_and(has_client_side_entry);
+        let strict = approach.is_server_side();
+        return Ok(Move { strict, migrates, ..sending(Verb::Apply { object: new.clone(), force }) });
+    }
+    let Some(live) = live.filter(|_| step.source == Source::Manifest) else {
+        return Ok(sending(Verb::Create(new.clone())));
+    };
+    if approach.method() == Method::Replace {
+        return Ok(Move { strict: approach.helm.has_server_side_apply, ..sending(replacement(new.clone(), live)) });
+    }
+
+    let original = step.original.as_ref().unwrap_or(new);
+    let (kind, patch, doubt) = match Shape::compiled(&step.id, approach.helm.library) {
+        Some(shape) => {
+            let patch = strategic::three_way(shape, original, new, live).map_err(|cause| {
+                Problem::new(BlockerReason::Invalid, format!("Helm cannot compute its patch: {cause}"))
+                    .remedy("Correct the chart. If the field is newer than this Helm, upgrade Helm.")
+            })?;
+            let doubt = patch.unpredictable_list.map(|list| {
+                format!("{list} repeats a key among more than 12 items, and Helm's patch for that cannot be predicted")
+            });
+            (PatchKind::Strategic, patch.body, doubt)
+        }
+        None if adopts_three_way(approach) => (PatchKind::Merge, json::overlay(live, new), None),
+        None => (PatchKind::Merge, json::two_way(original, new), None),
+    };
+    Ok(Move { verb: (!json::is_empty(&patch)).then_some(Verb::Patch(kind, patch)), doubt, ..Move::default() })
+}
+
+/// A PUT of `object` over `live`.
+pub fn replacement(mut object: Value, live: &Value) -> Verb {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+        metadata.insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
+    }
+    Verb::Replace(object)
+}
+
+fn adopts_three_way(approach: &Approach) -> bool {
+    approach.operation() == Operation::Install
+        && approach.flags.take_ownership
+        && approach.helm.adopts_custom_resources_on_install
+}

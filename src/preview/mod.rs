@@ -1,0 +1,45 @@
+//! Gathers what `plan` needs from the cluster and from Helm. Nothing here holds a `Consent`, so nothing can write.
+
+mod drift;
+mod objects;
+mod predict;
+mod records;
+mod rendering;
+mod upgrade;
+mod ways_out;
+
+use std::path::Path;
+
+pub use drift::Survey;
+pub use records::Stored;
+pub use upgrade::{Order, Plan};
+
+use crate::cluster::{Access, Cluster, Store};
+use crate::config::{Config, Settings};
+use crate::error::{Error, Result};
+
+/// The cluster, its release records and the config, as one command sees them.
+pub struct Session {
+    pub cluster: Cluster,
+    pub store: Store,
+    pub config: Config,
+}
+
+impl Session {
+    pub async fn open(access: &Access, config: Option<&Path>) -> Result<Self> {
+        let config = Config::load(config)?;
+        let cluster = Cluster::connect(access).await?;
+        let store = Store::new(&cluster, std::env::var("HELM_DRIVER").ok().as_deref())?;
+        Ok(Self { cluster, store, config })
+    }
+
+    /// The settings for a release in the session's namespace.
+    pub fn settings(&self, release: &str) -> Settings {
+        self.config.settings(self.cluster.namespace(), release, self.cluster.context())
+    }
+}
+
+/// Runs work that would hold up the requests under way.
+async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::new(error.to_string()))?
+}

@@ -1,0 +1,69 @@
+//! Reads the live objects that manifests name.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::api::{Lookup, Resource, Target};
+use crate::cluster::Cluster;
+use crate::object::{ObjectId, Shape, group_of};
+use crate::plan::Unread;
+use crate::plan::pairing::Live;
+
+/// What has been read so far. Each object is read once.
+#[derive(Default)]
+pub struct Reading {
+    pub live: Live,
+    asked: BTreeSet<Target>,
+    failures: HashMap<Target, String>,
+}
+
+impl Reading {
+    /// Reads these objects too. Each comes with the namespace for it if it states none.
+    pub async fn extend(&mut self, cluster: &Cluster, wanted: &[(ObjectId, &str)]) {
+        let known = self.asked.iter().map(|target| target.resource.api_version.as_str());
+        let versions: BTreeSet<&str> = wanted.iter().map(|(id, _)| id.api_version.as_str()).chain(known).collect();
+        self.live.catalog = cluster.discover(versions).await;
+
+        let named = wanted.iter().filter(|(id, _)| !id.name.is_empty());
+        let targets = named.filter_map(|(id, namespace)| self.live.catalog.target(id, namespace));
+        let targets: Vec<_> = targets.filter(|target| self.asked.insert(target.clone())).collect();
+        for (fetched, target) in cluster.fetch_all(&targets).await.into_iter().zip(targets) {
+            match fetched {
+                Ok(Some(object)) => drop(self.live.objects.insert(target, object)),
+                Ok(None) => {}
+                Err(error) => drop(self.failures.insert(target, error.to_string())),
+            }
+        }
+    }
+
+    /// Why nothing is known of this object, if that is so.
+    pub fn unread(&self, id: &ObjectId, namespace: &str) -> Option<Unread> {
+        if let Lookup::Unavailable(reason) = self.live.catalog.lookup(&id.api_version, &id.kind) {
+            return Some(Unread::new(id, format!("its API, {}, is unavailable: {reason}", id.api_version)));
+        }
+        let target = self.live.catalog.target(id, namespace)?;
+        self.failures.get(&target).map(|failure| Unread::new(&target.id(), failure))
+    }
+
+    /// The CRDs of these custom resources. They only add detail, so one that cannot be read is left out.
+    pub async fn crds(
+        &self,
+        cluster: &Cluster,
+        targets: impl Iterator<Item = &Target>,
+    ) -> HashMap<Resource, Arc<Value>> {
+        let resources: BTreeSet<_> =
+            targets.filter(|it| !Shape::of(&it.id()).is_builtin()).map(|it| &it.resource).collect();
+        let fetches = resources.into_iter().map(async |resource| {
+            let target =
+                Resource::crds().named("", &format!("{}.{}", resource.plural, group_of(&resource.api_version)));
+            let crd = match self.live.objects.get(&target) {
+                Some(crd) => crd.clone(),
+                None => cluster.get(&target).await.ok()??,
+            };
+            Some((resource.clone(), Arc::new(crd)))
+        });
+        futures::future::join_all(fetches).await.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,230 @@
+//! Finds each step's outcome by sending Helm's request as a dry run, or else by merging locally.
+
+use serde_json::Value;
+
+use crate::api::{Reply, Request, Target, Verb};
+use crate::cluster::Cluster;
+use crate::merge::apply;
+use crate::object::secret;
+use crate::plan::outlook::Outlook;
+use crate::plan::request::{self, Move};
+use crate::plan::verdict::{self, Verdict};
+use crate::plan::{Approach, BlockerReason, Intent, Operation, Problem, Source, Step, local, ownership, remedy};
+
+/// How often an object that keeps changing is read again.
+const ATTEMPTS: usize = 4;
+
+pub struct Predictor<'a> {
+    cluster: &'a Cluster,
+    pub(super) approach: &'a Approach,
+    pub(super) outlook: Outlook,
+}
+
+type Answer = Result<Reply, Verdict>;
+
+impl<'a> Predictor<'a> {
+    pub fn new(cluster: &'a Cluster, approach: &'a Approach, steps: &[Step]) -> Self {
+        Self { cluster, approach, outlook: Outlook::of(steps) }
+    }
+
+    /// Fills in the step's outcome. The error says why the server gave no answer.
+    pub async fn predict(&self, step: &mut Step) -> Result<(), String> {
+        for attempt in 1..=ATTEMPTS {
+            let sent = match request::for_step(step, self.approach) {
+                Ok(sent) => sent,
+                Err(problem) => {
+                    step.problems.push(problem);
+                    return Ok(());
+                }
+            };
+            step.doubt = step.doubt.take().or(sent.doubt.clone());
+            let Some(request) = sent.request(step).filter(|request| !request.target.name.is_empty()) else {
+                self.without_request(step, &sent);
+                break;
+            };
+            let known_problems = step.problems.len();
+            let answer = self.ask(step, &sent, &request).await;
+            if attempt < ATTEMPTS && is_outdated(step, &answer) {
+                step.problems.truncate(known_problems);
+                step.live = self.cluster.get(&request.target).await.map_err(|error| error.to_string())?;
+                if step.live.is_none() && step.intent == Intent::Delete {
+                    step.intent = Intent::Leave;
+                }
+                continue;
+            }
+            self.accept(step, &sent, answer).await?;
+            break;
+        }
+        self.try_ways_out(step).await;
+        Ok(())
+    }
+
+    pub(super) async fn send(&self, request: &Request) -> Answer {
+        self.cluster.dry_run(request).await.map_err(|error| verdict::of(&error, &request.target.id()))
+    }
+
+    fn without_request(&self, step: &mut Step, sent: &Move) {
+        match (&sent.verb, step.source, step.intent) {
+            (None, Source::Hook, _) => {
+                (step.after, step.doubt) = (step.new.clone(), Some("only `helm test` runs it".into()))
+            }
+            (None, ..) => step.after.clone_from(&step.live),
+            _ if step.awaits_crd => self.merge_locally(step, sent, "its CRD does not exist yet"),
+            _ if step.target.is_some() => self.merge_locally(step, sent, "the server will choose its name"),
+            _ => self.merge_locally(step, sent, "the cluster does not serve its kind"),
+        }
+    }
+
+    pub(super) fn merge_locally(&self, step: &mut Step, sent: &Move, why: &str) {
+        let minor = self.approach.situation.server_minor;
+        step.after = local::after(step, sent, minor);
+        step.doubt = Some(why.to_owned());
+        if let Some(after) = &step.after {
+            let mut found = local::problems(step, sent, after, minor);
+            found.retain(|problem| !step.has_problem(problem.reason));
+            step.problems.extend(found);
+        }
+    }
+
+    /// The server's answer to Helm's request. Conflicts go to the step, and the answer is then that of a forced apply.
+    async fn ask(&self, step: &mut Step, sent: &Move, request: &Request) -> Answer {
+        if step.intent == Intent::Recreate {
+            // A create is validated before the server finds that the name is taken.
+            return self
+                .send(&Request { verb: Verb::Create(step.new.clone().unwrap_or_default()), ..request.clone() })
+                .await;
+        }
+        let mut answer = self.send(request).await;
+        let Verb::Apply { object, .. } = &request.verb else { return answer };
+        if let Err(Verdict::Conflicts(mut conflicts)) = answer {
+            conflicts.retain(|(manager, _)| !(sent.migrates && manager == "helm"));
+            step.problems.extend(verdict::conflict(&conflicts));
+            answer = self
+                .send(&Request { verb: Verb::Apply { object: object.clone(), force: true }, ..request.clone() })
+                .await;
+        }
+        let Some(live) = step.live.as_ref().filter(|_| sent.migrates) else { return answer };
+
+        // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
+        // asked for the defaults and the verdict on the result.
+        let mut migrated = match answer {
+            Ok(reply) => apply::migrated(live, &reply.object),
+            Err(Verdict::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
+                let shape = step.shape(self.approach.situation.server_minor);
+                if local::is_unappliable(shape, object) {
+                    return Err(Verdict::Refused(problems));
+                }
+                apply::locally(shape, live, object, true)
+            }
+            Err(verdict) => return Err(verdict),
+        };
+        if let Some(values) = object.get("stringData").filter(|_| secret::is_secret(object)) {
+            migrated["stringData"] = values.clone();
+        }
+        self.send(&Request { verb: request::replacement(migrated, live), ..request.clone() }).await
+    }
+
+    async fn accept(&self, step: &mut Step, sent: &Move, answer: Answer) -> Result<(), String> {
+        const OLD_SCHEMA: &str = "its CRD changes first, and the server knows only the old schema";
+        match answer {
+            Ok(_) if step.intent == Intent::Delete => {}
+            Ok(_) if step.awaits_crd => self.merge_locally(step, sent, OLD_SCHEMA),
+            Ok(Reply { object, warnings }) => {
+                step.after = Some(object);
+                step.notes.extend(warnings.into_iter().map(|warning| format!("the server warns: {warning}")));
+            }
+            Err(Verdict::Refused(problems)) if step.intent == Intent::Delete => self.refuse_deletion(step, problems),
+            Err(Verdict::Refused(problems)) => match self.outlook.excuse(step, &problems) {
+                Some(excuse) => self.merge_locally(step, sent, &excuse),
+                None if step.awaits_crd && problems.iter().all(|it| it.reason == BlockerReason::Invalid) => {
+                    self.merge_locally(step, sent, OLD_SCHEMA);
+                }
+                None => self.refuse(step, sent, problems),
+            },
+            Err(Verdict::NoPermission(message)) => {
+                self.merge_locally(step, sent, "this account may not write it, so the server cannot try it");
+                let problem = Problem::new(BlockerReason::Denied, message).remedy(remedy::USE_ANOTHER_ACCOUNT);
+                step.problems.extend(self.approach.flags.will_write.then_some(problem));
+            }
+            Err(Verdict::NoNamespace(namespace)) => self.without_namespace(step, sent, &namespace).await,
+            Err(Verdict::AlreadyExists) => self.merge_locally(
+                step,
+                sent,
+                "the server finds it valid, but cannot create it while the old one exists",
+            ),
+            Err(Verdict::Untestable(why)) => self.merge_locally(step, sent, &why),
+            Err(Verdict::Stale | Verdict::Conflicts(_)) => self.merge_locally(step, sent, "it keeps changing"),
+            Err(Verdict::Unanswered(why)) => return Err(why),
+        }
+        Ok(())
+    }
+
+    /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
+    fn refuse(&self, step: &mut Step, sent: &Move, mut problems: Vec<Problem>) {
+        step.after = local::after(step, sent, self.approach.situation.server_minor);
+        // For a CRD, the plan has already said the same with the migration that it needs.
+        problems.retain(|problem| !(step.id.is_crd() && step.has_problem(problem.reason)));
+        step.problems.extend(problems);
+    }
+
+    fn refuse_deletion(&self, step: &mut Step, problems: Vec<Problem>) {
+        if self.approach.helm.fails_on_refused_delete || self.approach.operation() == Operation::Uninstall {
+            step.problems.extend(problems);
+        } else {
+            step.notes.extend(
+                problems
+                    .iter()
+                    .map(|problem| format!("its deletion is refused, which Helm ignores: {}", problem.message)),
+            );
+            (step.intent, step.after) = (Intent::Keep, step.live.clone());
+        }
+    }
+
+    async fn without_namespace(&self, step: &mut Step, sent: &Move, namespace: &str) {
+        let (situation, flags) = (&self.approach.situation, &self.approach.flags);
+        let is_made_by_flag =
+            flags.create_namespace && situation.operation == Operation::Install && namespace == situation.namespace;
+        // Helm records the release in its namespace before it creates any object.
+        let is_made_by_chart = namespace != situation.namespace && self.outlook.creates_namespace(namespace);
+        self.merge_locally(step, sent, "its namespace does not exist yet");
+        if !is_made_by_flag && !is_made_by_chart {
+            let remedy = if namespace == situation.namespace {
+                "Add --create-namespace."
+            } else {
+                "Create the namespace first."
+            };
+            let problem =
+                Problem::new(BlockerReason::Invalid, format!("namespace {namespace} does not exist")).remedy(remedy);
+            step.problems.push(Problem { is_early: namespace == situation.namespace, ..problem });
+        }
+        // What is invalid in a namespace that does exist is invalid in any.
+        let Some(target) = step.target.as_ref().map(|target| target.resource.named("default", &target.name)) else {
+            return;
+        };
+        if let Err(Verdict::Refused(mut problems)) = self.create_at(step, &target).await {
+            problems.retain(|it| {
+                it.reason == BlockerReason::Invalid && !step.has_problem(it.reason) && !it.message.contains("not found")
+            });
+            step.problems.extend(problems);
+        }
+    }
+
+    /// Tries the step's new object as a fresh one, under another name or in another namespace.
+    pub(super) async fn create_at(&self, step: &Step, target: &Target) -> Answer {
+        let mut object = step.new.clone().unwrap_or_default();
+        object["metadata"]["name"] = target.name.as_str().into();
+        ownership::place(&mut object, &target.id());
+        self.send(&Request::as_helm(target, Verb::Create(object)).strict(self.approach.is_server_side())).await
+    }
+}
+
+/// Whether the object changed between its reading and its dry run, which would show as a change of Helm's.
+fn is_outdated(step: &Step, answer: &Answer) -> bool {
+    let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(String::from);
+    match answer {
+        Ok(reply) if step.writes() && !step.creates() => version(&reply.object) != step.live.as_ref().and_then(version),
+        Err(Verdict::AlreadyExists) => step.live.is_none(),
+        Err(verdict) => *verdict == Verdict::Stale,
+        Ok(_) => false,
+    }
+}

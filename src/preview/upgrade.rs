@@ -1,0 +1,235 @@
+//! Plans an upgrade, an install, a rollback or an uninstall.
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::objects::Reading;
+use super::predict::Predictor;
+use super::rendering::Renders;
+use super::{Session, Stored, in_background};
+use crate::config::Settings;
+use crate::error::Result;
+use crate::helm::{Args, Helm, Verb, Workspace};
+use crate::object::{ObjectId, compare};
+use crate::plan::pairing::{self, Manifests};
+use crate::plan::{
+    self, Approach, Behaviour, Blocker, BlockerReason, Findings, Flags, Operation, Situation, Step, Unread, crd,
+};
+use crate::release::{Record, manifest};
+use crate::terminal::Progress;
+
+/// A Helm command to plan. `args` have been through `workspace`.
+pub struct Order<'a> {
+    pub helm: &'a Helm,
+    pub args: &'a Args,
+    pub workspace: &'a Workspace,
+    pub release: &'a str,
+    pub flags: Flags,
+    pub settings: Settings,
+    /// Revisions as they will be once `--fix-apis` has repaired them.
+    pub repaired: &'a [Record],
+}
+
+pub struct Plan {
+    pub findings: Findings,
+    /// What the findings were drawn from, for carrying the plan out and checking it afterwards.
+    pub steps: Vec<Step>,
+    pub approach: Approach,
+}
+
+impl Session {
+    pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<Plan> {
+        let (helm, args) = (order.helm, order.args);
+        let renders_chart = matches!(args.verb(), Verb::Upgrade | Verb::Install);
+        let chart_crds = renders_chart.then(|| order.workspace.read_crds());
+        progress.set("Reading the release");
+        let mut stored = self.stored(order.release, args).await?;
+        for record in [&mut stored.last, &mut stored.baseline, &mut stored.target].into_iter().flatten() {
+            if let Some(repaired) = order.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
+                record.clone_from(repaired);
+            }
+        }
+
+        // While Helm renders, the objects that are already known are read.
+        progress.set("Rendering the chart");
+        let mut reading = Reading::default();
+        let read_old = async {
+            let text = stored.baseline.as_ref().map_or(String::new(), |record| record.manifest().to_owned());
+            let objects = in_background(move || manifest::objects(&text))
+                .await
+                .map_err(|it| it.context("cannot read the stored manifest"))?;
+            reading.extend(&self.cluster, &self.wanted(objects.iter())).await;
+            Ok(objects)
+        };
+        let (version, server_minor, renders, old) =
+            futures::try_join!(helm.version(), self.cluster.version(), self.renders(&order, &stored), read_old)?;
+        let situation = self.situation(&order, &stored, server_minor);
+        let approach =
+            Approach { helm: Behaviour::of(version), flags: order.flags, situation, settings: order.settings };
+
+        let mut manifests = Manifests { stored: old, ..Manifests::default() };
+        if let Some(renders) = &renders {
+            manifests.hooks = renders.hooks(&approach)?;
+            if approach.operation() != Operation::Uninstall {
+                manifests.new = renders.objects().await?;
+            }
+            if let Some(chart_crds) = chart_crds {
+                manifests.crds = helm.chart_crds(args, chart_crds.await?, &renders.first).await?;
+            }
+        }
+        let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
+        progress.set("Asking the API server");
+        Ok(self.plan_objects(heading, manifests, reading, approach).await)
+    }
+
+    /// Plans `manifests`, and adds the result to `findings`.
+    pub async fn plan_manifests(&self, findings: Findings, manifests: Manifests, approach: Approach) -> Plan {
+        self.plan_objects(findings, manifests, Reading::default(), approach).await
+    }
+
+    async fn plan_objects(
+        &self,
+        mut findings: Findings,
+        manifests: Manifests,
+        mut reading: Reading,
+        approach: Approach,
+    ) -> Plan {
+        reading.extend(&self.cluster, &self.wanted(manifests.objects())).await;
+        let mut steps = pairing::steps(manifests, &reading.live, &approach);
+        steps.retain(|step| {
+            let Some(unread) = reading.unread(&step.id, self.cluster.namespace()) else { return true };
+            // A CRD that nothing will write only adds detail.
+            if step.source == plan::Source::Crds
+                && approach.flags.crds.is_none()
+                && approach.operation() != Operation::Install
+            {
+                findings.notes.push(format!("{} was not compared with crds/: {}", step.id, unread.message));
+            } else {
+                findings.unread.push(unread);
+            }
+            false
+        });
+        self.attach_crds(&mut steps, &reading, &approach).await;
+
+        let predictor = Predictor::new(&self.cluster, &approach, &steps);
+        let (predictions, permission) = futures::join!(
+            join_all(steps.iter_mut().map(|step| predictor.predict(step))),
+            self.storage_blocker(&approach)
+        );
+        let mut predictions = predictions.into_iter();
+        steps.retain(|step| {
+            let failure = predictions.next().and_then(Result::err);
+            findings.unread.extend(
+                failure.iter().map(|message| Unread::new(&step.id, format!("its dry run got no answer: {message}"))),
+            );
+            failure.is_none()
+        });
+        findings.blockers.extend(permission);
+        join_all(steps.iter_mut().filter(|step| crd::endangers_objects(step)).map(|step| self.list_instances(step)))
+            .await;
+        Plan { findings: plan::conclude(findings, &steps, &approach), steps, approach }
+    }
+
+    fn wanted<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<(ObjectId, &str)> {
+        objects.map(|object| (ObjectId::of(object), self.cluster.namespace())).collect()
+    }
+
+    async fn renders(&self, order: &Order<'_>, stored: &Stored) -> Result<Option<Renders>> {
+        let history: Vec<_> = [&stored.last, &stored.baseline].into_iter().flatten().collect();
+        match stored.operation {
+            Operation::Upgrade => Renders::make(order.helm, order.args, &history).await.map(Some),
+            Operation::Install => {
+                let mut args = order.args.clone();
+                if args.verb() == Verb::Upgrade {
+                    args.push("install", None);
+                }
+                Renders::make(order.helm, &args, &[]).await.map(Some)
+            }
+            Operation::Rollback => Ok(stored.target.clone().map(Renders::fixed)),
+            _ => Ok(stored.baseline.clone().map(Renders::fixed)),
+        }
+    }
+
+    fn situation(&self, order: &Order<'_>, stored: &Stored, server_minor: u32) -> Situation {
+        Situation {
+            release: order.release.to_owned(),
+            namespace: self.cluster.namespace().to_owned(),
+            operation: stored.operation,
+            via_upgrade: order.args.verb() == Verb::Upgrade,
+            followed_is_server_side: stored
+                .target
+                .as_ref()
+                .or(stored.last.as_ref())
+                .is_some_and(Record::is_server_side),
+            baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
+            history_is_clean: stored.history_is_clean,
+            server_minor,
+        }
+    }
+
+    fn heading(&self, mut stored: Stored, next: Option<&Record>, approach: &Approach) -> Findings {
+        let revision = stored.last.as_ref().map_or(0, Record::revision);
+        let next = next.filter(|_| stored.operation != Operation::Uninstall);
+        stored.notes.extend(
+            stored.target.map(|target| format!("It returns to the manifest of revision {}.", target.revision())),
+        );
+        Findings {
+            name: approach.situation.release.clone(),
+            namespace: approach.situation.namespace.clone(),
+            context: self.cluster.context().to_owned(),
+            operation: stored.operation,
+            revision,
+            next_revision: next.map(|_| revision + 1),
+            chart_version: stored.baseline.map(|record| record.chart_version().to_owned()),
+            next_chart_version: next.map(|record| record.chart_version().to_owned()),
+            blockers: stored.blockers,
+            notes: stored.notes,
+            ..Findings::default()
+        }
+    }
+
+    /// Gives a custom resource its schema, where it differs from the chart and the schema might explain that.
+    async fn attach_crds(&self, steps: &mut [Step], reading: &Reading, approach: &Approach) {
+        let needs_crd = |step: &Step| {
+            let shape = step.shape(approach.situation.server_minor);
+            let differs = |(new, live)| {
+                compare::by_meaning(shape, new, live)
+                    .iter()
+                    .any(|it| !it.path.is_under(&["metadata"]) && !it.path.is_under(&["status"]))
+            };
+            !shape.is_builtin() && step.crd.is_none() && step.new.as_ref().zip(step.live.as_ref()).is_some_and(differs)
+        };
+        let needy: Vec<_> = steps.iter_mut().filter(|step| needs_crd(step)).collect();
+        let crds = reading.crds(&self.cluster, needy.iter().filter_map(|step| step.target.as_ref())).await;
+        for step in needy {
+            step.crd = step.target.as_ref().and_then(|target| crds.get(&target.resource)).cloned();
+        }
+    }
+
+    async fn list_instances(&self, step: &mut Step) {
+        step.instances = Some(match step.live.as_ref().and_then(crd::resource) {
+            Some(resource) => self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()),
+            None => Err("it serves no version".to_owned()),
+        });
+    }
+
+    /// Helm has to record the operation, whatever else it may write.
+    async fn storage_blocker(&self, approach: &Approach) -> Option<Blocker> {
+        if !approach.flags.will_write || approach.operation() == Operation::Crds {
+            return None;
+        }
+        let records = self.store.resource().named(self.cluster.namespace(), "");
+        let verbs =
+            if approach.operation() == Operation::Uninstall { ["update", "delete"] } else { ["create", "update"] };
+        let answers = join_all(verbs.map(|verb| self.cluster.may(verb, &records))).await;
+        let (verb, _) = verbs.into_iter().zip(answers).find(|(_, answer)| *answer == Ok(false))?;
+        let message =
+            format!("this account may not {verb} the {} that hold the release's records", records.resource.plural);
+        Some(Blocker::of_release(
+            BlockerReason::Denied,
+            &approach.situation.release,
+            message,
+            plan::remedy::USE_ANOTHER_ACCOUNT.into(),
+        ))
+    }
+}

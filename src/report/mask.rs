@@ -1,0 +1,161 @@
+//! Takes the secrets out of findings. Key names stay.
+
+use serde_json::Value;
+
+use crate::config::{Config, Rule};
+use crate::object::{Path, secret};
+use crate::plan::{Findings, ObjectReport};
+use crate::redact::{HIDDEN, Redactor};
+
+/// Stands for a hidden value that differs from the live one, so that a diff of two objects still shows a change.
+const HIDDEN_AND_CHANGED: &str = "(hidden, changed)";
+/// Shorter values of a Secret turn up in other objects by chance.
+const SHORTEST_TRACED: usize = 6;
+/// Keys of a Secret whose values say who and where, and are expected in other objects.
+const PUBLIC_KEYS: [&str; 9] =
+    ["user", "username", "host", "hostname", "port", "name", "namespace", "database", "type"];
+
+/// What the user has asked to see.
+pub struct Disclosure<'a> {
+    pub show_secrets: bool,
+    pub show_objects: bool,
+    pub config: &'a Config,
+    /// Secrets known from elsewhere, such as the command line, which a server's message might quote.
+    pub known_secrets: Vec<String>,
+}
+
+pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
+    if !disclosure.show_secrets {
+        let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
+        let mut found = Vec::new();
+        findings.objects.iter_mut().for_each(|object| hide_in_place(object, &rules, &mut found));
+        hide_elsewhere(findings, &found, &disclosure.known_secrets);
+    }
+    if !disclosure.show_objects {
+        findings.objects.iter_mut().for_each(|object| object.after = None);
+    }
+}
+
+/// A hidden value and the key that it was under.
+struct Found {
+    key: String,
+    value: String,
+}
+
+struct Mask<'a> {
+    is_secret: bool,
+    rules: Vec<&'a Rule>,
+    found: &'a mut Vec<Found>,
+}
+
+fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Found>) {
+    let id = object.id();
+    let versions = || [&object.before, &object.after, &object.stated].into_iter().flatten();
+    let selects =
+        |rule: &&Rule| rule.selects(&id, &Value::Null) || versions().any(|version| rule.selects(&id, version));
+    let mut mask = Mask { is_secret: id.is("", "Secret"), rules: rules.iter().filter(selects).collect(), found };
+    if !mask.is_secret && mask.rules.is_empty() {
+        return;
+    }
+    for change in &mut object.changes {
+        let others = [&mut change.stored, &mut change.after, &mut change.chart];
+        mask.versions(&change.path, &mut change.live, others);
+    }
+    mask.versions(&Path::default(), &mut object.before, [&mut object.after, &mut object.stated]);
+}
+
+impl Mask<'_> {
+    fn versions<const COUNT: usize>(
+        &mut self,
+        path: &Path,
+        live: &mut Option<Value>,
+        others: [&mut Option<Value>; COUNT],
+    ) {
+        for other in others.into_iter().flatten() {
+            self.value(&path.pointer(), other, live.as_ref());
+        }
+        if let Some(live) = live {
+            self.value(&path.pointer(), live, None);
+        }
+    }
+
+    fn value(&mut self, pointer: &str, value: &mut Value, live: Option<&Value>) {
+        match value {
+            Value::Object(fields) => {
+                for (name, value) in fields {
+                    let pointer = format!("{pointer}{}", Path::of_fields(&[name]).pointer());
+                    self.value(&pointer, value, live.and_then(|live| live.get(name)));
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.value(&format!("{pointer}/{index}"), item, live.and_then(|live| live.get(index)));
+                }
+            }
+            _ if !value.is_null() && self.covers(pointer) => {
+                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+                let decoded =
+                    (self.is_secret && pointer.starts_with("/data/")).then(|| secret::decode(&text)).flatten();
+                let key = pointer.rsplit('/').next().unwrap_or_default();
+                self.found.extend(
+                    [Some(text), decoded].into_iter().flatten().map(|value| Found { key: key.to_owned(), value }),
+                );
+                *value = if live.is_some_and(|live| live != value) { HIDDEN_AND_CHANGED } else { HIDDEN }.into();
+            }
+            _ => {}
+        }
+    }
+
+    fn covers(&self, pointer: &str) -> bool {
+        // kubectl, kapp and Fleet each keep a copy of the whole object in an annotation.
+        let annotation = pointer.strip_prefix("/metadata/annotations/");
+        let is_copy = annotation.is_some_and(|name| name.contains("applied") || name.ends_with("original"));
+        // Every field but these, so that a misspelt `stringData` is hidden too.
+        let is_public = ["apiVersion", "kind", "metadata", "type", "immutable"]
+            .contains(&pointer.split('/').nth(1).unwrap_or_default());
+        is_copy || self.is_secret && !is_public || self.rules.iter().any(|rule| rule.covers(pointer))
+    }
+}
+
+/// Hides the same values where other objects, or the server's messages, repeat them.
+fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
+    let (mut in_messages, mut in_values) = (Redactor::default(), Redactor::default());
+    let names = findings
+        .objects
+        .iter()
+        .map(|object| object.name.as_str())
+        .chain([findings.name.as_str(), findings.namespace.as_str()]);
+    let names = names.collect::<Vec<_>>().join(" ");
+    // What is part of an object's name is printed anyway.
+    let is_private = |value: &str| !names.contains(value);
+    known.iter().filter(|value| is_private(value)).for_each(|value| in_messages.add(value));
+    for Found { key, value } in found.iter().filter(|found| is_private(&found.value)) {
+        in_messages.add(value);
+        let last_word = key.rsplit(['-', '_', '.']).next().unwrap_or_default().to_lowercase();
+        if value.len() >= SHORTEST_TRACED && !PUBLIC_KEYS.contains(&last_word.as_str()) {
+            in_values.add(value);
+        }
+    }
+
+    let mut messages: Vec<&mut String> = findings.notes.iter_mut().collect();
+    messages.extend(findings.blockers.iter_mut().map(|blocker| &mut blocker.message));
+    messages.extend(findings.risks.iter_mut().map(|risk| &mut risk.message));
+    messages.extend(findings.unread.iter_mut().map(|unread| &mut unread.message));
+    for object in &mut findings.objects {
+        messages.extend(&mut object.notes);
+        let changed =
+            object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
+        let values = changed.chain([&mut object.before, &mut object.after, &mut object.stated]).flatten();
+        values.filter(|_| !found.is_empty()).for_each(|value| scrub(value, &in_values));
+    }
+    messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
+}
+
+fn scrub(value: &mut Value, redactor: &Redactor) {
+    match value {
+        Value::String(text) if text.len() >= SHORTEST_TRACED => *text = redactor.scrub(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|value| scrub(value, redactor)),
+        _ => {}
+    }
+}

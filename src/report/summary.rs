@@ -1,0 +1,201 @@
+//! The sentences that text and Markdown share: heading, what happens to an object, totals and verdict.
+//!
+//! They quote names from the cluster, and the renderers escape them.
+
+use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, word};
+use crate::text::count;
+
+/// How many objects a sentence names before it counts the rest.
+const MOST_NAMED: usize = 3;
+
+pub fn heading(release: &Findings) -> String {
+    let Findings { name, namespace, context, revision, .. } = release;
+    let title = match release.operation {
+        Operation::Drift => "Drift of",
+        Operation::Upgrade => "Upgrade",
+        Operation::Install => "Install",
+        Operation::Rollback => "Roll back",
+        Operation::Uninstall => "Uninstall",
+        Operation::Revert => "Revert the drift of",
+        Operation::Compare => "Compare",
+        Operation::Crds => return format!("Apply the CRDs of {name} (context {context})"),
+        Operation::Kubectl => "Run",
+    };
+    let revisions = match release.next_revision {
+        Some(next) if *revision == 0 => Some(format!("revision {next}")),
+        Some(next) => Some(format!("revision {revision} → {next}")),
+        None => (*revision > 0).then(|| format!("revision {revision}")),
+    };
+    let charts = match (&release.chart_version, &release.next_chart_version) {
+        (Some(old), Some(new)) if old != new => Some(format!("chart {old} → {new}")),
+        (old, new) => new.as_ref().or(old.as_ref()).map(|version| format!("chart {version}")),
+    };
+    let method = matches!(release.operation, Operation::Upgrade | Operation::Install | Operation::Rollback).then(
+        || match release.method {
+            Method::Replace => "forced replacement".to_owned(),
+            method => format!("{} apply", word(method)),
+        },
+    );
+    let details = [revisions, charts, method].into_iter().flatten().collect::<Vec<_>>().join(", ");
+    format!("{title} {name} in {namespace} (context {context}){}{details}", if details.is_empty() { "" } else { ": " })
+}
+
+/// `Kind/name`, with the namespace where it is not the release's.
+pub fn title(object: &ObjectReport, release: &Findings) -> String {
+    let elsewhere = object.namespace.as_ref().filter(|namespace| **namespace != release.namespace);
+    format!("{}{}", object.id(), elsewhere.map(|namespace| format!(" in {namespace}")).unwrap_or_default())
+}
+
+/// What happens to the object.
+pub fn fate(object: &ObjectReport) -> String {
+    let has = |cause| object.changes.iter().any(|change| change.cause == cause);
+    let action = match object.action {
+        Action::None if object.source == Source::Crds && object.before.is_none() => {
+            "is in crds/ but not in the cluster"
+        }
+        Action::None if object.source == Source::Crds => "stays different from crds/",
+        Action::None if has(Cause::Ignored) => "stays different from the chart",
+        Action::None => "unchanged",
+        Action::Create => "create",
+        Action::Update => "update",
+        Action::Replace => "replace",
+        Action::Recreate => "delete and create again",
+        Action::Adopt => "adopt into the release",
+        Action::Delete => "delete",
+        Action::Keep => "left in the cluster, no longer managed",
+        Action::Fail => "will be refused",
+        Action::Drifted => "drifted",
+        Action::Missing => "missing from the cluster",
+    };
+    format!("{action}{}", if object.restarts { ", restarts its pods" } else { "" })
+}
+
+pub fn totals(release: &Findings) -> String {
+    let objects = || release.objects.iter().filter(|object| object.source != Source::Hook);
+    let with = |action| objects().filter(|object| object.action == action).count();
+    let left_different = objects()
+        .filter(|it| it.action == Action::None && it.changes.iter().any(|it| it.cause == Cause::Ignored))
+        .count();
+    let labels = [
+        (Action::Create, "to create"),
+        (Action::Update, "to update"),
+        (Action::Replace, "to replace"),
+        (Action::Recreate, "to recreate"),
+        (Action::Adopt, "to adopt"),
+        (Action::Delete, "to delete"),
+        (Action::Keep, "left behind"),
+        (Action::Fail, "refused"),
+        (Action::Drifted, "drifted"),
+        (Action::Missing, "missing"),
+    ];
+    let others = [
+        (left_different, "left different"),
+        (release.unread.len(), "unread"),
+        (with(Action::None) - left_different, "unchanged"),
+    ];
+    let of_objects = tally(labels.map(|(action, label)| (with(action), label)).into_iter().chain(others));
+
+    let in_manifest = |cause| {
+        objects()
+            .filter(|it| it.source == Source::Manifest && it.action != Action::Fail)
+            .flat_map(|it| &it.changes)
+            .filter(move |it| it.cause == cause)
+            .count()
+    };
+    let fields = [(Cause::Reverted, "reverted"), (Cause::Kept, "kept"), (Cause::Ignored, "ignored")]
+        .map(|(cause, label)| (in_manifest(cause), label));
+    let mut fields = fields.into_iter().filter(|(number, _)| *number > 0);
+    let of_fields = fields.next().map(|(number, label)| {
+        fields.fold(format!("{} {label}", count(number, "live edit")), |text, (number, label)| {
+            format!("{text}, {number} {label}")
+        })
+    });
+    let hidden = Some(objects().map(|object| object.hidden).sum()).filter(|hidden| *hidden > 0);
+    let hidden = hidden.map(|hidden| format!("{} hidden by ignore rules", count(hidden, "difference")));
+    let sentences = [Some(of_objects.unwrap_or_else(|| "No objects".to_owned())), of_fields, hidden];
+    sentences.into_iter().flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
+}
+
+fn tally<'a>(counts: impl Iterator<Item = (usize, &'a str)>) -> Option<String> {
+    let parts: Vec<_> =
+        counts.filter(|(number, _)| *number > 0).map(|(number, label)| format!("{number} {label}")).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The one thing to know, where the totals do not say it.
+pub fn verdict(release: &Findings) -> Option<String> {
+    let operation = match release.operation {
+        Operation::Upgrade | Operation::Install | Operation::Rollback | Operation::Uninstall => word(release.operation),
+        _ => "command".to_owned(),
+    };
+    let is_drift = release.operation == Operation::Drift;
+    match &release.changed_before_failure[..] {
+        [] if !release.blockers.is_empty() => Some(format!("This {operation} would fail.")),
+        changed if !release.blockers.is_empty() => {
+            Some(format!("This {operation} would fail, after {} had already changed.", some_of(changed)))
+        }
+        _ if !release.unread.is_empty() => {
+            Some(format!("This is incomplete: {} could not be read.", count(release.unread.len(), "object")))
+        }
+        _ if release.has_differences() => None,
+        _ if is_drift => Some("No drift.".to_owned()),
+        _ if release.objects.iter().any(|object| object.action != Action::None && object.source != Source::Hook) => {
+            None
+        }
+        _ => Some("No object changes.".to_owned()),
+    }
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of(names: &[String]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() && names.len() <= MOST_NAMED + 1 => {
+            format!("{} and {last}", first.join(", "))
+        }
+        _ if names.len() > MOST_NAMED => {
+            format!("{} and {} more", names[..MOST_NAMED].join(", "), names.len() - MOST_NAMED)
+        }
+        _ => names.concat(),
+    }
+}
+
+/// For each reason why objects are unverified, a sentence that names them.
+pub fn doubts(release: &Findings) -> Vec<String> {
+    let mut reasons: Vec<(&String, Vec<String>)> = Vec::new();
+    let written = release.objects.iter().filter(|object| {
+        object.action != Action::Fail
+            && (object.source != Source::Hook || object.action == Action::Create && object.events != ["test"])
+    });
+    for (object, reason) in written.filter_map(|object| Some((object, object.unverified_because.as_ref()?))) {
+        match reasons.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, names)) => names.push(title(object, release)),
+            None => reasons.push((reason, vec![title(object, release)])),
+        }
+    }
+    reasons.into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names))).collect()
+}
+
+/// The hooks of each event, in the order in which they run.
+pub fn hooks(release: &Findings) -> Vec<(&str, Vec<String>)> {
+    let mut events: Vec<(&str, Vec<String>)> = Vec::new();
+    for (object, event) in
+        release.objects.iter().flat_map(|object| object.events.iter().map(move |event| (object, event)))
+    {
+        match events.iter_mut().find(|(known, _)| known == event) {
+            Some((_, names)) => names.push(title(object, release)),
+            None => events.push((event, vec![title(object, release)])),
+        }
+    }
+    events.sort_by_key(|(event, _)| (*event == "test", event.starts_with("post-")));
+    events
+}
+
+/// A word or two for a release's line in a table of many.
+pub fn state(release: &Findings) -> &'static str {
+    match () {
+        () if !release.blockers.is_empty() => "blocked",
+        () if !release.unread.is_empty() => "incomplete",
+        () if release.has_differences() => "drifted",
+        () => "clean",
+    }
+}
