@@ -70,11 +70,6 @@ impl Cluster {
         self.0.discovered.groups.get_or_try_init(ask).await.cloned()
     }
 
-    /// Drops what is known of the served APIs, for when CRDs have been written since.
-    pub async fn forget_discovery(&self) {
-        self.0.discovered.versions.lock().await.clear();
-    }
-
     async fn describe<Shape: serde::de::DeserializeOwned>(&self, path: &str, attempt: &str) -> Result<Shape> {
         let answer = self.send(&Call::get(Purpose::Read, path.to_owned())).await;
         answer.and_then(|answer| answer.parse()).map_err(|error| self.explain(attempt, &error))
