@@ -1,7 +1,9 @@
 //! The installed plugin against real Helm and a real API server. `support` explains the harness.
 
 mod client;
+mod connect;
 mod drift;
+mod faults;
 mod harness;
 mod install;
 mod plan;
