@@ -1,5 +1,6 @@
 use std::process::ExitCode;
 
+use helm_drift::cluster::Access;
 use helm_drift::error::{Error, Exit, Result};
 use helm_drift::{commands, interrupt, programs, terminal};
 
@@ -14,7 +15,9 @@ fn main() -> ExitCode {
 /// One binary serves every front end, and tells them apart by the name that it runs under.
 fn run_front_end() -> Result<Exit> {
     match programs::own_name().as_str() {
-        "kubectl-release_fix" => interrupt::run(commands::run([vec!["release-fix".to_owned()], words()?].concat())),
+        "kubectl-release_fix" => {
+            interrupt::run(commands::release_fix::run(words()?, Access::default(), "kubectl release-fix"))
+        }
         _ => interrupt::run(commands::run(words()?)),
     }
 }

@@ -10,6 +10,7 @@ use std::fmt::Write;
 
 use futures::future::LocalBoxFuture;
 
+use crate::cluster::Access;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{OwnFlag, find_subcommand};
 use crate::terminal::Stream;
@@ -28,6 +29,11 @@ const COMMANDS: &[Command] = &[
         names: &["diff"],
         summary: "Show drift, or what an upgrade will do",
         run: |words| Box::pin(diff::run(words)),
+    },
+    Command {
+        names: &["release-fix"],
+        summary: "Repair releases that are stuck or on removed APIs",
+        run: |words| Box::pin(release_fix::run(words, Access::from_helm_env(), "helm drift release-fix")),
     },
     Command { names: &["version"], summary: "Print this plugin's version", run: |_| Box::pin(print_version()) },
 ];

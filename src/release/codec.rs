@@ -1,10 +1,12 @@
 //! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a Secret.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -12,6 +14,8 @@ use crate::object::text_at;
 
 /// The largest published charts unpack to under 10 MiB.
 const MAX_UNPACKED_MIB: usize = 64;
+/// What Kubernetes lets a Secret or ConfigMap hold.
+const MAX_STORED_BYTES: usize = 1 << 20;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 
 pub fn unpack(object: &Value) -> Result<String> {
@@ -24,6 +28,20 @@ pub fn unpack(object: &Value) -> Result<String> {
         bytes = gunzip(&bytes)?;
     }
     String::from_utf8(bytes).map_err(|_| Error::new("its content is not text"))
+}
+
+/// A copy of the storage object that holds `json` instead.
+pub fn pack(json: &str, object: &Value) -> Result<Value> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+    gzip.write_all(json.as_bytes())?;
+    let stored = STANDARD.encode(gzip.finish()?);
+    if stored.len() > MAX_STORED_BYTES {
+        let size = stored.len();
+        return Err(Error::new(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
+    }
+    let mut object = object.clone();
+    object["data"]["release"] = if is_secret(&object) { STANDARD.encode(stored) } else { stored }.into();
+    Ok(object)
 }
 
 /// The items of a list carry no kind, but only a Secret has a type.

@@ -1,12 +1,16 @@
 //! Helm's stored releases: the record codec, manifests and revisions.
 
 mod codec;
+mod edit;
 mod history;
 pub mod manifest;
 mod raw;
 mod record;
 mod status;
+#[cfg(test)]
+mod tests;
 
+pub use edit::HookEdit;
 pub use history::{Entry, History};
 pub use record::{Hook, Record};
 pub use status::Status;

@@ -1,9 +1,11 @@
 //! One revision of a release.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -11,6 +13,8 @@ use super::raw::RawObject;
 use super::{Status, codec};
 use crate::error::{Error, Result};
 use crate::object::text_at;
+
+const MAX_HOOKS: usize = 10_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hook {
@@ -41,15 +45,15 @@ impl Hook {
 /// What is not read here stays the JSON text it was.
 #[derive(Clone)]
 pub struct Record {
-    fields: RawObject,
-    info: RawObject,
+    pub(super) fields: RawObject,
+    pub(super) info: RawObject,
     name: String,
     namespace: String,
     revision: u64,
-    status: Status,
-    manifest: String,
-    hooks: Vec<Hook>,
-    chart: std::sync::OnceLock<ChartMetadata>,
+    pub(super) status: Status,
+    pub(super) manifest: String,
+    pub(super) hooks: Vec<Hook>,
+    chart: OnceLock<ChartMetadata>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,6 +90,9 @@ impl Record {
         if name.is_empty() {
             return Err(Error::new("it names no release"));
         }
+        if fields.read::<Vec<IgnoredAny>>("hooks")?.len() > MAX_HOOKS {
+            return Err(Error::new(format!("it has more hooks than the limit of {MAX_HOOKS}")));
+        }
         let info: RawObject = fields.read("info")?;
         Ok(Self {
             name,
@@ -94,7 +101,7 @@ impl Record {
             status: Status::from_name(&info.read::<String>("status")?),
             manifest: fields.read("manifest")?,
             hooks: fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<_>>()?,
-            chart: std::sync::OnceLock::new(),
+            chart: OnceLock::new(),
             info,
             fields,
         })
@@ -146,6 +153,27 @@ impl Record {
         self.time("last_deployed")
     }
 
+    /// When an uninstall began.
+    pub fn deleted(&self) -> Option<Timestamp> {
+        self.time("deleted")
+    }
+
+    pub fn description(&self) -> String {
+        self.info.read("description").unwrap_or_default()
+    }
+
+    /// The hooks that were started and have no recorded end.
+    pub fn running_hooks(&self) -> impl Iterator<Item = &Hook> {
+        let is_running = |fields: &RawObject| {
+            fields.read::<RawObject>("last_run").and_then(|run| run.read("phase")) == Ok("Running".to_owned())
+        };
+        self.hooks.iter().zip(self.raw_hooks()).filter(move |(_, fields)| is_running(fields)).map(|(hook, _)| hook)
+    }
+
+    pub(super) fn raw_hooks(&self) -> Vec<RawObject> {
+        self.fields.read("hooks").unwrap_or_default()
+    }
+
     fn time(&self, field: &str) -> Option<Timestamp> {
         self.info.read::<String>(field).ok()?.parse().ok()
     }
@@ -153,11 +181,6 @@ impl Record {
     /// A top-level field, such as `chart` or `config`.
     pub fn raw(&self, field: &str) -> Option<&RawValue> {
         self.fields.raw(field)
-    }
-
-    pub fn set_manifest(&mut self, manifest: String) {
-        self.fields.set("manifest", &manifest);
-        self.manifest = manifest;
     }
 }
 

@@ -4,7 +4,11 @@
 
 mod emit;
 mod read;
+mod rewrite;
 mod scalar;
+#[cfg(test)]
+mod tests;
 
 pub use emit::emit;
 pub use read::{Allowance, Fault, parse, parse_within};
+pub use rewrite::rewrite;

@@ -1,0 +1,97 @@
+//! Makes the two sides of an edit fit to be shown.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::Edit;
+use crate::config::Rule;
+use crate::object::{ObjectId, secret, yaml};
+use crate::redact::{Redactor, secret_values};
+use crate::release::{Record, manifest};
+
+const HIDDEN: &str = "(hidden)";
+
+pub struct Mask<'a> {
+    rules: &'a [Rule],
+    namespace: String,
+    /// A chart may copy a secret into any object, where it would show as a line of context.
+    redactor: Redactor,
+}
+
+impl<'a> Mask<'a> {
+    pub fn new(record: &Record, rules: &'a [Rule]) -> Self {
+        let mut redactor = Redactor::default();
+        let values = record.raw("config").and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        redactor.extend(secret_values(&values));
+        let manifests = record.hooks().iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]);
+        let candidates = manifests.flat_map(manifest::documents).filter(|document| document.text.contains("Secret"));
+        for mut object in candidates.flat_map(|document| manifest::objects(document.text).unwrap_or_default()) {
+            if secret::is_secret(&object) {
+                secret::fold_string_data(&mut object);
+                let encoded = object["data"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+                redactor.extend(encoded.filter_map(secret::decode));
+            }
+        }
+        Self { rules, namespace: record.namespace().to_owned(), redactor }
+    }
+
+    /// The texts before and after. With something to hide they are written anew, without comments.
+    pub fn texts(&self, edit: &Edit) -> [String; 2] {
+        let texts = [&edit.before, &edit.after];
+        let mut documents = texts.map(|text| yaml::parse(text).unwrap_or_default());
+        let mut hidden = HashSet::new();
+        documents.iter_mut().for_each(|document| self.hide_covered(document, &mut hidden));
+        if hidden.is_empty() {
+            return texts.map(|text| self.redactor.scrub(text));
+        }
+        documents.map(|mut document| {
+            // A conversion may have moved a value out from under its rule.
+            visit(&mut document, &mut String::new(), &mut |_, value| {
+                if hidden.contains(&value.to_string()) {
+                    *value = HIDDEN.into();
+                }
+            });
+            if document.is_null() { String::new() } else { self.redactor.scrub(&yaml::emit(&document)) }
+        })
+    }
+
+    fn hide_covered(&self, object: &mut Value, hidden: &mut HashSet<String>) {
+        if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
+            return items.iter_mut().for_each(|item| self.hide_covered(item, hidden));
+        }
+        let mut id = ObjectId::of(object);
+        id.namespace.get_or_insert_with(|| self.namespace.clone());
+        let rules: Vec<&Rule> = self.rules.iter().filter(|rule| rule.selects(&id, object)).collect();
+        // An item of a SecretList states no kind.
+        let may_be_secret = id.kind.is_empty() || id.kind == "Secret";
+        let is_secret = |pointer: &str| {
+            ["/data", "/stringData", "/metadata/annotations/kubectl.kubernetes.io~1last-applied"]
+                .iter()
+                .any(|start| may_be_secret && pointer.starts_with(start))
+        };
+        visit(object, &mut String::new(), &mut |pointer, value| {
+            let names_object = matches!(pointer, "" | "/apiVersion" | "/kind" | "/metadata/name");
+            if !names_object && (is_secret(pointer) || rules.iter().any(|rule| rule.covers(pointer))) {
+                hidden.insert(std::mem::replace(value, HIDDEN.into()).to_string());
+            }
+        });
+    }
+}
+
+/// Calls `leaf` with every scalar and its JSON pointer.
+fn visit(value: &mut Value, pointer: &mut String, leaf: &mut impl FnMut(&str, &mut Value)) {
+    let children: Vec<(String, &mut Value)> = match value {
+        Value::Object(map) => {
+            map.iter_mut().map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child)).collect()
+        }
+        Value::Array(items) => items.iter_mut().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
+        _ => return leaf(pointer, value),
+    };
+    for (step, child) in children {
+        let length = pointer.len();
+        pointer.extend(["/", &step]);
+        visit(child, pointer, leaf);
+        pointer.truncate(length);
+    }
+}

@@ -1,0 +1,43 @@
+//! Ending an operation that died before it could record its end.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::object::ObjectId;
+use crate::release::{Entry, Record, Status, manifest};
+
+/// The state that the revision is stuck in. The status is stored twice, and either copy can hold Helm up.
+pub fn stuck_in(entry: &Entry, record: &Record) -> Option<Status> {
+    [record.status(), entry.status].into_iter().find(|status| status.is_unfinished())
+}
+
+/// When the operation began. An uninstall reuses the last record, whose own age says nothing.
+pub fn began(entry: &Entry, record: &Record, status: Status) -> Option<Timestamp> {
+    if status == Status::Uninstalling { record.deleted() } else { entry.created.or(record.last_deployed()) }
+}
+
+pub fn mark_failed(record: &mut Record, was: Status) {
+    record.set_status(Status::Failed, &format!("Marked failed by release-fix: it was left {was}"));
+}
+
+/// What the dead operation may have left in the cluster: its objects that `deployed` lacks, and its running hooks.
+pub fn possible_leftovers(dead: &Record, deployed: Option<&Record>) -> Vec<ObjectId> {
+    let ids = |text: &str| -> Vec<ObjectId> {
+        let objects =
+            manifest::documents(text).into_iter().flat_map(|part| manifest::objects(part.text).unwrap_or_default());
+        objects.map(|object: Value| ObjectId::of(&object)).collect()
+    };
+    let place = |id: &ObjectId| {
+        (
+            id.group().to_owned(),
+            id.kind.clone(),
+            id.namespace.as_deref().unwrap_or(dead.namespace()).to_owned(),
+            id.name.clone(),
+        )
+    };
+    let managed: HashSet<_> = deployed.iter().flat_map(|record| ids(record.manifest())).map(|id| place(&id)).collect();
+    let own = ids(dead.manifest()).into_iter().filter(|id| !managed.contains(&place(id)));
+    own.chain(dead.running_hooks().flat_map(|hook| ids(&hook.manifest))).collect()
+}
