@@ -1,10 +1,12 @@
 //! The commands, and the dispatch of `helm drift SUBCOMMAND`.
 
 mod diff;
+pub mod guard;
 pub mod hook;
 mod options;
 mod planner;
 pub mod release_fix;
+mod state;
 
 use std::fmt::Write;
 
@@ -12,7 +14,7 @@ use futures::future::LocalBoxFuture;
 
 use crate::cluster::Access;
 use crate::error::{Error, Exit, Result};
-use crate::helm::{OwnFlag, find_subcommand};
+use crate::helm::{OwnFlag, Verb, find_subcommand};
 use crate::terminal::Stream;
 
 struct Command {
@@ -29,6 +31,26 @@ const COMMANDS: &[Command] = &[
         names: &["diff"],
         summary: "Show drift, or what an upgrade will do",
         run: |words| Box::pin(diff::run(words)),
+    },
+    Command {
+        names: &["upgrade"],
+        summary: "Plan, ask, then run helm upgrade",
+        run: |words| Box::pin(guard::run(Verb::Upgrade, words)),
+    },
+    Command {
+        names: &["install"],
+        summary: "The same for helm install",
+        run: |words| Box::pin(guard::run(Verb::Install, words)),
+    },
+    Command {
+        names: &["rollback"],
+        summary: "The same for helm rollback",
+        run: |words| Box::pin(guard::run(Verb::Rollback, words)),
+    },
+    Command {
+        names: &["uninstall", "un", "del", "delete"],
+        summary: "The same for helm uninstall",
+        run: |words| Box::pin(guard::run(Verb::Uninstall, words)),
     },
     Command {
         names: &["release-fix"],

@@ -1,10 +1,13 @@
 //! Turns a Helm command line into plans, for the commands that show one or carry one out.
 
 use super::options;
+use super::release_fix::{self, Prepared};
+use crate::config::CrdPolicy;
 use crate::error::Result;
 use crate::helm::{Args, Helm, Workspace};
-use crate::plan::{Findings, Flags};
+use crate::plan::{BlockerReason, Findings, Flags};
 use crate::preview::{Order, Plan, Session};
+use crate::release::Record;
 use crate::report::Report;
 use crate::terminal::Progress;
 
@@ -14,10 +17,33 @@ pub struct Planner {
     /// With the chart and any piped values pinned, so that every plan and the real run get the same.
     pub args: Args,
     workspace: Workspace,
+    /// Chosen at a question, on top of the flags and the config.
+    pub ways_out: Vec<WayOut>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WayOut {
+    FixApis,
+    UpdateCrds,
+    Recreate,
 }
 
 pub struct Proposal {
     pub plan: Plan,
+    /// What `--fix-apis` writes first.
+    pub repair: Option<Prepared>,
+}
+
+impl Proposal {
+    /// Whether consent to this one holds for `other` too.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let outline = |Self { plan, .. }: &Self| {
+            let refused = plan.steps.iter().filter(|step| !step.problems.is_empty()).count();
+            let is_stuck = plan.findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Pending);
+            (plan.findings.digest.clone(), refused, is_stuck, plan.findings.unread.len())
+        };
+        outline(self) == outline(other)
+    }
 }
 
 impl Planner {
@@ -26,7 +52,7 @@ impl Planner {
         let session = options::open(&args).await?;
         let _progress = Progress::start("Fetching the chart");
         let workspace = Workspace::prepare(&helm, &mut args).await?;
-        Ok(Self { session, helm, args, workspace })
+        Ok(Self { session, helm, args, workspace, ways_out: Vec::new() })
     }
 
     /// `will_write` says that this account is about to carry the plan out.
@@ -34,7 +60,15 @@ impl Planner {
         let settings = self.session.settings(release);
         let (flags, configured) = options::plan_flags(&self.args, &settings)?;
         let progress = Progress::start("Planning");
-        let flags = Flags { will_write, ..flags };
+        let flags = Flags {
+            will_write,
+            recreate: flags.recreate || self.ways_out.contains(&WayOut::Recreate),
+            crds: self.ways_out.contains(&WayOut::UpdateCrds).then_some(CrdPolicy::Update).or(flags.crds),
+            ..flags
+        };
+        let fixes_apis =
+            options::switch(&self.args, "fix-apis", settings.fix_apis) || self.ways_out.contains(&WayOut::FixApis);
+        let (repair, repaired) = if fixes_apis { self.prepare_repair(release).await? } else { (None, Vec::new()) };
         let order = Order {
             helm: &self.helm,
             args: &self.args,
@@ -42,11 +76,33 @@ impl Planner {
             release,
             flags,
             settings,
-            repaired: &[],
+            repaired: &repaired,
         };
         let mut plan = self.session.plan(order, &progress).await?;
         plan.findings.notes.extend(configured);
-        Ok(Proposal { plan })
+        if let Some(repair) = &repair {
+            let notes = repair
+                .descriptions()
+                .into_iter()
+                .map(|change| format!("--fix-apis first repairs the stored release: {change}"));
+            plan.findings
+                .notes
+                .extend(notes.chain(repair.problems().into_iter().map(|problem| format!("--fix-apis: {problem}"))));
+        }
+        Ok(Proposal { plan, repair })
+    }
+
+    /// The repair, and the revisions as it will leave them.
+    async fn prepare_repair(&self, release: &str) -> Result<(Option<Prepared>, Vec<Record>)> {
+        let Session { cluster, store, config } = &self.session;
+        let Some(history) = self.session.history(release).await? else { return Ok((None, Vec::new())) };
+        let repair = release_fix::prepare(cluster, store, &history, config).await?;
+        let records = history
+            .entries
+            .iter()
+            .filter_map(|entry| repair.record(entry.revision).transpose())
+            .collect::<Result<_>>()?;
+        Ok((Some(repair), records))
     }
 
     pub fn report(&self, findings: Vec<Findings>) -> Report {

@@ -23,6 +23,18 @@ pub fn overlay(live: &Value, new: &Value) -> Value {
     Value::Object(patches.collect())
 }
 
+/// `value` with each integer as it comes back from a float, which changes those above 2^53.
+pub fn rounded(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), rounded(value))).collect(),
+        Value::Array(items) => items.iter().map(rounded).collect(),
+        Value::Number(number) if !number.is_f64() => {
+            number.as_f64().and_then(|float| float.to_string().parse().ok()).unwrap_or_else(|| value.clone())
+        }
+        _ => value.clone(),
+    }
+}
+
 pub fn is_empty(patch: &Value) -> bool {
     patch.as_object().is_some_and(Map::is_empty)
 }

@@ -46,6 +46,8 @@ pub struct Behaviour {
     /// An object that exists, but is not in the old manifest, is patched from its live state instead of failing.
     pub patches_from_live: bool,
     pub fails_on_refused_delete: bool,
+    /// A JSON merge patch passes its numbers through a float.
+    pub rounds_patch_numbers: bool,
 }
 
 impl Behaviour {
@@ -66,6 +68,7 @@ impl Behaviour {
             null_drops_metadata_map: !from(3, 18, 0),
             patches_from_live: from(4, 2, 0) || from(4, 0, 5) && !from(4, 1, 0),
             fails_on_refused_delete: from(4, 2, 0),
+            rounds_patch_numbers: !from(4, 0, 0),
         }
     }
 

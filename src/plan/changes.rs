@@ -137,7 +137,10 @@ impl<'a> Explainer<'a> {
         for edit in departures {
             let path = &edit.change.path;
             let cause = match edit.is_addition {
-                true if path.find(&self.before) != path.find(&held) => continue,
+                true if path.find(&self.before) != path.find(&held) => {
+                    changes.extend(self.surviving_parts(&edit.change, &held));
+                    continue;
+                }
                 true if edit.change.cause == Cause::Added => Cause::Kept,
                 false if self.is_servers_doing(&edit, sent.as_ref()) => continue,
                 _ => Cause::Ignored,
@@ -145,10 +148,29 @@ impl<'a> Explainer<'a> {
             let (chart, manager, time) = (edit.change.stored, edit.change.manager, edit.change.time);
             match written.iter_mut().find(|change| change.path == *path) {
                 Some(change) => change.chart = chart,
-                None => changes.push(Change { chart, manager, time, ..self.change(path, cause, &held) }),
+                None => changes.push(Change {
+                    chart,
+                    manager,
+                    time,
+                    ..self.change(&path.located_in(&self.before), cause, &held)
+                }),
             }
         }
         changes
+    }
+
+    /// What is kept of a map or a list from which the chart's own entries go.
+    fn surviving_parts(&self, addition: &Change, after: &Value) -> Vec<Change> {
+        let Some(value) = addition.path.find(after) else { return Vec::new() };
+        let parts = compare::children(self.shape.at(&addition.path), value)
+            .into_iter()
+            .map(|(step, ..)| addition.path.child(step));
+        let kept = parts.filter(|path| path.find(&self.before) == path.find(after)).map(|path| Change {
+            manager: addition.manager.clone(),
+            time: addition.time.clone(),
+            ..self.change(&path.located_in(&self.before), Cause::Kept, after)
+        });
+        kept.collect()
     }
 
     /// The object as Helm's request leaves it, before the server has its say.

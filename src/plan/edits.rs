@@ -132,13 +132,13 @@ impl Finder<'_> {
         let children = compare::children(shape, value);
         let has_trace =
             TRACE_ANNOTATIONS.iter().any(|name| value.get(name).or(value["annotations"].get(name)).is_some());
-        if !children.is_empty() && (has_trace || writers.iter().any(|other| other.name != writer.name)) {
+        let is_stated = path.find(self.stated).is_some_and(|stated| !stated.is_null());
+        if !children.is_empty() && (is_stated || has_trace || writers.iter().any(|other| other.name != writer.name)) {
             for (step, shape, child) in children {
                 self.addition(&path.child(step), shape, child);
             }
         } else if writers.iter().all(is_foreign) {
-            let cause =
-                if path.find(self.stated).is_some_and(|it| !it.is_null()) { Cause::Edited } else { Cause::Added };
+            let cause = if is_stated { Cause::Edited } else { Cause::Added };
             let edit = self.edit(path, cause, Some(value), Some(writer));
             let is_trace = path.last_field().is_some_and(|name| TRACE_ANNOTATIONS.contains(&name));
             self.edits.push(Edit { is_addition: true, is_routine: is_trace || edit.author != Author::Person, ..edit });

@@ -66,6 +66,9 @@ pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
             (PatchKind::Strategic, patch.body, doubt)
         }
         None if adopts_three_way(approach) => (PatchKind::Merge, json::overlay(live, new), None),
+        None if approach.helm.rounds_patch_numbers => {
+            (PatchKind::Merge, json::two_way(&json::rounded(original), &json::rounded(new)), None)
+        }
         None => (PatchKind::Merge, json::two_way(original, new), None),
     };
     Ok(Move { verb: (!json::is_empty(&patch)).then_some(Verb::Patch(kind, patch)), doubt, ..Move::default() })

@@ -24,7 +24,7 @@ struct Piece(Weight, String);
 
 pub fn report(report: &Report, now: Timestamp) -> String {
     let mut pieces = Vec::new();
-    let is_survey = report.releases.len() != 1 || !report.unread.is_empty();
+    let is_survey = report.is_survey();
     if is_survey {
         survey(report, &mut pieces);
     }

@@ -18,7 +18,7 @@ pub use mask::Disclosure;
 
 use crate::error::{Error, Result};
 use crate::object::yaml;
-use crate::plan::{Findings, Unread};
+use crate::plan::{Findings, Operation, Unread};
 use crate::text::steers_terminal;
 
 const SCHEMA_VERSION: u32 = 1;
@@ -60,6 +60,12 @@ impl Report {
 
     pub fn releases(&self) -> &[Findings] {
         &self.releases
+    }
+
+    /// Whether it is the drift of any number of releases but one, which opens with a table.
+    fn is_survey(&self) -> bool {
+        let is_drift = self.releases.iter().all(|release| release.operation == Operation::Drift);
+        is_drift && (self.releases.len() != 1 || !self.unread.is_empty())
     }
 
     pub fn has_blockers(&self) -> bool {

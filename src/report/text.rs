@@ -22,7 +22,7 @@ const WIDEST_COLUMN: usize = 64;
 
 pub fn report(report: &Report, look: Look) -> String {
     let mut page = Page::new(look, report.shows_objects);
-    let is_survey = report.releases.len() + report.unread.len() != 1 || report.releases.is_empty();
+    let is_survey = report.is_survey();
     if is_survey {
         page.table(report);
     }

@@ -1,0 +1,113 @@
+//! Carries out an agreed plan: our ways out, then Helm, then a look at what became of it.
+
+use super::crds;
+use super::recreate::Recreation;
+use crate::api::{Request, Resource, Target};
+use crate::cluster::Cluster;
+use crate::commands::planner::{Planner, Proposal};
+use crate::consent::Consent;
+use crate::error::{Error, Exit, Result};
+use crate::helm::Args;
+use crate::plan::{Approach, Operation, Step, check, converge, crd};
+use crate::preview::Plan;
+use crate::terminal;
+
+/// How often `--converge` tries an object that a controller keeps changing.
+const CONVERGE_ATTEMPTS: usize = 5;
+
+pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Consent) -> Result<Exit> {
+    let cluster = &planner.session.cluster;
+    let mut plans = Vec::new();
+    for Proposal { plan, repair } in proposals {
+        if let Some(repair) = repair {
+            repair.carry_out(cluster, consent).await?;
+        }
+        crds::apply(cluster, &plan, consent).await?;
+        plans.push(plan);
+    }
+
+    let recreation = Recreation::save(cluster, &plans)?;
+    let outcome = match recreation.delete(consent).await {
+        Ok(()) => planner.helm.run(&helm_args(&planner.args, plans.first()), consent).await,
+        Err(error) => Err(error),
+    };
+    if !outcome.as_ref().is_ok_and(|exit| exit.code() == 0) {
+        recreation.put_back(consent).await;
+        return outcome;
+    }
+    for plan in &plans {
+        for step in plan.steps.iter().filter(|step| step.converges) {
+            converge(cluster, step, &plan.approach, consent).await?;
+        }
+        report_surprises(cluster, plan).await;
+    }
+    outcome
+}
+
+/// The user's arguments, and what the config and `--crds` add to them.
+fn helm_args(given: &Args, plan: Option<&Plan>) -> Args {
+    let mut args = given.clone();
+    let Some(Plan { approach, .. }) = plan else { return args };
+    if approach.flags.force && !args.is_set("force") && !args.is_set("force-replace") {
+        args.push(if approach.helm.has_server_side_apply { "force-replace" } else { "force" }, None);
+    }
+    if approach.flags.crds.is_some() && approach.operation() == Operation::Install {
+        args.push("skip-crds", None);
+    }
+    args
+}
+
+async fn converge(cluster: &Cluster, step: &Step, approach: &Approach, consent: &Consent) -> Result<()> {
+    let Some(target) = &step.target else { return Ok(()) };
+    let failed = |error: Error| {
+        error
+            .context(format!("Helm has finished, but --converge could not set {}", step.id))
+            .hint("run the same command again")
+    };
+    for _ in 0..CONVERGE_ATTEMPTS {
+        let live = cluster.get(target).await.map_err(|error| failed(cluster.explain("cannot read it", &error)))?;
+        let Some((live, wanted)) =
+            live.as_ref().and_then(|live| Some((live, converge::converged(step, approach, live)?)))
+        else {
+            return Ok(());
+        };
+        match cluster.write(&Request::as_helm(target, converge::patch(live, &wanted)), consent).await {
+            Ok(_) => {
+                terminal::say(&format!("Converged {}.", step.id));
+                return Ok(());
+            }
+            Err(error) if error.code() == Some(409) => {}
+            Err(error) => return Err(failed(super::refusal(step, &error))),
+        }
+    }
+    Err(failed(Error::new("it keeps changing")))
+}
+
+async fn report_surprises(cluster: &Cluster, plan: &Plan) {
+    let checked: Vec<_> = plan
+        .steps
+        .iter()
+        .filter(|step| check::is_checkable(step))
+        .filter_map(|step| Some((step, address(step)?)))
+        .collect();
+    let targets: Vec<_> = checked.iter().map(|(_, target)| target.clone()).collect();
+    let surprises = checked.iter().zip(cluster.fetch_all(&targets).await).filter_map(|((step, _), fetched)| {
+        let surprise = match fetched {
+            Ok(actual) => check::surprise(step, actual.as_ref())?,
+            Err(error) => format!("could not be read: {error}"),
+        };
+        Some(format!("\n  {} {surprise}", step.id))
+    });
+    match surprises.collect::<String>() {
+        surprises if surprises.is_empty() => terminal::say("The cluster matches the plan."),
+        surprises => terminal::warn(&format!("the cluster differs from the plan:{surprises}")),
+    }
+}
+
+/// Where the object is, also if its CRD came with it.
+fn address(step: &Step) -> Option<Target> {
+    step.target.clone().or_else(|| {
+        let resource = Resource { api_version: step.id.api_version.clone(), ..crd::resource(step.crd.as_ref()?)? };
+        Some(resource.named(step.id.namespace.as_deref().unwrap_or_default(), &step.id.name))
+    })
+}
