@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::plan::fixtures::{config_map, named};
-use crate::support::{Helm, Output, Run, Sandbox, repository};
+use crate::support::{Helm, Output, Run, Sandbox, binary, repository};
 
 const HELMS: [Helm; 3] = [Helm::V3_14, Helm::V3_19, Helm::V4_2];
-const BINARY: &str = env!("CARGO_BIN_EXE_helm-drift");
 
 /// A sandbox with no plugin, and the release `shop` edited by hand.
 fn bare(helm: Helm) -> Sandbox {
@@ -80,7 +79,7 @@ fn without_rust(sandbox: &Sandbox) -> Sandbox {
 #[test]
 fn a_folder_or_a_git_url_installs_a_plugin_that_runs_a_diff() {
     for helm in HELMS {
-        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", BINARY);
+        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", binary());
         for source in [checkout(&sandbox, "a folder"), format!("file://{}", checkout(&sandbox, "remote"))] {
             install(&sandbox, &source).succeeds();
             runs_a_diff(&sandbox);
@@ -120,7 +119,7 @@ fn a_stale_binary_in_a_checkout_never_stands_in_for_a_build() {
 
 #[test]
 fn the_release_archive_installs_without_rust() {
-    let builder = bare(Helm::V3_19).with_variable("HELM_DRIFT_BINARY", BINARY);
+    let builder = bare(Helm::V3_19).with_variable("HELM_DRIFT_BINARY", binary());
     let arguments = ["--out", "dist", "--url", "https://downloads.example.com/v1/"];
     let made = builder.command(repository().join("scripts/package"), &arguments).run().succeeds().stdout;
     let [archive, manifest] = made.lines().collect::<Vec<_>>()[..] else { panic!("{made}") };
@@ -152,7 +151,7 @@ fn the_release_archive_installs_without_rust() {
 #[test]
 fn run_by_hand_it_registers_both_plugins_once() {
     for helm in HELMS {
-        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", BINARY);
+        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", binary());
         let programs = sandbox.home().join("bin");
         fs::create_dir(&programs).unwrap();
         let sandbox = with_on_path(&sandbox, &programs);
@@ -170,7 +169,7 @@ fn run_by_hand_it_registers_both_plugins_once() {
 #[test]
 fn a_second_plugin_named_drift_is_never_left_installed() {
     for helm in HELMS {
-        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", BINARY);
+        let sandbox = bare(helm).with_variable("HELM_DRIFT_BINARY", binary());
         let other = sandbox.plugin().with_file_name("someone-elses");
         sandbox.write(other.join("plugin.yaml"), "name: \"drift\"\nversion: 9.0.0\ncommand: echo the other plugin\n");
         let folder = checkout(&sandbox, "source");
@@ -187,7 +186,8 @@ fn a_second_plugin_named_drift_is_never_left_installed() {
 #[test]
 fn the_demo_runs_and_leaves_nothing_behind() {
     let tools = Helm::V3_19.folder().ancestors().nth(2).unwrap().to_owned();
-    let sandbox = Sandbox::new(Helm::V4_2).with_variable("HELM_DRIFT_BINARY", BINARY).with_variable("LAB_TOOLS", tools);
+    let sandbox =
+        Sandbox::new(Helm::V4_2).with_variable("HELM_DRIFT_BINARY", binary()).with_variable("LAB_TOOLS", tools);
     let sandbox = sandbox.with_variable("HELM_KUBEAPISERVER", sandbox.lab.server());
     let (mark, kubeconfig) = (sandbox.mark(), fs::read(&sandbox.kubeconfig).unwrap());
     sandbox.command(repository().join("scripts/demo"), &[]).run().succeeds().says("kubectl-annotate").says("(exit 4)");

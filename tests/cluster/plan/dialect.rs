@@ -9,6 +9,7 @@ on_routes!(
     |route| run(route, &[], cases()),
     helm_3_17 Helm3_17,
     helm_3_19 Helm3_19,
+    client_side Helm4ClientSide,
     server_side Helm4ServerSide,
     migration Migration
 );

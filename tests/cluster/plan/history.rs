@@ -55,7 +55,7 @@ fn a_pending_release_is_a_blocker_and_the_plan_is_still_shown() {
         sandbox.rewrite_record("shop", 1, |record| record["info"]["status"] = "deployed".into());
         sandbox.rewrite_record("shop", 2, |record| record["info"]["status"] = "pending-upgrade".into());
         let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart("2")]);
-        assert_eq!(plan.blocker_reasons(), ["pending"]);
+        assert_eq!(plan.blocker_reasons(), ["pending Release/shop"]);
         assert!(plan.blockers()[0]["remedy"].as_str().unwrap().contains("release-fix"), "{:?}", plan.blockers());
         assert_eq!(plan.causes("ConfigMap/settings"), ["chart /data/a"]);
     }
@@ -119,7 +119,8 @@ fn a_force_flag_for_the_other_method_is_a_blocker() {
     Route::Helm4ClientSide.install(&sandbox, "client", &chart("client"));
     Route::Helm4ServerSide.install(&sandbox, "server", &chart("server"));
     for (release, flag) in [("client", "--force-conflicts"), ("server", "--force-replace")] {
-        assert_eq!(sandbox.exact(Verb::Upgrade, &[release, &chart(release), flag]).blocker_reasons(), ["flags"]);
+        let plan = sandbox.exact(Verb::Upgrade, &[release, &chart(release), flag]);
+        assert_eq!(plan.blocker_reasons(), [format!("flags Release/{release}")]);
     }
     let both = sandbox.drift(&["diff", "server", &chart("server"), "--force-conflicts", "--force-replace"]);
     assert!(matches!(both.code, Some(1 | 3)), "{both}");

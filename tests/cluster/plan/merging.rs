@@ -119,7 +119,7 @@ fn unions() -> Vec<Case> {
         case("surge", deployment("strategy: {type: RollingUpdate}", "", ""))
             .edited(set(surge, "3"))
             .client_side(action("update").with("reverted", surge).leaves(surge, "25%"))
-            .server_side(action("none").with("kept", surge)),
+            .server_side(action("none").with("kept", "/spec/strategy").leaves(surge, "3")),
         case("volume-source", deployment("", "volumes: [{name: v, configMap: {name: settings}}]", ""))
             .edited(set("/spec/template/spec/volumes", "[{name: v, emptyDir: {}}]"))
             .client_side(action("update").with("reverted", volume))

@@ -29,9 +29,7 @@ fn a_hotfix_is_shown_with_all_three_values_and_its_author() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let (_, chart) = edited_release(&sandbox);
     let text = sandbox.drift(&["diff", "shop", &chart, "--detailed-exitcode"]).exits(2);
-    for words in
-        ["Deployment/web", "containers[web].image", "restarts", "11", "22", "33", "kubectl-edit", "kubectl-annotate"]
-    {
+    for words in ["Deployment/web", "containers[web].image", "11", "22", "33", "kubectl-edit", "kubectl-annotate"] {
         assert!(text.stdout.contains(words), "no {words:?} in\n{text}");
     }
     let output = sandbox.drift(&["diff", "shop", &chart, "-o", "json"]).exits(0);
@@ -43,6 +41,16 @@ fn a_hotfix_is_shown_with_all_three_values_and_its_author() {
     assert_eq!(json!(stated), json!(["reverted", 11, 22, 33, "kubectl-edit"]));
     assert!(change["time"].as_str().is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok()), "{change}");
     assert_eq!(plan.object("Deployment/web").get("after"), None, "objects come only with --show-objects");
+}
+
+#[test]
+fn only_a_changed_pod_template_is_said_to_restart_pods() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let running = deployment("replicas: {{ .Values.replicas }}", "", "image: 'shop/web:{{ .Values.tag }}'");
+    let chart = sandbox.chart_of(&named("web", &running.replace("paused: true", "paused: false")));
+    sandbox.helm(&["install", "shop", &chart, "--set", "replicas=1,tag=1"]).succeeds();
+    sandbox.drift(&["diff", "shop", &chart, "--set", "replicas=1,tag=2"]).succeeds().says("restarts");
+    sandbox.drift(&["diff", "shop", &chart, "--set", "replicas=2,tag=1"]).succeeds().never_says("restarts");
 }
 
 #[test]

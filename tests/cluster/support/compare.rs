@@ -73,6 +73,18 @@ pub fn is_newly_allocated(difference: &Difference, old: Option<&Value>) -> bool 
         && old_ports.all(|port| port["nodePort"] != difference.actual)
 }
 
+/// Whether this is one quantity in two spellings, such as 1000m and 1.
+pub fn is_respelled(difference: &Difference) -> bool {
+    const UNITS: [(&str, f64); 6] =
+        [("m", 1e-3), ("M", 1e6), ("G", 1e9), ("Mi", 1048576.), ("Gi", 1073741824.), ("", 1.)];
+    let amount = |value: &Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        UNITS.iter().find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size))
+    };
+    ["/cpu", "/memory", "/storage", "/sizeLimit"].iter().any(|field| difference.path.ends_with(field))
+        && amount(&difference.planned).is_some_and(|planned| Some(planned) == amount(&difference.actual))
+}
+
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,

@@ -14,6 +14,8 @@
 //! ```
 //!
 //! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from `scripts/lab up DIR`.
+//! `HELM_DRIFT_BINARY` names another binary to test, such as a release build.
+//!
 //! Namespaces are fresh, but cluster-scoped names are shared: put [`Sandbox::namespace`] in them. A test that
 //! reads every namespace, or needs another Kubernetes version, starts its own with [`Lab::private`].
 
@@ -38,4 +40,4 @@ pub use process::{Output, Run, wait_for, wait_until};
 pub use pty::Terminal;
 pub use relay::{Fault, Relay, Requests, Seen};
 pub use report::Report;
-pub use sandbox::{Rights, Sandbox};
+pub use sandbox::{Rights, Sandbox, binary};

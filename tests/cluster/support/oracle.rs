@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::compare::{differences, is_newly_allocated, settled};
+use super::compare::{differences, is_newly_allocated, is_respelled, settled};
 use super::records::manifest_ids;
 use super::{Id, Output, Report, Sandbox};
 
@@ -205,7 +205,7 @@ fn outcome_mismatches(entry: &Value, old: Option<&Value>, new: Option<&Value>) -
     if !possible.contains(&action) {
         let changed = old.zip(new).map(|(old, new)| differences(&settled(old, false), &settled(new, false), false));
         let paths: Vec<_> = changed.into_iter().flatten().map(|difference| difference.path).collect();
-        return vec![format!("planned {action}, but what happened is one of {possible:?} {paths:?}")];
+        return vec![format!("planned {action} {}, but it was one of {possible:?}, at {paths:?}", entry["changes"])];
     }
     let Some(new) = new.filter(|_| action != "keep") else { return vec![] };
     let created = matches!(action, "create" | "recreate");
@@ -216,6 +216,7 @@ fn outcome_mismatches(entry: &Value, old: Option<&Value>, new: Option<&Value>) -
     differences(&settled(&entry["after"], created), &settled(new, created), entry["verified"] != true)
         .into_iter()
         .filter(|difference| !is_volatile(&difference.path) && !is_newly_allocated(difference, old))
+        .filter(|difference| entry["verified"] == true || !is_respelled(difference))
         .map(|it| format!("{}: planned {:.200}, got {:.200}", it.path, it.planned.to_string(), it.actual.to_string()))
         .collect()
 }

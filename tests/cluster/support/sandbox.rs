@@ -68,7 +68,7 @@ impl Sandbox {
             symlink(repository().join(name), sandbox.plugin().join(name)).unwrap();
         }
         for name in BINARY_NAMES {
-            symlink(env!("CARGO_BIN_EXE_helm-drift"), sandbox.plugin().join("bin").join(name)).unwrap();
+            symlink(binary(), sandbox.plugin().join("bin").join(name)).unwrap();
         }
         sandbox.as_user(Rights::Everything)
     }
@@ -225,6 +225,11 @@ impl Sandbox {
     pub fn release_fix(&self, arguments: &[&str]) -> Output {
         self.kubectl(&[&["release-fix"], arguments].concat())
     }
+}
+
+/// The binary under test.
+pub fn binary() -> PathBuf {
+    std::env::var_os("HELM_DRIFT_BINARY").map_or(env!("CARGO_BIN_EXE_helm-drift").into(), PathBuf::from)
 }
 
 fn unique(prefix: &str) -> String {
