@@ -1,10 +1,15 @@
-//! Finds the real `helm` and `kubectl` behind the shims.
+//! Finds and runs the real `helm` and `kubectl` behind the shims.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
 
 use rustix::fs::{Access, access};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::error::Error;
 
 /// Set to `off`, this makes the shims pass everything through.
 pub const HOOK_VARIABLE: &str = "HELM_DRIFT_HOOK";
@@ -16,6 +21,16 @@ pub fn own_name() -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The arguments of this process.
+pub fn own_words() -> Result<Vec<String>, Error> {
+    let words = std::env::args_os().enumerate().skip(1).map(|(position, word)| {
+        word.into_string().map_err(|_| {
+            Error::new(format!("argument {position} is not valid UTF-8")).hint("rename the file, or retype the value")
+        })
+    });
+    words.collect()
+}
+
 /// The program that `name` stands for, as a shell would find it, but never a shim.
 pub fn find_real(name: &OsStr) -> Option<PathBuf> {
     let path = Path::new(name);
@@ -25,7 +40,19 @@ pub fn find_real(name: &OsStr) -> Option<PathBuf> {
         }
         return find_real(path.file_name()?);
     }
-    on_path(name).find(|candidate| !is_ours(candidate))
+    let mut candidates: Vec<PathBuf> = on_path(name).collect();
+    if *name == *own_name() {
+        // What stands before the shim may be a version manager's wrapper that has just started it.
+        let shim = candidates.iter().position(|candidate| is_ours(candidate));
+        candidates.rotate_left(shim.unwrap_or_default());
+    }
+    candidates.into_iter().find(|candidate| !is_ours(candidate))
+}
+
+/// The error of a shim with nothing behind it.
+pub fn only_the_shim(name: &str) -> Error {
+    Error::new(format!("the only {name} on PATH is helm-drift's shim"))
+        .hint(format!("install {name}, or remove the shims with `helm drift hook uninstall`"))
 }
 
 /// Every program of that name on PATH, in order.
@@ -46,4 +73,18 @@ pub fn is_ours(path: &Path) -> bool {
 
 fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+/// Runs `command` with `input` in place of the user's stdin. Dropping the future kills it.
+pub async fn capture(command: &mut Command, input: &[u8]) -> std::io::Result<Output> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.kill_on_drop(true).spawn()?;
+    let stdin = child.stdin.take();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // If it leaves without reading, its own message says why.
+            let _ = stdin.write_all(input).await;
+        }
+    };
+    tokio::join!(feed, child.wait_with_output()).1
 }

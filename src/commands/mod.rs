@@ -1,11 +1,15 @@
 //! The commands, and the dispatch of `helm drift SUBCOMMAND`.
 
+mod aliases;
+pub mod complete;
 mod diff;
 pub mod guard;
+pub mod helm_diff;
 pub mod hook;
 mod options;
 mod planner;
 pub mod release_fix;
+mod revision;
 mod state;
 
 use std::fmt::Write;
@@ -57,6 +61,14 @@ const COMMANDS: &[Command] = &[
         summary: "Repair releases that are stuck or on removed APIs",
         run: |words| Box::pin(release_fix::run(words, Access::from_helm_env(), "helm drift release-fix")),
     },
+    Command { names: &["revision"], summary: "Compare two revisions", run: |words| Box::pin(revision::run(words)) },
+    Command {
+        names: &["hook"],
+        summary: "Guard plain helm and kubectl, or stand in for helm-diff",
+        run: |words| Box::pin(hook::run(words)),
+    },
+    Command { names: &["run"], summary: "Alias of diff RELEASE", run: |words| Box::pin(aliases::run(words)) },
+    Command { names: &["all"], summary: "Alias of diff -A", run: |words| Box::pin(aliases::all(words)) },
     Command { names: &["version"], summary: "Print this plugin's version", run: |_| Box::pin(print_version()) },
 ];
 
@@ -73,14 +85,18 @@ const LEADING_SWITCHES: [OwnFlag; 7] = [
 
 const EXAMPLES: &str = "
 Examples:
-  helm drift diff shop                      what was changed by hand, and by whom
-  helm drift diff shop ./chart -f prod.yaml what this upgrade will do
-  helm drift upgrade shop ./chart           show that, ask, then upgrade
+  helm drift diff shop                        what was changed by hand, and by whom
+  helm drift diff shop ./chart -f prod.yaml   what this upgrade will do
+  helm drift upgrade shop ./chart             show that, ask, then upgrade
 
 Run `helm drift help COMMAND` for a command's flags.
 ";
 
 pub async fn run(mut words: Vec<String>) -> Result<Exit> {
+    if words.first().is_some_and(|word| word == "__complete") {
+        let subcommands = COMMANDS.iter().map(|command| (command.names[0], command.summary));
+        return complete::plugin(words.split_off(1), subcommands.collect()).await;
+    }
     let mut name = take_subcommand(&mut words);
     if name.as_deref() == Some("help") {
         name = take_subcommand(&mut words);

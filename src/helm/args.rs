@@ -147,7 +147,8 @@ impl Args {
     fn arity(&self, name: &str) -> Option<Arity> {
         match (self.own_flag(name), flags::arity(self.verb, name)) {
             (Some(flag), _) if flag.takes_value => Some(Arity::Value),
-            (Some(_), Some(Arity::Optional)) => Some(Arity::Optional),
+            // A switch of ours accepts the values that Helm gives the same name, such as `--color=never`.
+            (Some(_), Some(Arity::Optional | Arity::Value)) => Some(Arity::Optional),
             (Some(_), _) => Some(Arity::Boolean),
             (None, helms) => helms,
         }

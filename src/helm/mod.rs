@@ -11,16 +11,16 @@ mod workspace;
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 pub use args::Args;
 pub use crds::ChartCrds;
 pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
+pub use values::{is_stdin, reads_once, split_paths};
 pub use workspace::{Workspace, private_folder};
 
 use crate::consent::Consent;
@@ -70,6 +70,13 @@ impl Helm {
         interrupt::hand_over(&mut command).await.map_err(|error| self.cannot_start(&error))
     }
 
+    /// What Helm's shell completion offers for the word after `args`.
+    pub async fn complete(&self, args: &Args, partial: &str) -> Result<String> {
+        let mut command = self.command();
+        command.args(["__complete", args.verb().name()]).args(args.words()).arg(partial);
+        Ok(String::from_utf8_lossy(&self.capture(&mut command, &[]).await?.stdout).into_owned())
+    }
+
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.env(programs::HOOK_VARIABLE, "off");
@@ -90,17 +97,7 @@ impl Helm {
 
     async fn capture(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
         // Helm's debug log prints values and manifests.
-        command.env("HELM_DEBUG", "false").kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| self.cannot_start(&error))?;
-        let stdin = child.stdin.take();
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // If Helm leaves without reading, its own message says why.
-                let _ = stdin.write_all(input).await;
-            }
-        };
-        Ok(tokio::join!(feed, child.wait_with_output()).1?)
+        programs::capture(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
     }
 
     /// Passes Helm's warnings on, and turns its failure into an error.

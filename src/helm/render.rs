@@ -42,6 +42,24 @@ impl Helm {
             .map_err(|error| error.context("cannot read Helm's dry run"))
     }
 
+    /// The manifests, hooks included, of a first install into no particular cluster.
+    pub async fn template(&self, args: &Args) -> Result<String> {
+        let shaping = ["namespace", "values", "enable-dns", "no-hooks", "skip-schema-validation", "verify", "keyring"];
+        let mut words = vec!["template".to_owned()];
+        words.extend(
+            args.select(|flag| shaping.contains(&flag) || flag.starts_with("set") || flag.starts_with("post-renderer")),
+        );
+        let only_here =
+            args.flags().filter(|(flag, _)| ["api-versions", "kube-version", "include-crds"].contains(flag));
+        words.extend(only_here.map(|(flag, value)| format!("--{flag}={value}")));
+        words.push("--".to_owned());
+        words.extend_from_slice(args.positionals());
+        let printed = self.ask(words, FAILURE, || args.secrets()).await?;
+        // Plugins and downloads may print before the first document.
+        let start = if printed.starts_with("---") { Some(0) } else { printed.find("\n---") };
+        Ok(start.map(|start| printed[start..].to_owned()).unwrap_or_default())
+    }
+
     async fn render_in_memory(&self, args: &Args, words: &[String], history: &Value) -> Result<Output> {
         let mut command = self.command();
         command.args(words).env("HELM_DRIVER", "memory");

@@ -10,7 +10,7 @@ use crate::object::yaml;
 use crate::redact::{looks_secret, secret_values};
 
 /// The paths in one `--values`, which is a line of CSV.
-pub(super) fn split_paths(list: &str) -> Vec<String> {
+pub fn split_paths(list: &str) -> Vec<String> {
     let mut paths = Vec::new();
     let (mut path, mut quoted) = (String::new(), false);
     let mut characters = list.chars().peekable();
@@ -111,10 +111,13 @@ impl Args {
     }
 }
 
+pub fn is_stdin(path: &str) -> bool {
+    ["-", "/dev/stdin", "/dev/fd/0"].contains(&path.trim())
+}
+
 /// Whether a second read of `path` would come up empty.
-pub(super) fn reads_once(path: &str) -> bool {
-    path.trim() == "-"
-        || path == "/dev/stdin"
+pub fn reads_once(path: &str) -> bool {
+    is_stdin(path)
         || path.starts_with("/dev/fd/")
         || Path::new(path).metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }

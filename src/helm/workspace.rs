@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::values::{assignments, quote_path, reads_once, split_paths};
+use super::values::{assignments, is_stdin, quote_path, reads_once, split_paths};
 use super::{Args, ChartCrds, Helm, Verb};
 use crate::error::{Error, Result};
 use crate::terminal::prompt;
@@ -130,12 +130,13 @@ impl Workspace {
         Ok(())
     }
 
-    async fn spool(&mut self, source: String) -> Result<String> {
+    /// Copies an input that can be read only once, and returns the copy's path.
+    pub async fn spool(&mut self, source: String) -> Result<String> {
         self.spooled += 1;
         let copy = self.path_for(&format!("input-{}", self.spooled))?;
         let mut target = File::create(&copy)?;
         let failure = format!("cannot read {source}");
-        let is_stdin = ["-", "/dev/stdin", "/dev/fd/0"].contains(&source.trim());
+        let is_stdin = is_stdin(&source);
         if is_stdin && !std::io::stdin().is_terminal() {
             prompt::stdin_held_input();
         }

@@ -1,0 +1,147 @@
+//! The `helm` and `kubectl` shims, and shell completion.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::support::{Helm, Run, Sandbox, Terminal};
+
+fn with_shims(sandbox: &Sandbox) -> Sandbox {
+    let folder = sandbox.folder().join("my shims");
+    sandbox.drift(&["hook", "install", "my shims"]).succeeds().says(&format!("export PATH='{}':", folder.display()));
+    let rest = sandbox.search_path();
+    sandbox
+        .with_variable("PATH", std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&rest))).unwrap())
+}
+
+fn job(image: &str) -> String {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "c", "image": image}]});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "import"}, "spec": {"template": {"spec": pod}}})
+        .to_string()
+}
+
+#[test]
+fn shims_are_installed_and_removed_without_touching_other_files() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let theirs = sandbox.write("bin/kubectl", "theirs");
+    sandbox.drift(&["hook", "install", "bin"]).exits(1).says("is not a shim");
+    sandbox.drift(&["hook", "uninstall", "bin"]).succeeds().says("no shims");
+    assert_eq!(fs::read_to_string(theirs).unwrap(), "theirs");
+    assert_eq!(fs::read_dir(sandbox.folder().join("bin")).unwrap().count(), 1);
+
+    let hooked = with_shims(&sandbox);
+    hooked.drift(&["hook", "install"]).succeeds().says(".local/share/helm-drift/shims");
+    hooked.drift(&["hook", "install", "my shims"]).succeeds().says("come first on PATH");
+    assert_eq!(hooked.drift(&["hook", "uninstall"]).succeeds().stdout.matches("Removed").count(), 4);
+    assert_eq!(fs::read_dir(sandbox.folder().join("my shims")).unwrap().count(), 0);
+}
+
+#[test]
+fn other_commands_reach_the_next_program_untouched() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    for name in ["helm", "kubectl"] {
+        let next = sandbox.write(format!("next/{name}"), "#!/bin/sh\nprintf '[%s]' \"$@\"; /bin/cat; exit 7\n");
+        fs::set_permissions(next, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    for folder in ["one", "two"] {
+        sandbox.drift(&["hook", "install", folder]).succeeds();
+    }
+    let path = |folders: &[&str]| std::env::join_paths(folders.iter().map(|it| sandbox.folder().join(it))).unwrap();
+    let hooked = sandbox.with_variable("PATH", path(&["one", "two", "next"]));
+    let mut listing = hooked.command("helm", &["list", "", "a b"]);
+    assert_eq!(
+        listing.arg(OsStr::from_bytes(b"\xff")).run_with_input("in").exits(7).stdout,
+        "[list][][a b][\u{fffd}]in"
+    );
+    hooked.helm(&["upgrade", "a", "b", "--dry-run"]).exits(7);
+    hooked.kubectl(&["replace", "--force", "--dry-run=client", "-f", "x"]).exits(7);
+    hooked.kubectl(&["apply", "-f", "--force"]).exits(7);
+    hooked.with_variable("HELM_DRIFT_HOOK", "off").helm(&["uninstall", "a"]).exits(7);
+    hooked.command("helm", &["uninstall"]).arg(OsStr::from_bytes(b"\xff")).run().exits(1).says("not valid UTF-8");
+    sandbox.with_variable("PATH", path(&["one", "two"])).helm(&["list"]).exits(127).says("the only helm on PATH");
+}
+
+#[test]
+fn plain_helm_is_planned_first() {
+    let sandbox = with_shims(&Sandbox::new(Helm::V4_2));
+    sandbox.helm(&["--namespace", &sandbox.namespace, "install", "shop", &sandbox.chart_of(&job("a"))]).succeeds();
+    let mark = sandbox.mark();
+    sandbox.helm(&["upgrade", "shop", &sandbox.chart_of(&job("b"))]).exits(3).says("immutable");
+    assert_eq!(sandbox.writes_since(mark), [""; 0]);
+}
+
+#[test]
+fn kubectl_replace_force_says_what_is_lost_and_needs_consent() {
+    let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
+    let manifest = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {password: hunter2}}\n---\n\
+        {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}";
+    let replace = |sandbox: &Sandbox, input: &str| {
+        sandbox.command("kubectl", &["replace", "--force", "-f", "-"]).run_with_input(input).never_says("hunter2")
+    };
+    let secret = sandbox.id("v1", "Secret", "keys");
+    replace(&sandbox, manifest).succeeds();
+    let before =
+        sandbox.api.patch("kubectl-annotate", &secret, json!({"metadata": {"annotations": {"oncall": "ann"}}}));
+
+    let mark = sandbox.mark();
+    replace(&sandbox, manifest).exits(4).says("oncall").says("HELM_DRIFT_ALLOW=recreate");
+    let allowed = sandbox.with_variable("HELM_DRIFT_ALLOW", "recreate");
+    replace(&allowed, &manifest.replace("password:", "pass/word:")).exits(3).says("Secret/keys");
+    replace(&allowed, "{kind: [").exits(1);
+    let file = sandbox.write("all.yaml", manifest);
+    let mut terminal = Terminal::start(sandbox.command("kubectl", &["replace", "--force", "-f", &file]));
+    terminal.expect("to go ahead").send("y\r").finish().exits(4);
+    assert_eq!(sandbox.writes_since(mark), [""; 0]);
+
+    let mut piped = allowed.command("bash", &["-c", "kubectl replace --force -f <(cat all.yaml)"]);
+    piped.run().succeeds().says("secret/keys replaced");
+    assert_ne!(sandbox.api.get(&secret)["metadata"]["uid"], before["metadata"]["uid"]);
+    assert_eq!(fs::read_dir(sandbox.temporary()).unwrap().count(), 0);
+}
+
+#[test]
+fn kubectl_apply_force_asks_only_when_it_would_delete() {
+    let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
+    let all = |image: &str, size: &str| {
+        let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}});
+        let settings =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"a": image}});
+        format!("{}{claim}{settings}", job(image))
+    };
+    let apply =
+        |sandbox: &Sandbox, input: &str| sandbox.command("kubectl", &["apply", "--force", "-f-"]).run_with_input(input);
+    let uid = || sandbox.api.get(&sandbox.id("batch/v1", "Job", "import"))["metadata"]["uid"].clone();
+    apply(&sandbox, &all("a", "2Gi")).succeeds();
+    let first = uid();
+    apply(&sandbox, &all("a", "2Gi")).succeeds().says("unchanged");
+
+    let allowed = sandbox.with_variable("HELM_DRIFT_ALLOW", "recreate");
+    let mark = sandbox.mark();
+    apply(&sandbox, &all("b", "2Gi")).exits(4).says("Job/import").never_says("delete-data");
+    apply(&allowed, &all("a", "1Gi")).exits(4).says("delete-data");
+    apply(&allowed, &all("", "2Gi")).exits(3).says("HELM_DRIFT_IGNORE_BLOCKERS");
+    assert_eq!(sandbox.writes_since(mark), [""; 0]);
+    apply(&allowed, &all("b", "2Gi")).succeeds();
+    assert_ne!(uid(), first);
+}
+
+#[test]
+fn both_plugins_complete_commands_flags_and_releases() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    sandbox.helm(&["install", "shop", &sandbox.chart_of("")]).succeeds();
+    for sandbox in [sandbox.clone(), sandbox.with_helm(Helm::V4_2)] {
+        let complete = |words: &[&str]| sandbox.helm(&[&["__complete", "drift"], words].concat()).succeeds();
+        complete(&["up"]).says("upgrade\t").never_says("diff");
+        complete(&["diff", ""]).says("shop\n");
+        complete(&["diff", "shop", "--s"]).says("--show-secrets").says("--set-string");
+    }
+    sandbox.drift(&["hook", "helm-diff"]).succeeds();
+    sandbox.helm(&["__complete", "diff", "rollback", "shop", ""]).says("1\t");
+    sandbox.kubectl(&["__complete", "release-fix", "s"]).says("shop\n");
+    sandbox.kubectl(&["__complete", "release-fix", "-n", "kube-public", ""]).never_says("shop");
+    sandbox.kubectl(&["__complete", "release-fix", "--un"]).says("--undo");
+}
