@@ -30,6 +30,9 @@ pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Value> {
     if let Some(live) = live {
         essence::restore(&mut merged, live);
         keep_server_values(step, shape, &mut merged, live);
+        if step.id.is("", "Service") {
+            drop_what_the_type_excludes(&mut merged, step.new.as_ref().unwrap_or(&Value::Null));
+        }
     }
     Some(merged)
 }
@@ -156,6 +159,27 @@ fn keep_server_values(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &
             None => drop(path.remove(merged)),
         }
     }
+}
+
+/// When a Service changes its type, the server clears what only the old type had, unless the chart states it.
+fn drop_what_the_type_excludes(service: &mut Value, stated: &Value) {
+    let has_node_ports = keeps_allocation(service, "nodePort");
+    let is_balanced = service["spec"]["type"] == "LoadBalancer";
+    let has_addresses = keeps_allocation(service, "clusterIP");
+    let is_sticky = service["spec"]["sessionAffinity"] == "ClientIP";
+    let is_external = has_node_ports || service["spec"]["externalIPs"].is_array();
+    let Some(spec) = service.get_mut("spec").and_then(Value::as_object_mut) else { return };
+    spec.retain(|name, _| match name.as_str() {
+        "sessionAffinityConfig" => is_sticky,
+        _ if stated["spec"].get(name).is_some() => true,
+        "externalTrafficPolicy" => is_external,
+        "healthCheckNodePort" | "allocateLoadBalancerNodePorts" | "loadBalancerClass" => is_balanced,
+        "clusterIP" | "clusterIPs" | "ipFamilies" | "ipFamilyPolicy" | "internalTrafficPolicy" => has_addresses,
+        _ => true,
+    });
+    let ports =
+        spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut);
+    ports.filter(|_| !has_node_ports).for_each(|port| drop(port.remove("nodePort")));
 }
 
 fn keeps_allocation(service: &Value, name: &str) -> bool {

@@ -40,11 +40,19 @@ impl Row {
             Cause::Removed => old_text,
             _ if old.is_none() => format!("+ {new_text}"),
             _ if new.is_none() => format!("- {old_text}"),
-            _ => format!("{old_text} → {new_text}"),
+            _ => shortened_hashes(&old_text, &new_text).unwrap_or_else(|| format!("{old_text} → {new_text}")),
         };
         let block = (!(is_short || change.volatile && live.is_none())).then(|| (block(old), block(new)));
         Self { path: inert(&change.path.to_string()).into_owned(), values, remark: remark(change, now), block }
     }
+}
+
+/// Two checksums say only that something else changed, which their beginnings say as well.
+fn shortened_hashes(old: &str, new: &str) -> Option<String> {
+    let start = |text: &str| {
+        (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text[..12].to_owned())
+    };
+    start(old).zip(start(new)).filter(|(old, new)| old != new).map(|(old, new)| format!("{old}… → {new}…"))
 }
 
 fn remark(change: &Change, now: Timestamp) -> String {

@@ -18,7 +18,9 @@ const MOST_CRD_CHANGES: usize = 5;
 /// A label that changes alike on this many objects is said once.
 const FEWEST_ALIKE: usize = 3;
 /// One long path or value does not push the other rows' columns out.
-const WIDEST_COLUMN: usize = 64;
+const WIDEST_COLUMN: usize = 56;
+/// A remark that would pass this goes on a line of its own.
+const WIDEST_LINE: usize = 120;
 
 pub fn report(report: &Report, look: Look) -> String {
     let mut page = Page::new(look, report.shows_objects);
@@ -225,7 +227,12 @@ impl Page {
 
     fn rows(&mut self, rows: &[(Row, Cause)]) {
         let paths = column_width(rows.iter().map(|(row, _)| &row.path));
-        let values = column_width(rows.iter().filter(|(row, _)| !row.remark.is_empty()).map(|(row, _)| &row.values));
+        let fits = |row: &&Row| {
+            INDENT.len() + paths + measure_text_width(&format!("   {}   {}", row.values, row.remark)) <= WIDEST_LINE
+        };
+        let values = column_width(
+            rows.iter().map(|(row, _)| row).filter(|row| !row.remark.is_empty()).filter(fits).map(|row| &row.values),
+        );
         for (row, cause) in rows {
             let style = match cause {
                 Cause::Reverted => Style::new().red(),
@@ -234,11 +241,13 @@ impl Page {
                 _ => Style::new().cyan(),
             };
             let remark = self.paint(style, &row.remark);
-            self.lines.push(format!(
-                "{INDENT}{}   {}   {remark}",
-                padded(&row.path, paths),
-                padded(&row.values, values)
-            ));
+            let aligned = format!("{INDENT}{}   {}   {remark}", padded(&row.path, paths), padded(&row.values, values));
+            if measure_text_width(aligned.trim_end()) <= WIDEST_LINE {
+                self.lines.push(aligned);
+            } else {
+                self.lines.push(format!("{INDENT}{}   {}", padded(&row.path, paths), row.values));
+                self.lines.extend((!remark.is_empty()).then(|| format!("{INDENT}  ↳ {remark}")));
+            }
             if let Some((old, new)) = &row.block {
                 self.block(old, new);
             }
