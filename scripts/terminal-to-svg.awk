@@ -1,7 +1,7 @@
 # Turns text with ANSI colours into an SVG of a terminal. Run it with LC_ALL=C, so that every awk counts bytes.
 BEGIN {
   split("#6e7681 #ff7b72 #56d364 #e3b341 #79c0ff #d2a8ff #56d4dd #e6edf3", palette, " ")
-  cell = 8.4; row = 20; margin = 20
+  cell = 8.4; row = 20; margin = 20; limit = 104
 }
 
 function restyle(codes,    count, list, i, code) {
@@ -17,32 +17,39 @@ function restyle(codes,    count, list, i, code) {
   }
 }
 
-# Each run of words is placed at its own column, so the layout holds whatever the reader's font.
-function draw(text,    letters, words) {
-  while (text != "") {
-    match(text, /^ */); column += RLENGTH; text = substr(text, RLENGTH + 1)
-    if (!match(text, /^[^ ]+( [^ ]+)*/)) return
-    words = letters = substr(text, 1, RLENGTH); text = substr(text, RLENGTH + 1)
-    gsub(/[\200-\277]/, "", letters)
+function cells(text) {
+  gsub(/[\200-\277]/, "", text)
+  return length(text)
+}
+
+# Each run of words is placed at its own column, so the layout holds whatever the reader's font. Long lines wrap.
+function draw(text,    words, size) {
+  while (match(text, /[^ ]+( [^ ]+)*/)) {
+    column += RSTART - 1; words = substr(text, RSTART, RLENGTH); text = substr(text, RSTART)
+    if (indent == "") indent = column
+    while (column + cells(words) > limit && sub(/ [^ ]+$/, "", words)) continue
+    if (column + cells(words) > limit && column > indent) { rows++; column = indent; continue }
+    text = substr(text, length(words) + 1); size = cells(words)
     gsub(/&/, "\\&amp;", words); gsub(/</, "\\&lt;", words); gsub(/>/, "\\&gt;", words)
     body = body sprintf("<text x=\"%.1f\" y=\"%d\" textLength=\"%.1f\"%s>%s</text>\n", margin + column * cell,
-      margin + NR * row - 6, length(letters) * cell, colour bold faint underline, words)
-    column += length(letters)
+      margin + rows * row - 6, size * cell, colour bold faint underline, words)
+    column += size
+    if (column > columns) columns = column
   }
+  column += length(text)
 }
 
 {
-  column = 0; rest = $0
+  rows++; column = 0; indent = ""; rest = $0
   while (match(rest, /\033\[[0-9;]*m/)) {
     before = substr(rest, 1, RSTART - 1); codes = substr(rest, RSTART + 2, RLENGTH - 3); rest = substr(rest, RSTART + RLENGTH)
     draw(before); restyle(codes)
   }
   draw(rest)
-  if (column > columns) columns = column
 }
 
 END {
-  width = columns * cell + 2 * margin; height = NR * row + 2 * margin
+  width = columns * cell + 2 * margin; height = rows * row + 2 * margin
   printf "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" role=\"img\">\n", width, height, width, height
   print "<title>The plan for an upgrade of the sample chart</title>"
   print "<rect width=\"100%\" height=\"100%\" rx=\"8\" fill=\"#0d1117\"/>"
