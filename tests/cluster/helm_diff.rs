@@ -174,7 +174,8 @@ fn local_charts_and_client_dry_runs_need_no_cluster() {
 fn helmfile_applies_once_and_then_settles() {
     for version in [Helm::V3_19, Helm::V4_2] {
         let sandbox = standing_in(version);
-        let release = json!({"name": "shop", "namespace": sandbox.namespace, "chart": "./chart", "values": [{"colour": "blue"}]});
+        let release =
+            json!({"name": "shop", "namespace": sandbox.namespace, "chart": "./chart", "values": [{"colour": "blue"}]});
         sandbox.write("helmfile.yaml", &format!("releases: [{release}]\n"));
         let helmfile = |words: &[&str]| {
             let mut command = sandbox.command(tool("helmfile", "1.5.2").join("helmfile"), words);

@@ -8,6 +8,7 @@ mod harness;
 mod helm_diff;
 mod install;
 mod plan;
+mod release_fix;
 mod shims;
 mod signals;
 pub mod support;

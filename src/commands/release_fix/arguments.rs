@@ -9,12 +9,13 @@ use crate::cluster::{Access, parse_duration};
 use crate::config::{KubeVersion, MappingSource};
 use crate::error::{Error, Result};
 
-/// Make stuck Helm releases upgrade, roll back and uninstall again.
-///
-/// Rewrites the removed APIs in every stored revision, after showing the changes, asking, and saving a backup.
-/// Only Helm's records are written, never a live object.
+const ABOUT: &str = "Make stuck Helm releases upgrade, roll back and uninstall again.
+
+Rewrites the removed APIs in every stored revision, after showing the changes, asking,
+and saving a backup. Only Helm's records are written, never a live object.";
+
 #[derive(Parser)]
-#[command(name = "release-fix", version, args_override_self = true)]
+#[command(name = "release-fix", about = ABOUT, version, args_override_self = true)]
 pub struct Arguments {
     /// The release to repair. Without one, every release in the namespace
     pub release: Option<String>,
@@ -51,8 +52,8 @@ pub struct Arguments {
     /// More mappings: our own form, mapkubeapis's Map.yaml or pluto's versions.yaml
     #[arg(long, value_name = "FILE", help_heading = "Removed APIs")]
     pub mapfile: Vec<PathBuf>,
-    /// More mappings, from a ConfigMap. The default key is map
-    #[arg(long, value_name = "[NAMESPACE/]NAME[:KEY]", value_parser = mapping_source, help_heading = "Removed APIs")]
+    /// More mappings, from a ConfigMap, which may be NAMESPACE/NAME. The default key is map
+    #[arg(long, value_name = "NAME[:KEY]", value_parser = mapping_source, help_heading = "Removed APIs")]
     pub mappings_from: Vec<MappingSource>,
     /// Drop custom resources whose CRD is gone from the records
     #[arg(long, help_heading = "Removed APIs")]

@@ -146,6 +146,8 @@ pub struct Stuck {
     pub since: Option<String>,
     /// Whether this run marks it failed.
     pub unlock: bool,
+    #[serde(skip)]
+    pub is_requested: bool,
     /// Live objects that the operation left behind.
     pub leftovers: Vec<Leftover>,
     /// The revision that the next upgrade starts from, and that knows nothing of the leftovers.

@@ -76,6 +76,9 @@ fn body(report: &Report, release: &Release) -> String {
             // These are inert already, and may be coloured.
             text.extend(diff.lines.iter().map(|line| format!("{DIFF_MARGIN}{line}\n")));
         }
+        if !object.diffs.is_empty() && !release.skipped {
+            text.push('\n');
+        }
     }
     let mut lines = release.stuck.as_ref().map(stuck_lines).unwrap_or_default();
     for record in release.records.iter().filter(|_| report.is_undo) {
@@ -91,7 +94,7 @@ fn body(report: &Report, release: &Release) -> String {
     lines.extend(release.warnings.iter().map(|warning| format!("! {warning}")));
     lines.extend(release.errors.iter().flat_map(problem_lines));
     lines.iter().for_each(|line| say(&mut text, line));
-    text
+    format!("{}\n", text.trim_end_matches('\n'))
 }
 
 fn object_line(object: &Object) -> String {
@@ -110,10 +113,10 @@ fn stuck_lines(stuck: &Stuck) -> Vec<String> {
     let since = since.map(|since| format!(", begun {}", ago(since, Timestamp::now()))).unwrap_or_default();
     let Stuck { revision, status, .. } = stuck;
     if !stuck.unlock {
-        return vec![
-            format!("! Revision {revision} is {status}{since}, which stops upgrades."),
-            "    If that operation is dead, --unlock marks it failed.".to_owned(),
-        ];
+        let advice =
+            (!stuck.is_requested).then(|| "    If that operation is dead, --unlock marks it failed.".to_owned());
+        let state = format!("! Revision {revision} is {status}{since}, which stops upgrades.");
+        return [state].into_iter().chain(advice).collect();
     }
     let mut lines = vec![
         format!("~ Revision {revision}  {status} → failed{since}"),

@@ -182,7 +182,7 @@ impl Work {
             unlock::mark_failed(record, status);
         } else if unlock_after.is_some() {
             let began = began.map_or("at an unknown time".to_owned(), |began| ago(began, now));
-            let error = Error::new(format!("not unlocked: the operation began {began}, and may still be running"));
+            let error = Error::new(format!("left untouched: the operation began {began}, and may still be running"));
             let hint = "Wait, or make sure that no Helm is at work on it and give a shorter --older-than.";
             self.release.fail(Some(entry.revision), error.hint(hint));
             self.is_refused = true;
@@ -192,6 +192,7 @@ impl Work {
             status,
             since: began.map(|began| format!("{began:.0}")),
             unlock,
+            is_requested: unlock_after.is_some(),
             leftovers: Vec::new(),
             deployed_revision: self.deployed_revision.filter(|deployed| *deployed != entry.revision),
         });

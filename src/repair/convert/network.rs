@@ -1,5 +1,7 @@
 //! Ingresses, endpoint slices and cert-manager's certificates.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Notes, each, is_empty, put, shift, take};
@@ -23,18 +25,23 @@ fn backend(backend: &mut Value) {
 }
 
 pub fn endpoint_slice(slice: &mut Value, notes: &mut Notes) {
-    let mut lost = std::collections::BTreeSet::new();
+    let (mut lost, mut has_named_nodes) = (BTreeSet::new(), false);
     for endpoint in each(slice, "/endpoints") {
         let Some(Value::Object(topology)) = take(endpoint, "topology") else { continue };
         for (key, value) in topology {
             match key.as_str() {
                 "topology.kubernetes.io/zone" => endpoint["zone"] = value,
-                "kubernetes.io/hostname" if endpoint["nodeName"].is_null() || endpoint["nodeName"] == value => {
+                "kubernetes.io/hostname" if endpoint["nodeName"] == value => {}
+                "kubernetes.io/hostname" if endpoint["nodeName"].is_null() => {
                     endpoint["nodeName"] = value;
+                    has_named_nodes = true;
                 }
                 _ => drop(lost.insert(key)),
             }
         }
+    }
+    if has_named_nodes {
+        notes.push("v1 cannot write the topology's hostname, so it is taken for the nodeName.".to_owned());
     }
     if !lost.is_empty() {
         notes.push(format!("v1 cannot write these topology keys, so they go: {}.", Vec::from_iter(lost).join(", ")));

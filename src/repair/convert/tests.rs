@@ -29,6 +29,17 @@ fn a_workload_gets_its_selector_and_no_old_default() {
 }
 
 #[test]
+fn an_endpoint_slice_says_what_became_of_its_topology() {
+    let notes = check(
+        "EndpointSlice",
+        ["discovery.k8s.io/v1beta1", "discovery.k8s.io/v1"],
+        "endpoints: [{topology: {kubernetes.io/hostname: a, rack: b}}]",
+        "endpoints: [{nodeName: a}]",
+    );
+    assert!(notes.contains("nodeName") && notes.contains("they go: rack"), "{notes}");
+}
+
+#[test]
 fn zero_shares_meant_thirty() {
     let group = |version| format!("flowcontrol.apiserver.k8s.io/{version}");
     for (shares, to, expected) in [(7, "v1", 7), (0, "v1", 30), (0, "v1beta3", 0)] {
