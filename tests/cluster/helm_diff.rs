@@ -155,7 +155,7 @@ fn manifests_are_compared_in_helm_diffs_formats() {
     helm(&sandbox, "upgrade shop chart --set colour=blue").succeeds();
     helm(&sandbox, "install twin chart").succeeds();
     diff("revision shop 1 2 --detailed-exitcode").exits(2).says("+   colour: blue");
-    helm(&sandbox, "drift revision shop 1").succeeds().says("+   colour: blue");
+    helm(&sandbox, "drift revision shop 1").succeeds().says("red → blue").says("ServiceAccount/old  delete");
     diff("rollback shop 1").succeeds().says("+   colour: red");
     diff("rollback shop 9").exits(1).says("revision 9");
     diff("release shop twin").succeeds().says("shop/templates/all.yaml has changed:").says("+   name: twin");

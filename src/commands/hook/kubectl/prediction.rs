@@ -7,11 +7,16 @@ use serde_json::Value;
 
 use crate::api::ApiError;
 use crate::config::RiskReason;
-use crate::object::{ObjectId, Shape, text_at};
+use crate::object::{ObjectId, Shape, annotation, text_at};
+use crate::plan::edits::{self, Edit};
 use crate::plan::verdict::{self, Verdict};
 use crate::plan::{
-    Action, Blocker, BlockerReason, Cause, Change, Findings, ObjectReport, Problem, Risk, Source, edits, risks,
+    Action, Blocker, BlockerReason, Cause, Change, Findings, ObjectReport, Problem, Risk, Source, risks,
 };
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The field managers of the commands that write an object from its file.
+const FILE_MANAGERS: [&str; 3] = ["kubectl-client-side-apply", "kubectl-create", "kubectl-replace"];
 
 /// What the server said to the patch of `kubectl apply`.
 #[derive(Debug, PartialEq, Eq)]
@@ -32,7 +37,11 @@ impl Patch {
         });
         let starts = |prefix| stderr.lines().any(|line| line.starts_with(prefix));
         if stderr.lines().any(|line| line.starts_with("The ") && line.contains(" is invalid")) {
-            let fields: Vec<&str> = FIELD.captures_iter(stderr).map(|found| found.extract::<1>().1[0]).collect();
+            let fields: Vec<&str> = FIELD
+                .captures_iter(stderr)
+                .map(|found| found.extract::<1>().1[0])
+                .filter(|field| *field != "patch")
+                .collect();
             let subject =
                 if fields.is_empty() { "the patch".into() } else { format!("to change {}", fields.join(", ")) };
             Self::Refused(format!("the server refuses {subject}, so --force deletes the object"))
@@ -65,14 +74,7 @@ impl Recreation<'_> {
         let mut report = ObjectReport::new(&self.id, Source::Manifest, Action::Recreate);
         (report.before, report.stated) = (Some(self.live.clone()), Some(self.new.clone()));
         report.notes.extend(self.why.clone());
-        let edits = edits::between(Shape::of(&self.id), self.new, self.live, people).into_iter();
-        let shown = edits.filter(|edit| !(edit.is_routine && edit.is_addition)).map(|edit| {
-            let cause = if edit.is_addition { Cause::Reverted } else { Cause::Chart };
-            let Change { path, stored: after, live, manager, time, .. } = edit.change;
-            let (manager, time) = (manager.filter(|_| edit.is_addition), time.filter(|_| edit.is_addition));
-            Change { live, after, manager, time, ..Change::new(path, cause) }
-        });
-        report.changes = shown.collect();
+        report.changes = self.changes(people);
         match self.obstacle() {
             Ok(None) => {}
             Ok(Some(problem)) => {
@@ -85,6 +87,25 @@ impl Recreation<'_> {
         let data = risks::deletion(&self.id, self.live, self.instances.as_ref());
         findings.risks.extend(data.map(|lost| Risk::new(RiskReason::DeleteData, &self.id, lost)));
         findings.objects.push(report);
+    }
+
+    fn changes(&self, people: &[String]) -> Vec<Change> {
+        let applied: Value = annotation(self.live, LAST_APPLIED).and_then(|text| text.parse().ok()).unwrap_or_default();
+        let edits = edits::between(Shape::of(&self.id), self.new, self.live, people).into_iter();
+        let changes = edits.filter_map(|Edit { change, is_addition, is_routine, .. }| {
+            let Change { path, stored: after, live, manager, time, .. } = change;
+            let is_from_file = manager.as_deref().is_some_and(|manager| FILE_MANAGERS.contains(&manager));
+            // The manager that creates an object owns the server's defaults too, and those come back.
+            let is_default = is_from_file && path.find(&applied).is_none() && !path.is_under(&["data"]);
+            if (is_addition && (is_routine || is_default)) || path.last_field() == Some(LAST_APPLIED) {
+                return None;
+            }
+            Some(match manager.filter(|_| !is_from_file) {
+                None => Change { live, after, ..Change::new(path, Cause::Chart) },
+                manager => Change { live, after, manager, time, ..Change::new(path, Cause::Reverted) },
+            })
+        });
+        changes.collect()
     }
 
     /// Why it could not be created again, or as the error, why that is not known.

@@ -43,7 +43,11 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
         doomed.iter().filter_map(|(object, _)| object.target.namespace.as_deref()).collect();
     let mut findings = Findings {
         name: name.to_owned(),
-        namespace: if namespaces.is_empty() { "the cluster".to_owned() } else { Vec::from_iter(namespaces).join(", ") },
+        namespace: if namespaces.is_empty() {
+            cluster.namespace().to_owned()
+        } else {
+            Vec::from_iter(namespaces).join(", ")
+        },
         context: cluster.context().to_owned(),
         operation: Operation::Kubectl,
         ..Findings::default()
