@@ -8,7 +8,8 @@ use std::{fs, thread};
 
 use crate::support::{Helm, Run, Sandbox};
 
-const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {{ toJson .Values }}}";
+const SETTINGS: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {{ toJson .Values }}}";
 
 /// Serves a folder on loopback. The receiver gets the name of each file that is asked for.
 fn serve(folder: PathBuf) -> (String, Receiver<String>) {
@@ -16,12 +17,14 @@ fn serve(folder: PathBuf) -> (String, Receiver<String>) {
     let (address, (sender, requests)) = (listener.local_addr().unwrap(), channel());
     thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
             let name = head[0].split(' ').nth(1).unwrap().trim_start_matches('/');
             let file = fs::read(folder.join(name));
             sender.send(name.to_owned()).unwrap();
             let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-            write!(stream, "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len()).unwrap();
+            write!(stream, "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
+                .unwrap();
             stream.write_all(&body).unwrap();
         }
     });
@@ -92,8 +95,10 @@ fn helms_warnings_are_said_once_and_its_errors_keep_no_secret() {
     let metadata = "{apiVersion: v2, name: old, version: 1.0.0, deprecated: true}";
     let chart = sandbox.chart(&[("Chart.yaml", metadata), ("templates/check.yaml", check)]);
     sandbox.helm(&["install", "shop", &chart, "--set", "password=hunter2"]).succeeds();
-    let planned = sandbox.drift(&["diff", "shop", &chart]).succeeds().never_says("hunter");
+    // Not through Helm 4, whose own debug log repeats a plugin's command line.
+    let drift = |words: &[&str]| sandbox.command("helm-drift", words).run();
+    let planned = drift(&["diff", "shop", &chart]).succeeds().never_says("hunter");
     assert_eq!(planned.stderr.matches("deprecated").count(), 1, "{planned}");
-    let failed = sandbox.drift(&["diff", "shop", &chart, "--reuse-values", "--set", "check=hunter3"]).exits(1);
+    let failed = drift(&["diff", "shop", &chart, "--reuse-values", "--set", "check=hunter3"]).exits(1);
     failed.says("check.yaml").says("(hidden)(hidden)").never_says("hunter");
 }
