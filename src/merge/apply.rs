@@ -15,23 +15,23 @@ fn is_applier(manager: &Manager<'_>, migrates: bool) -> bool {
 /// `live` after Helm has applied `new` by force, before defaults.
 pub fn locally(shape: Shape<'_>, live: &Value, new: &Value, migrates: bool) -> Value {
     let mut merged = merge(shape, live, new);
-    release_old_fields(&mut merged, live, &field_set::of(shape, new), migrates);
+    release_old_fields(shape, &mut merged, live, &field_set::of(shape, new), migrates);
     merged
 }
 
 /// What `applied`, the answer to a forced dry run, would be had Helm migrated its field manager first.
-pub fn migrated(live: &Value, applied: &Value) -> Value {
+pub fn migrated(shape: Shape<'_>, live: &Value, applied: &Value) -> Value {
     let mut pruned = applied.clone();
     let entry = Managers::of(applied).iter().find(|manager| is_applier(manager, false));
-    release_old_fields(&mut pruned, live, entry.map_or(&Value::Null, |entry| entry.fields), true);
+    release_old_fields(shape, &mut pruned, live, entry.map_or(&Value::Null, |entry| entry.fields), true);
     pruned
 }
 
-fn release_old_fields(object: &mut Value, live: &Value, applied: &Value, migrates: bool) {
+fn release_old_fields(shape: Shape<'_>, object: &mut Value, live: &Value, applied: &Value, migrates: bool) {
     let (own, others): (Vec<_>, Vec<_>) = Managers::of(live).iter().partition(|manager| is_applier(manager, migrates));
     let released: Vec<_> = own.iter().map(|manager| manager.fields).collect();
     let retained: Vec<_> = others.iter().map(|manager| manager.fields).chain([applied]).collect();
-    field_set::prune(object, &released, &retained);
+    field_set::prune(shape, object, &released, &retained);
 }
 
 /// The fields that `new` would change and someone else owns.

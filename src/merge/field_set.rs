@@ -58,20 +58,25 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
 /// Removes from `value` what a set in `released` has and no set in `retained` does.
 ///
 /// As on the server, a named field is in a set if anything beneath it is, and a list item only if it is itself.
-pub fn prune(value: &mut Value, released: &[&Value], retained: &[&Value]) {
+pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained: &[&Value]) {
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
             let (released, retained) =
                 (narrow(released, |set| field(set, name)), narrow(retained, |set| field(set, name)));
-            if !released.is_empty() {
-                prune(value, &released, &retained);
+            // An empty keyed list has no members, so there is nothing to release.
+            let shape = shape.field_or_unknown(name);
+            if released.is_empty()
+                || value.as_array().is_some_and(Vec::is_empty) && shape.list_kind() != ListKind::Atomic
+            {
+                return true;
             }
-            released.is_empty() || !retained.is_empty()
+            prune(shape, value, &released, &retained);
+            !retained.is_empty()
         }),
         Value::Array(items) => items.retain_mut(|value| {
             let (released, retained) =
                 (narrow(released, |set| item(set, value)), narrow(retained, |set| item(set, value)));
-            prune(value, &released, &retained);
+            prune(shape.item(), value, &released, &retained);
             !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
         }),
         _ => {}

@@ -139,6 +139,11 @@ impl Path {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 
+    #[must_use]
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
+    }
+
     pub fn last_field(&self) -> Option<&str> {
         match self.0.last()? {
             Step::Field(name) => Some(name),
@@ -210,6 +215,16 @@ impl Path {
             }
         }
         located
+    }
+
+    /// The same place, with its items called by their positions.
+    #[must_use]
+    pub fn by_position(&self) -> Self {
+        let unnamed = |step: &Step| match step {
+            Step::Item { index, .. } => Step::positional(*index, &Value::Null),
+            field => field.clone(),
+        };
+        Self(self.0.iter().map(unnamed).collect())
     }
 
     /// As a JSON pointer.

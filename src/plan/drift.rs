@@ -6,7 +6,7 @@ use super::edits::{self, Author};
 use super::ownership::{self, Owner};
 use super::{Action, Cause, Change, ObjectReport, Source};
 use crate::config::{Rule, Settings};
-use crate::object::{ObjectId, Shape};
+use crate::object::{ObjectId, Path, Shape};
 
 /// What bears on every object of a release.
 #[derive(Debug, Clone, Copy)]
@@ -93,9 +93,15 @@ impl<'a> Ignoring<'a> {
     pub fn hides(&self, change: &Change) -> bool {
         let names_manager =
             |rule: &Rule| change.manager.as_ref().is_some_and(|manager| rule.managers.contains(manager));
-        self.0
-            .iter()
-            .any(|rule| rule.covers(&change.path.pointer()) && (rule.managers.is_empty() || names_manager(rule)))
+        let rules: Vec<_> =
+            self.0.iter().copied().filter(|rule| rule.managers.is_empty() || names_manager(rule)).collect();
+        let other = match change.cause {
+            Cause::Chart | Cause::Reverted => &change.after,
+            Cause::Ignored => &change.chart,
+            Cause::Kept | Cause::Edited | Cause::Removed | Cause::Added => &change.stored,
+        };
+        let [live, other] = [&change.live, other].map(|value| value.as_ref().unwrap_or(&Value::Null));
+        !rules.is_empty() && covers_difference(&rules, &change.path.pointer(), live, other)
     }
 
     fn hides_object(&self) -> bool {
@@ -107,4 +113,20 @@ impl<'a> Ignoring<'a> {
         report.changes.retain(|change| !self.hides(change));
         report.hidden = found - report.changes.len();
     }
+}
+
+/// A rule may name something beneath a change's topmost node, such as the one key of a map that was added.
+fn covers_difference(rules: &[&Rule], pointer: &str, left: &Value, right: &Value) -> bool {
+    let names =
+        |value: &Value| value.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect::<Vec<_>>();
+    let mut differing = names(left).into_iter().chain(names(right)).filter(|name| left[name] != right[name]).peekable();
+    let is_covered = |name: String| {
+        covers_difference(
+            rules,
+            &format!("{pointer}{}", Path::of_fields(&[&name]).pointer()),
+            &left[&name],
+            &right[&name],
+        )
+    };
+    rules.iter().any(|rule| rule.covers(pointer)) || differing.peek().is_some() && differing.all(is_covered)
 }

@@ -3,15 +3,10 @@
 use serde_json::Value;
 
 use super::request::Move;
-use super::{BlockerReason, Problem, Step, defaults, essence, immutable, verdict};
+use super::{BlockerReason, Problem, Step, defaulting, essence, immutable, verdict};
 use crate::api::{PatchKind, Verb};
-use crate::merge::{Managers, apply, json, strategic};
-use crate::object::compare::{self, Difference};
-use crate::object::{self, NEWEST_KNOWN_MINOR, Path, Shape, secret};
-
-/// What a Service keeps when a replacement does not state it.
-const ALLOCATED: [&str; 6] =
-    ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "nodePort", "healthCheckNodePort"];
+use crate::merge::{apply, json, strategic};
+use crate::object::{self, NEWEST_KNOWN_MINOR, Path, Shape, compare, secret};
 
 /// The object after `sent`; `None` if it is deleted.
 pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Value> {
@@ -29,10 +24,7 @@ pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Value> {
     drop_what_is_not_stored(shape, &mut merged, live.unwrap_or(&Value::Null));
     if let Some(live) = live {
         essence::restore(&mut merged, live);
-        keep_server_values(step, shape, &mut merged, live);
-        if step.id.is("", "Service") {
-            drop_what_the_type_excludes(&mut merged, step.new.as_ref().unwrap_or(&Value::Null));
-        }
+        defaulting::imitate(step, shape, &mut merged, live);
     }
     Some(merged)
 }
@@ -119,79 +111,4 @@ fn drop_what_is_not_stored(shape: Shape<'_>, value: &mut Value, live: &Value) {
         }
         _ => {}
     }
-}
-
-/// Where the merge lost a default or respelled a value, the server would bring back what `live` has.
-fn keep_server_values(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) {
-    let managers = Managers::of(live);
-    let stated_before = step.stored.as_ref().map(essence::of);
-    let comes_back = |difference: &Difference<'_>| match (difference.left, difference.right) {
-        (Some(old), Some(new)) => compare::same_meaning(difference.shape, old, new),
-        (Some(old), None) => {
-            let (path, name) = (&difference.path, difference.path.last_field().unwrap_or_default());
-            let was_stated = stated_before
-                .as_ref()
-                .and_then(|it| path.find(it))
-                .is_some_and(|it| !compare::is_void(difference.shape, it));
-            let is_allocated = step.id.is("", "Service") && ALLOCATED.contains(&name) && keeps_allocation(merged, name);
-            let is_servers = !was_stated
-                && old.get(0).is_none()
-                && !difference.shape.is_map_entry()
-                && !name.is_empty()
-                && step.stored.is_some()
-                && managers.contributors(path).all(|it| it.is_helm());
-            path.is_under(&["status"])
-                || is_allocated
-                || defaults::is_default(difference.shape, name, old)
-                || is_servers && !is_freed(name)
-        }
-        (None, Some(new)) => {
-            new.as_object().is_some_and(|fields| fields.is_empty())
-                && difference.shape.is_builtin()
-                && difference.path.last_field() != Some("emptyDir")
-        }
-        (None, None) => false,
-    };
-    let restored = compare::exactly(shape, live, merged).into_iter().filter(|it| !it.is_reorder && comes_back(it));
-    for (path, value) in restored.map(|it| (it.path, it.left.cloned())).collect::<Vec<_>>() {
-        match value {
-            Some(value) => drop(path.set(merged, value)),
-            None => drop(path.remove(merged)),
-        }
-    }
-}
-
-/// When a Service changes its type, the server clears what only the old type had, unless the chart states it.
-fn drop_what_the_type_excludes(service: &mut Value, stated: &Value) {
-    let has_node_ports = keeps_allocation(service, "nodePort");
-    let is_balanced = service["spec"]["type"] == "LoadBalancer";
-    let has_addresses = keeps_allocation(service, "clusterIP");
-    let is_sticky = service["spec"]["sessionAffinity"] == "ClientIP";
-    let is_external = has_node_ports || service["spec"]["externalIPs"].is_array();
-    let Some(spec) = service.get_mut("spec").and_then(Value::as_object_mut) else { return };
-    spec.retain(|name, _| match name.as_str() {
-        "sessionAffinityConfig" => is_sticky,
-        _ if stated["spec"].get(name).is_some() => true,
-        "externalTrafficPolicy" => is_external,
-        "healthCheckNodePort" | "allocateLoadBalancerNodePorts" | "loadBalancerClass" => is_balanced,
-        "clusterIP" | "clusterIPs" | "ipFamilies" | "ipFamilyPolicy" | "internalTrafficPolicy" => has_addresses,
-        _ => true,
-    });
-    let ports =
-        spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut);
-    ports.filter(|_| !has_node_ports).for_each(|port| drop(port.remove("nodePort")));
-}
-
-fn keeps_allocation(service: &Value, name: &str) -> bool {
-    let service_type = &service["spec"]["type"];
-    if name.ends_with("Port") {
-        service_type == "NodePort" || service_type == "LoadBalancer"
-    } else {
-        service_type != "ExternalName"
-    }
-}
-
-/// Server-set fields that go when the setting that called for them does.
-fn is_freed(name: &str) -> bool {
-    ALLOCATED.contains(&name) || name == "volumeName" || name == "replicas"
 }

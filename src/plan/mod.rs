@@ -11,6 +11,7 @@ pub mod check;
 mod conclusion;
 pub mod converge;
 pub mod crd;
+mod defaulting;
 mod defaults;
 mod digest;
 pub mod drift;
@@ -37,3 +38,8 @@ pub use findings::{
     word,
 };
 pub use step::{Intent, Problem, Step};
+
+#[cfg(test)]
+pub mod fixtures;
+#[cfg(test)]
+mod tests;

@@ -27,9 +27,8 @@ const MALFORMED: [&str; 7] = [
     "cannot restore",
     "failed to merge",
 ];
-/// The longest refused value, or detail, that is worth quoting.
+/// The longest refused value that is worth quoting.
 const LONGEST_QUOTE: usize = 80;
-const LONGEST_MESSAGE: usize = 600;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
@@ -57,7 +56,7 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Verdict {
     };
     let text = refusal.message.as_str();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    let refused = |reason| Verdict::Refused(vec![Problem::new(reason, shorten(text))]);
+    let refused = |reason| Verdict::Refused(vec![Problem::new(reason, text)]);
     let is_admission = says(&ADMISSION[..2]) || says(&ADMISSION[2..]) && says(&["denied request"]);
     match refusal.code {
         _ if says(&["does not support dry run"]) => {
@@ -65,7 +64,7 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Verdict {
         }
         _ if is_admission => refused(BlockerReason::Denied),
         403 if says(&["User \"", "user \""]) && says(&[" cannot ", "attempting to grant"]) => {
-            Verdict::NoPermission(shorten(text))
+            Verdict::NoPermission(text.to_owned())
         }
         403 => refused(BlockerReason::Denied),
         404 => match text.strip_prefix("namespaces \"").and_then(|rest| rest.strip_suffix("\" not found")) {
@@ -80,14 +79,14 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Verdict {
         422 if !refusal.causes.is_empty() => Verdict::Refused(invalid_fields(refusal, id)),
         400 | 405 | 413 | 422 => refused(BlockerReason::Invalid),
         500 if says(&MALFORMED) => refused(BlockerReason::Invalid),
-        _ => Verdict::Unanswered(shorten(text)),
+        _ => Verdict::Unanswered(text.to_owned()),
     }
 }
 
 /// One problem for all of an object's conflicts.
 pub fn conflict(conflicts: &[(String, String)]) -> Option<Problem> {
     let described: Vec<_> = conflicts.iter().map(|(manager, field)| format!("{field} belongs to {manager}")).collect();
-    (!described.is_empty()).then(|| Problem::new(BlockerReason::Conflict, shorten(&described.join(", "))))
+    (!described.is_empty()).then(|| Problem::new(BlockerReason::Conflict, described.join(", ")))
 }
 
 fn conflicts(refusal: &Refusal) -> Option<Vec<(String, String)>> {
@@ -105,7 +104,7 @@ fn invalid_fields(refusal: &Refusal, id: &ObjectId) -> Vec<Problem> {
         let detail = without_bulk(cause, id);
         let is_immutable = IMMUTABLE.iter().any(|phrase| detail.to_lowercase().contains(phrase));
         let reason = if is_immutable { BlockerReason::Immutable } else { BlockerReason::Invalid };
-        let problem = Problem::new(reason, shorten(&format!("{}: {detail}", cause.field)));
+        let problem = Problem::new(reason, format!("{}: {detail}", cause.field));
         if !problems.contains(&problem) {
             problems.push(problem);
         }
@@ -145,18 +144,6 @@ fn closing_quote(quoted: &str) -> Option<usize> {
         closes
     });
     closing.map(|(at, _)| at)
-}
-
-/// Cut between words, so that a secret is either whole, and found by the mask, or absent.
-fn shorten(text: &str) -> String {
-    let mut short = String::new();
-    for word in text.split_whitespace() {
-        if short.len() + word.len() > LONGEST_MESSAGE {
-            return short + "…";
-        }
-        short = short + word + " ";
-    }
-    short.trim_end().to_owned()
 }
 
 #[cfg(test)]

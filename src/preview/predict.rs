@@ -107,10 +107,10 @@ impl<'a> Predictor<'a> {
 
         // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
         // asked for the defaults and the verdict on the result.
+        let shape = step.shape(self.approach.situation.server_minor);
         let mut migrated = match answer {
-            Ok(reply) => apply::migrated(live, &reply.object),
+            Ok(reply) => apply::migrated(shape, live, &reply.object),
             Err(Verdict::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
-                let shape = step.shape(self.approach.situation.server_minor);
                 if local::is_unappliable(shape, object) {
                     return Err(Verdict::Refused(problems));
                 }
@@ -162,6 +162,15 @@ impl<'a> Predictor<'a> {
     /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
     fn refuse(&self, step: &mut Step, sent: &Move, mut problems: Vec<Problem>) {
         step.after = local::after(step, sent, self.approach.situation.server_minor);
+        // Of a StatefulSet the server says only which fields may change, not which one did.
+        if let Some(after) = step.after.as_ref().filter(|_| step.id.is("apps", "StatefulSet")) {
+            let mut named = local::problems(step, sent, after, self.approach.situation.server_minor);
+            named.retain(|problem| problem.reason == BlockerReason::Immutable);
+            if !named.is_empty() && problems.iter().any(|problem| problem.reason == BlockerReason::Immutable) {
+                problems.retain(|problem| problem.reason != BlockerReason::Immutable);
+                problems.extend(named);
+            }
+        }
         // For a CRD, the plan has already said the same with the migration that it needs.
         problems.retain(|problem| !(step.id.is_crd() && step.has_problem(problem.reason)));
         step.problems.extend(problems);

@@ -188,7 +188,7 @@ impl Session {
         }
     }
 
-    /// Gives a custom resource its schema, where it differs from the chart and the schema might explain that.
+    /// Gives a custom resource its schema, where that is needed to merge it or may explain how it differs from the chart.
     async fn attach_crds(&self, steps: &mut [Step], reading: &Reading, approach: &Approach) {
         let needs_crd = |step: &Step| {
             let shape = step.shape(approach.situation.server_minor);
@@ -197,7 +197,10 @@ impl Session {
                     .iter()
                     .any(|it| !it.path.is_under(&["metadata"]) && !it.path.is_under(&["status"]))
             };
-            !shape.is_builtin() && step.crd.is_none() && step.new.as_ref().zip(step.live.as_ref()).is_some_and(differs)
+            let versions = step.new.as_ref().zip(step.live.as_ref());
+            !shape.is_builtin()
+                && step.crd.is_none()
+                && versions.is_some_and(|both| approach.migrates() || differs(both))
         };
         let needy: Vec<_> = steps.iter_mut().filter(|step| needs_crd(step)).collect();
         let crds = reading.crds(&self.cluster, needy.iter().filter_map(|step| step.target.as_ref())).await;

@@ -42,7 +42,7 @@ impl Row {
             _ if new.is_none() => format!("- {old_text}"),
             _ => shortened_hashes(&old_text, &new_text).unwrap_or_else(|| format!("{old_text} → {new_text}")),
         };
-        let block = (!(is_short || change.volatile && live.is_none())).then(|| (block(old), block(new)));
+        let block = (!(is_short || change.volatile && live.is_none())).then(|| blocks(old, new));
         Self { path: inert(&change.path.to_string()).into_owned(), values, remark: remark(change, now), block }
     }
 }
@@ -111,6 +111,22 @@ fn flow(value: &Value) -> String {
         }
         _ => value.to_string(),
     }
+}
+
+/// The two values as texts to diff. JSON on one long line, as dashboards are, is spread over many.
+fn blocks(old: &Option<Value>, new: &Option<Value>) -> (String, String) {
+    let spread = |value: &Option<Value>| {
+        let line = value.as_ref()?.as_str().filter(|text| !text.trim_end().contains('\n'))?;
+        serde_json::from_str::<Value>(line).ok().map(|json| format!("{json:#}\n"))
+    };
+    spread(old).zip(spread(new)).filter(|(old, new)| old != new).unwrap_or_else(|| (block(old), block(new)))
+}
+
+/// A place in a CRD, without the schema's own scaffolding.
+pub fn schema_path(path: &str) -> String {
+    path.replace(".schema.openAPIV3Schema.properties.", " ")
+        .replace(".items.properties.", "[].")
+        .replace(".properties.", ".")
 }
 
 fn block(value: &Option<Value>) -> String {

@@ -34,6 +34,29 @@ pub fn diff(old: &str, new: &str, context: usize, colour: bool) -> Vec<String> {
     lines
 }
 
+/// Both texts with each long line cut to `width`: around its first change, if the texts have as many lines.
+pub fn narrowed(old: &str, new: &str, width: usize) -> (String, String) {
+    let is_paired = old.lines().count() == new.lines().count();
+    let narrow = |text: &str, other: &str| {
+        let mut partners = other.lines().filter(|_| is_paired);
+        let lines = text.split_inclusive('\n').map(|line| match (partners.next(), line.chars().nth(width)) {
+            (_, None) => line.to_owned(),
+            (partner, Some(_)) => {
+                let line = line.trim_end_matches('\n');
+                let differing = partner.filter(|partner| *partner != line);
+                let shared = differing
+                    .map_or(0, |partner| line.chars().zip(partner.chars()).take_while(|(a, b)| a == b).count());
+                let start = shared.saturating_sub(width / 2);
+                let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+                let shown: String = line.chars().skip(start).take(width).collect();
+                format!("{}{shown}{}\n", ellipsis(start > 0), ellipsis(line.chars().nth(start + width).is_some()))
+            }
+        });
+        lines.collect()
+    };
+    (narrow(old, new), narrow(new, old))
+}
+
 fn line(tag: ChangeTag, pieces: &[(bool, &str)], colour: bool) -> String {
     let (prefix, style) = match tag {
         ChangeTag::Insert => ("+ ", Style::new().green()),
@@ -56,6 +79,11 @@ mod tests {
     fn far_changes_are_separated_and_control_characters_spelled_out() {
         let lines = diff("a\nb\nc\nd\ne\nf\n", "A\x1b\nb\nc\nd\ne\nF\n", 1, false);
         assert_eq!(lines, ["- a", r"+ A\u{1b}", "  b", "...", "  e", "- f", "+ F"]);
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_its_change() {
+        assert_eq!(narrowed("aaaaaaaa1bbbbbb\n", "aaaaaaaa2bbbbbb\n", 4), ("…aa1b…\n".into(), "…aa2b…\n".into()));
     }
 
     #[test]

@@ -6,9 +6,11 @@ use crate::config::{Config, Rule};
 use crate::object::{Path, secret};
 use crate::plan::{Findings, ObjectReport};
 use crate::redact::{HIDDEN, Redactor};
+use crate::text::inert;
 
 /// Stands for a hidden value that differs from the live one, so that a diff of two objects still shows a change.
 const HIDDEN_AND_CHANGED: &str = "(hidden, changed)";
+const LONGEST_MESSAGE: usize = 800;
 /// Shorter values of a Secret turn up in other objects by chance.
 const SHORTEST_TRACED: usize = 6;
 /// Keys of a Secret whose values say who and where, and are expected in other objects.
@@ -31,9 +33,16 @@ pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
         findings.objects.iter_mut().for_each(|object| hide_in_place(object, &rules, &mut found));
         hide_elsewhere(findings, &found, &disclosure.known_secrets);
     }
+    // Only now, since a secret that had been cut or rewrapped would not be found.
+    findings.blockers.iter_mut().for_each(|blocker| blocker.message = shortened(&blocker.message));
     if !disclosure.show_objects {
         findings.objects.iter_mut().for_each(|object| object.after = None);
     }
+}
+
+fn shortened(message: &str) -> String {
+    let one_line = message.split_whitespace().collect::<Vec<_>>().join(" ");
+    console::truncate_str(&inert(&one_line), LONGEST_MESSAGE, "…").into_owned()
 }
 
 /// A hidden value and the key that it was under.
@@ -58,6 +67,10 @@ fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Foun
         return;
     }
     for change in &mut object.changes {
+        // A list item may be called by its own value.
+        if mask.covers(&change.path.pointer()) {
+            change.path = change.path.by_position();
+        }
         let others = [&mut change.stored, &mut change.after, &mut change.chart];
         mask.versions(&change.path, &mut change.live, others);
     }

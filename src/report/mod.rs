@@ -124,3 +124,6 @@ impl FromStr for Format {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use console::{Style, measure_text_width, pad_str};
 
-use super::change::Row;
+use super::change::{Row, schema_path};
 use super::{Look, Report, lines, summary};
 use crate::object::{Step, yaml};
 use crate::plan::{Action, Blocker, Cause, Change, Findings, ObjectReport, Operation, Source, essence};
@@ -125,11 +125,12 @@ impl Page {
             let is_plain_update = matches!(object.action, Action::Update | Action::Replace)
                 && !object.restarts
                 && object.notes.is_empty();
-            if object.is_reported() && !(changes.is_empty() && is_plain_update) {
+            if object.is_reported() && !(changes.is_empty() && is_plain_update) && !self.is_skipped_crd(object) {
                 self.gap();
                 self.object(object, &changes, release);
             }
         }
+        self.skipped_crds(release);
         self.sections(release);
         self.gap();
         self.say(Style::new(), &summary::totals(release));
@@ -142,6 +143,39 @@ impl Page {
         {
             self.say(Style::new().dim(), &format!("Plan digest: {digest}"));
         }
+    }
+
+    fn is_skipped_crd(&self, object: &ObjectReport) -> bool {
+        object.source == Source::Crds
+            && object.action == Action::None
+            && !object.changes.is_empty()
+            && !self.is_unabridged
+    }
+
+    /// A chart's CRDs go stale together, so each gets a line.
+    fn skipped_crds(&mut self, release: &Findings) {
+        let skipped: Vec<_> = release.objects.iter().filter(|object| self.is_skipped_crd(object)).collect();
+        let Some(first) = skipped.first() else { return };
+        self.gap();
+        self.say(Style::new().yellow().bold(), "! The cluster stays different from crds/");
+        for object in &skipped {
+            let is_new_field = |change: &&Change| {
+                change.live.is_none() && change.chart.as_ref().is_some_and(|it| it.get("type").is_some())
+            };
+            let missing: Vec<_> = object
+                .changes
+                .iter()
+                .filter(is_new_field)
+                .filter_map(|it| it.path.last_field().map(String::from))
+                .collect();
+            let state = match (&object.before, &missing[..]) {
+                (None, _) => "not in the cluster".to_owned(),
+                (_, []) => count(object.changes.len(), "difference"),
+                _ => format!("{}; lacks {}", count(object.changes.len(), "difference"), summary::some_of(&missing)),
+            };
+            self.indented(Style::new(), &format!("{}  {state}", object.id()));
+        }
+        first.notes.iter().for_each(|note| self.indented(Style::new().dim(), note));
     }
 
     /// Says once each label that changes alike on many objects, and returns them.
@@ -191,19 +225,22 @@ impl Page {
         let is_crd = object.id().is_crd();
         let shown = if is_crd && !self.is_unabridged { MOST_CRD_CHANGES.min(changes.len()) } else { changes.len() };
         let fields = changes[..shown].iter().filter(|change| !change.path.steps().is_empty());
-        let rows: Vec<_> = fields.map(|change| (Row::of(change, self.look.now), change.cause)).collect();
-        // A schema's descriptions are long, and its field names say enough.
-        let brief = |(row, cause): (Row, Cause)| {
-            (
-                if is_crd && !self.is_unabridged && row.block.is_some() {
-                    Row { block: None, values: "differs".into(), ..row }
+        let mut rows: Vec<_> = fields.map(|change| (Row::of(change, self.look.now), change.cause)).collect();
+        for (row, _) in rows.iter_mut().filter(|_| is_crd) {
+            row.path = schema_path(&row.path);
+            // A schema's descriptions are long, and its field names say enough.
+            if let Some((old, new)) = row.block.take_if(|_| !self.is_unabridged) {
+                row.values = if old.is_empty() {
+                    "added"
+                } else if new.is_empty() {
+                    "removed"
                 } else {
-                    row
-                },
-                cause,
-            )
-        };
-        self.rows(&rows.into_iter().map(brief).collect::<Vec<_>>());
+                    "differs"
+                }
+                .into();
+            }
+        }
+        self.rows(&rows);
         self.left_out(changes.len() - shown, "change");
         self.whole_object(object, release);
 
@@ -255,7 +292,8 @@ impl Page {
     }
 
     fn block(&mut self, old: &str, new: &str) {
-        let mut lines = lines::diff(old, new, CONTEXT_LINES, self.look.colour);
+        let (old, new) = lines::narrowed(old, new, if self.is_unabridged { usize::MAX } else { 2 * WIDEST_LINE });
+        let mut lines = lines::diff(&old, &new, CONTEXT_LINES, self.look.colour);
         let left_out = if self.is_unabridged { 0 } else { lines.split_off(MOST_LINES.min(lines.len())).len() };
         self.lines.extend(lines.into_iter().map(|line| format!("{INDENT}  {line}")));
         self.left_out(left_out, "line");
@@ -277,7 +315,12 @@ impl Page {
 
     /// What concerns the release as a whole, after its objects.
     pub fn sections(&mut self, release: &Findings) {
-        let hooks = summary::hooks(release).into_iter().map(|(event, names)| format!("{event}: {}", names.join(", ")));
+        let hooks = summary::hooks(release).into_iter().flat_map(|(event, names)| {
+            names
+                .into_iter()
+                .enumerate()
+                .map(move |(place, name)| format!("{:<15}{name}", if place == 0 { event } else { "" }))
+        });
         self.section(Style::new(), "Hooks that run", hooks.collect());
         self.section(
             Style::new().yellow(),

@@ -1,0 +1,86 @@
+//! Plans made without a cluster, for the tests of pure code.
+
+use serde_json::{Value, json};
+
+use super::ownership::Owner;
+use super::pairing::{self, Live, Manifests, Rendered};
+use super::{Approach, Behaviour, Findings, Flags, Operation, Situation, conclude, drift, local, request};
+use crate::api::Resource;
+use crate::config::Settings;
+use crate::helm_version::Version;
+use crate::object::{ObjectId, secret, yaml};
+
+pub fn object(text: &str) -> Value {
+    yaml::parse(text).unwrap()
+}
+
+pub fn approach(version: Version) -> Approach {
+    let situation = Situation {
+        release: "shop".into(),
+        namespace: "prod".into(),
+        operation: Operation::Upgrade,
+        history_is_clean: true,
+        server_minor: 34,
+        ..Situation::default()
+    };
+    Approach { helm: Behaviour::of(version), flags: Flags::default(), situation, settings: Settings::default() }
+}
+
+pub fn helm_3() -> Approach {
+    approach(Version::new(3, 19, 0))
+}
+
+/// The object as an install leaves it.
+pub fn installed(stored: &Value) -> Value {
+    let id = ObjectId { namespace: Some("prod".into()), ..ObjectId::of(stored) };
+    let mut live = drift::as_sent(stored, &id, Owner { release: "shop", namespace: "prod" }, None);
+    secret::fold_string_data(&mut live);
+    live["metadata"]["uid"] = format!("{}/{id}", id.group()).into();
+    live["metadata"]["managedFields"] = json!([]);
+    live
+}
+
+/// `live` after a merge patch by `manager`, who then owns `fields`.
+pub fn edited(live: &Value, manager: &str, patch: Value, fields: Value) -> Value {
+    let mut live = crate::merge::json::apply(live, &patch);
+    let entry = json!({"manager": manager, "operation": "Update", "time": "2026-01-02T03:04:05Z", "fieldsV1": fields});
+    live["metadata"]["managedFields"].as_array_mut().unwrap().push(entry);
+    live
+}
+
+/// Plans by local merges, on a cluster that serves every kind named.
+pub fn plan(approach: &Approach, stored: &[Value], live: &[Value], new: &[Value]) -> Findings {
+    let ids: Vec<_> = [stored, live, new].concat().iter().map(ObjectId::of).collect();
+    let mut cluster = Live::default();
+    for id in &ids {
+        let kinds = ids.iter().filter(|other| other.api_version == id.api_version);
+        cluster.catalog.insert(
+            &id.api_version,
+            Ok(kinds.map(|it| Resource::new(&it.api_version, &it.kind, &it.kind, true)).collect()),
+        );
+    }
+    cluster
+        .objects
+        .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone())));
+    let new = new.iter().map(|object| Rendered { object: object.clone(), volatile: Vec::new() }).collect();
+    let mut steps =
+        pairing::steps(Manifests { stored: stored.to_vec(), new, ..Manifests::default() }, &cluster, approach);
+    for step in &mut steps {
+        let sent = request::for_step(step, approach).unwrap();
+        step.after = local::after(step, &sent, 34);
+        let problems = step.after.as_ref().map(|after| local::problems(step, &sent, after, 34));
+        step.problems.extend(problems.unwrap_or_default());
+    }
+    let heading = Findings {
+        name: "shop".into(),
+        namespace: "prod".into(),
+        context: "eu-1".into(),
+        operation: approach.operation(),
+        revision: 7,
+        next_revision: Some(8),
+        chart_version: Some("1.4.0".into()),
+        next_chart_version: Some("1.5.0".into()),
+        ..Findings::default()
+    };
+    conclude(heading, &steps, approach)
+}

@@ -1,0 +1,127 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::Config;
+use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
+use crate::plan::{Blocker, BlockerReason};
+
+const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Yaml, Format::Markdown];
+
+fn render(findings: Findings, format: Format, config: &str, show_objects: bool) -> String {
+    let config = Config::parse(config, "config".as_ref()).unwrap();
+    let disclosure = Disclosure { show_secrets: false, show_objects, config: &config, known_secrets: Vec::new() };
+    let look = Look { colour: false, now: "2026-01-02T05:10:00Z".parse().unwrap() };
+    Report::new(vec![findings], Vec::new(), &disclosure).render(format, look).unwrap()
+}
+
+fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+fn shop() -> Findings {
+    let chart = |image: &str, size: &str| {
+        [
+            format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 3, template: {{spec: {{containers: [{{name: web, image: '{image}'}}]}}}}}}}}"),
+            "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: web-tls}, spec: {duration: 2160h}}".into(),
+            format!("{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db}}, spec: {{volumeClaimTemplates: [{{metadata: {{name: data}}, spec: {{resources: {{requests: {{storage: {size}}}}}}}}}]}}}}"),
+        ]
+        .map(|text| object(&text))
+    };
+    let stored = chart("shop/web:1.4.0", "8Gi");
+    let [web, tls, db] = stored.each_ref().map(installed);
+    let web = edited(&web, "kubectl-edit", json!({"spec": {"replicas": 5}}), json!({"f:spec": {"f:replicas": {}}}));
+    let oncall = json!({"metadata": {"annotations": {"example.com/oncall": "payments"}}});
+    let web = edited(
+        &web,
+        "kubectl-annotate",
+        oncall,
+        json!({"f:metadata": {"f:annotations": {"f:example.com/oncall": {}}}}),
+    );
+    let tls =
+        edited(&tls, "kubectl-edit", json!({"spec": {"duration": "720h"}}), json!({"f:spec": {"f:duration": {}}}));
+    plan(&helm_3(), &stored, &[web, tls, db], &chart("shop/web:1.5.0", "20Gi"))
+}
+
+#[test]
+fn a_plan_as_text() {
+    insta::assert_snapshot!(render(shop(), Format::Text, "", false));
+}
+
+#[test]
+fn a_plan_as_markdown() {
+    insta::assert_snapshot!(render(shop(), Format::Markdown, "", false));
+}
+
+#[test]
+fn chart_text_stays_text_in_every_format() {
+    let hostile = "```\n</details><script>\x1b[2J\u{9b}\u{202e}\n# @team [x](http://a) |";
+    let new = config_map("a|`<b>\x1b", json!({hostile: hostile}));
+    for format in FORMATS {
+        let mut findings = plan(&helm_3(), &[], &[], std::slice::from_ref(&new));
+        findings.blockers.push(Blocker::of_release(BlockerReason::Denied, "shop", hostile.into(), String::new()));
+        let output = render(findings, format, "", true);
+        assert!(!output.chars().any(|it| it != '\n' && steers_terminal(it)), "{output}");
+        if format == Format::Markdown {
+            let outside: String = output.split("\n````").step_by(2).collect();
+            assert!(
+                !["<script", "<b>", "@team", "[x]", "\n#  "].iter().any(|markup| outside.contains(markup)),
+                "{outside}"
+            );
+            assert_eq!(outside.matches("</details>").count(), 1, "{outside}");
+        }
+    }
+}
+
+#[test]
+fn markdown_fits_a_comment_and_says_what_was_cut() {
+    let new: Vec<_> =
+        (0..400).map(|number| config_map(&format!("c{number}"), json!({"text": "a line\n".repeat(40)}))).collect();
+    let output = render(plan(&helm_3(), &[], &[], &new), Format::Markdown, "", false);
+    assert!(output.chars().count() <= 65_536 && output.starts_with("### "));
+    assert!(output.contains("| ConfigMap/c399 |") && output.contains("folded sections"), "{output}");
+    assert_eq!(output.matches("<details>").count(), output.matches("</details>").count());
+}
+
+#[test]
+fn the_published_schema_is_that_of_the_types() {
+    let settings = schemars::generate::SchemaSettings::default().for_serialize();
+    let generated = json(&settings.into_generator().into_root_schema_for::<Report>()).unwrap();
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/schemas/report.json");
+    if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+        std::fs::write(file, &generated).unwrap();
+    }
+    assert!(std::fs::read_to_string(file).unwrap() == generated, "run this test with UPDATE_SCHEMAS=1");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #[test]
+    fn no_planted_secret_reaches_any_output(
+        [stored, live, new] in prop::array::uniform3("Zq[A-Z0-9]{8}( {2}[\"\\\\\n]Qz[0-9]{6})?"),
+        fate in 0..3,
+        show_objects: bool,
+    ) {
+        let chart = |value: &str| vec![
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": value}}),
+            config_map("url", json!({"url": format!("postgres://app:{value}@db")})),
+            json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": {"name": "d"}, "spec": {"keys": [format!("{value}-own")]}}),
+        ];
+        let mut objects: Vec<_> = chart(&live).iter().map(installed).collect();
+        objects[0]["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = chart(&live)[0].to_string().into();
+        let mut findings = match fate {
+            0 => plan(&helm_3(), &[], &[], &chart(&new)),
+            1 => plan(&helm_3(), &chart(&stored), &objects, &chart(&new)),
+            _ => plan(&helm_3(), &chart(&new), &objects, &[]),
+        };
+        findings.blockers.push(Blocker::of_release(BlockerReason::Denied, "shop", format!("{new} is too weak"), String::new()));
+        for format in FORMATS {
+            let output = render(findings.clone(), format, "mask: [{paths: [/spec/keys], target: {kind: Database}}]", show_objects);
+            let encoded = [&stored, &live, &new].map(|secret| STANDARD.encode(secret));
+            prop_assert!(!output.contains("Zq") && !output.contains("Qz") && !encoded.iter().any(|it| output.contains(it)), "{}", output);
+        }
+    }
+}
