@@ -139,7 +139,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     let (exact, unverified) = (sandbox.predict(Verb::Upgrade, &arguments), reader.predict(Verb::Upgrade, &arguments));
     let upgrade = sandbox.helm(&[&["upgrade"], &arguments[..]].concat());
 
-    let mut wrong = exact.mismatches(&upgrade);
+    let mut wrong = [exact.mismatches(&upgrade), exact.unlisted_changes()].concat();
     wrong.extend(unverified.unverified_mismatches(&upgrade).iter().map(|problem| format!("read-only: {problem}")));
     if drift.code != Some(0) {
         wrong.push(format!("drift after a fresh install:\n{}", drift.text()));

@@ -227,7 +227,7 @@ fn upgrade(sandbox: &Sandbox, route: Route, flags: &[&str], release: &str, cases
     let arguments = [&[release, &new_chart], route.upgrade_flags(), flags].concat();
     let prediction = sandbox.predict(Verb::Upgrade, &arguments);
     let helm = sandbox.helm(&[&["upgrade"], &arguments[..]].concat());
-    let mut wrong = prediction.mismatches(&helm);
+    let mut wrong = [prediction.mismatches(&helm), prediction.unlisted_changes()].concat();
     let method = match route.is_server_side() {
         true => "server-side",
         false if flags.contains(&"--force") => "replace",

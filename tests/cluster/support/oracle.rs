@@ -113,6 +113,22 @@ impl Prediction {
         self.false_statements(helm, false)
     }
 
+    /// Fields that really changed and that no entry of `changes` mentions. People read those, not `after`.
+    pub fn unlisted_changes(&self) -> Vec<String> {
+        let mut unlisted = Vec::new();
+        for entry in self.plan.objects().iter().filter(|entry| entry["source"] == "manifest") {
+            let id = id_of(entry, &self.sandbox.namespace);
+            let (Some(old), Some(new)) = (&self.before[&id], self.sandbox.api.find(&id)) else { continue };
+            let listed: Vec<_> = entry["changes"].as_array().into_iter().flatten().collect();
+            let is_listed = |path: &str| listed.iter().any(|change| overlap(change["path"].as_str().unwrap(), path));
+            let changed = differences(&settled(old, false), &settled(&new, false), false).into_iter();
+            unlisted.extend(
+                changed.filter(|it| !is_listed(&it.path)).map(|it| format!("{id}: {} changed unannounced", it.path)),
+            );
+        }
+        unlisted
+    }
+
     fn false_statements(&self, helm: &Output, knows_all_blockers: bool) -> Vec<String> {
         let failed = helm.code != Some(0);
         if !failed && !self.plan.blockers().is_empty() {
@@ -183,6 +199,12 @@ fn id_of(entry: &Value, release_namespace: &str) -> Id {
     let text = |key: &str| entry[key].as_str().filter(|text| !text.is_empty());
     let [api_version, kind, name] = ["apiVersion", "kind", "name"].map(|key| text(key).unwrap_or_default());
     Id::new(api_version, kind, text("namespace").unwrap_or(release_namespace), name)
+}
+
+/// Whether one pointer lies within the other. List positions shift, so any index matches any other.
+fn overlap(one: &str, other: &str) -> bool {
+    let is_index = |step: &str| step.parse::<usize>().is_ok();
+    one.split('/').zip(other.split('/')).all(|(ours, theirs)| ours == theirs || (is_index(ours) && is_index(theirs)))
 }
 
 fn same(old: Option<&Value>, new: Option<&Value>) -> bool {
