@@ -3,6 +3,7 @@
 //! serde_yaml must not be used for manifests. It reads `yes` and `0440` as strings, where Helm sees true and 288.
 
 mod emit;
+mod mend;
 mod read;
 mod rewrite;
 mod scalar;

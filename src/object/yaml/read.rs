@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
+use super::mend::mended;
 use super::scalar::Scalar;
 use crate::error::{Error, Result};
 
@@ -25,7 +26,7 @@ pub struct Fault {
 }
 
 /// The memory that the documents of one manifest have used up between them.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Allowance {
     parsed: usize,
     aliased: usize,
@@ -38,11 +39,28 @@ pub fn parse(text: &str) -> Result<Value> {
 }
 
 pub fn parse_within(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {
+    let before = allowance.clone();
+    read(text, allowance).or_else(|fault| {
+        let text = mended(text).ok_or(fault)?;
+        *allowance = before;
+        read(&text, allowance)
+    })
+}
+
+fn read(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {
     let mut reader = Reader { events: Events::new(text), anchors: HashMap::new(), allowance, deepest: 0 };
     match reader.events.root()? {
         Some(event) => reader.value(event, 0),
         None => Ok(Value::Null),
     }
+}
+
+pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    options.block_scalar_eof_without_line_feed = true;
+    options.bom_inside_document_as_content = true;
+    Parser::new_from_str_with_options(text, options)
 }
 
 /// The parser's events, and where the last one was.
@@ -53,11 +71,7 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut options = Options::default();
-        options.set_emit_comments(false);
-        options.block_scalar_eof_without_line_feed = true;
-        options.bom_inside_document_as_content = true;
-        Self { parser: Parser::new_from_str_with_options(text, options), span: Span::default() }
+        Self { parser: parser(text), span: Span::default() }
     }
 
     /// The first event of the first document's content.

@@ -6,6 +6,7 @@ use granit_parser::{Event, ScalarStyle, StructureStyle};
 use serde_json::{Map, Value};
 
 use super::emit::{self, emit};
+use super::mend::mended;
 use super::read::{Events, parse, resolve};
 use super::scalar::Scalar;
 
@@ -16,6 +17,7 @@ use super::scalar::Scalar;
 pub fn rewrite(text: &str, old: &Value, new: &Value) -> String {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let ended = if text.ends_with('\n') { text.to_owned() } else { format!("{text}{line_end}") };
+    let ended = mended(&ended).unwrap_or(ended);
     let mut rewritten = edited(&ended, old, new, line_end)
         .filter(|edited| parse(edited).is_ok_and(|read| read == *new))
         .unwrap_or_else(|| {

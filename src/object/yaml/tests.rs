@@ -69,6 +69,24 @@ fn line_ends_and_trailing_blanks_are_read_as_written() {
 }
 
 #[test]
+fn what_only_helms_reader_tolerates_is_read_too() {
+    let rows = [
+        (r##""é"# c"##, json!("é")),
+        ("[a,# c\n b]# c", json!(["a", "b"])),
+        ("|# c\n  b", json!("b\n")),
+        (r#""it\'s \\' \'""#, json!(r"it's \' '")),
+        ("[cat, -, -]", json!(["cat", "-", "-"])),
+        ("{\n\t\"b\": [\n\t\t'c'\n\t]\n}", json!({"b": ["c"]})),
+    ];
+    for (text, expected) in rows {
+        assert_eq!(read(text), expected, "{text}");
+    }
+    assert!(complaint("a: \"\\d\"\nb: \\'").starts_with("line 1"));
+    assert!(complaint("a:\n\tb: 1").starts_with("line 2"));
+    assert_eq!(rewritten("a: 'x'# c\nb: x\n", "{a: x, b: z}"), "a: 'x' # c\nb: z\n");
+}
+
+#[test]
 fn what_json_cannot_hold_is_refused() {
     assert_eq!(complaint("a: 1\nb: .inf"), "line 2: JSON has no infinity and no NaN");
     assert_eq!(complaint("~: 1"), "line 1: a key is null");
