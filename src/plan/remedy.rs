@@ -1,7 +1,7 @@
 //! The words for each blocker: what is wrong, and the way out.
 
 use super::ownership::Owner;
-use super::{Approach, BlockerReason, Method, Operation, Problem, Source, Step};
+use super::{Approach, Blocker, BlockerReason, Method, Operation, Problem, Source, Step};
 use crate::helm_version::Version;
 use crate::object::{ObjectId, Shape};
 use crate::text::shell_word;
@@ -52,6 +52,13 @@ pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach)
         .remedy("Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first."),
     };
     Problem { is_early: step.source != Source::Hook, ..problem }
+}
+
+/// `size` is what the new revision's record would take in storage.
+pub fn oversized(release: &str, size: usize) -> Blocker {
+    let message = format!("its record would take about {} KiB, and Kubernetes stores at most 1024 KiB", size / 1024);
+    let remedy = "The record holds the chart's files and the manifest: list what is not needed in .helmignore, or split the release.";
+    Blocker::of_release(BlockerReason::Invalid, release, message, remedy.into())
 }
 
 pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {

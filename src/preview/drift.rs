@@ -89,7 +89,9 @@ impl Session {
             .iter()
             .flat_map(|it| it.objects.iter().map(|object| (ObjectId::of(object), it.findings.namespace.as_str())));
         let mut reading = Reading::default();
-        reading.extend(&self.cluster, &wanted.collect::<Vec<_>>()).await;
+        let wanted: Vec<_> = wanted.collect();
+        reading.extend(&self.cluster, &wanted).await;
+        reading.find_vanished_kinds(&self.cluster, wanted.iter().map(|(id, _)| id)).await;
         releases.iter_mut().for_each(|release| release.compare(&reading, server_minor, |_| Detail::default()));
 
         // A schema or an autoscaler can explain a difference away, and is read only where there is one.
@@ -150,6 +152,12 @@ impl Surveyed {
                 continue;
             }
             let Some(target) = reading.live.catalog.target(&stated, namespace) else {
+                if reading.has_vanished(&stated) {
+                    let mut report = drift::of_object(&stated, stored, None, scope, Detail::default());
+                    report.notes.push("its CRD is gone".into());
+                    objects.push(report);
+                    continue;
+                }
                 let command = remedy::release_fix(name, namespace);
                 unread.push(Unread::new(
                     &stated,

@@ -15,6 +15,8 @@ use crate::plan::pairing::Live;
 #[derive(Default)]
 pub struct Reading {
     pub live: Live,
+    /// Groups and kinds.
+    vanished: BTreeSet<(String, String)>,
     asked: BTreeSet<Target>,
     failures: HashMap<Target, String>,
 }
@@ -45,6 +47,29 @@ impl Reading {
         }
         let target = self.live.catalog.target(id, namespace)?;
         self.failures.get(&target).map(|failure| Unread::new(&target.id(), failure))
+    }
+
+    /// Learns which custom kinds among these are served at no version, so that their objects went with their CRD.
+    pub async fn find_vanished_kinds(&mut self, cluster: &Cluster, ids: impl Iterator<Item = &ObjectId>) {
+        let is_custom = |id: &&ObjectId| id.group().contains('.') && !Shape::of(id).is_builtin();
+        let unserved =
+            ids.filter(|id| self.live.catalog.lookup(&id.api_version, &id.kind) == Lookup::NotServed).filter(is_custom);
+        let mut kinds: BTreeSet<_> = unserved.map(|id| (id.group().to_owned(), id.kind.clone())).collect();
+        if !kinds.is_empty() {
+            let catalog =
+                cluster.discover_groups(&kinds.iter().map(|(group, _)| group.as_str()).collect::<Vec<_>>()).await;
+            kinds.retain(|(group, kind)| {
+                catalog.as_ref().is_ok_and(|catalog| {
+                    !catalog.unavailable().any(|version| group_of(version) == group)
+                        && !catalog.resources().any(|it| it.kind == *kind && group_of(&it.api_version) == group)
+                })
+            });
+        }
+        self.vanished = kinds;
+    }
+
+    pub fn has_vanished(&self, id: &ObjectId) -> bool {
+        self.vanished.contains(&(id.group().to_owned(), id.kind.clone()))
     }
 
     /// The CRDs of these custom resources. They only add detail, so one that cannot be read is left out.

@@ -77,6 +77,9 @@ impl Session {
                 manifests.crds = helm.chart_crds(args, chart_crds.await?, &renders.first).await?;
             }
         }
+        let rendered = renders.as_ref().filter(|_| renders_chart).map(|renders| renders.first.clone());
+        let too_large = in_background(move || rendered.map_or(Ok(None), |record| record.oversize())).await?;
+        stored.blockers.extend(too_large.map(|size| plan::remedy::oversized(order.release, size)));
         let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
         progress.set("Asking the API server");
         Ok(self.plan_objects(heading, manifests, reading, approach).await)

@@ -32,9 +32,7 @@ pub fn unpack(object: &Value) -> Result<String> {
 
 /// A copy of the storage object that holds `json` instead.
 pub fn pack(json: &str, object: &Value) -> Result<Value> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-    gzip.write_all(json.as_bytes())?;
-    let stored = STANDARD.encode(gzip.finish()?);
+    let stored = encode(json, Compression::best())?;
     if stored.len() > MAX_STORED_BYTES {
         let size = stored.len();
         return Err(Error::new(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
@@ -42,6 +40,21 @@ pub fn pack(json: &str, object: &Value) -> Result<Value> {
     let mut object = object.clone();
     object["data"]["release"] = if is_secret(&object) { STANDARD.encode(stored) } else { stored }.into();
     Ok(object)
+}
+
+/// How many bytes `json` takes in storage, if that is more than Kubernetes allows.
+pub fn oversize(json: &str) -> Result<Option<usize>> {
+    // Nearly every record passes one of the cheap tests.
+    if json.len() < MAX_STORED_BYTES / 2 || encode(json, Compression::fast())?.len() <= MAX_STORED_BYTES {
+        return Ok(None);
+    }
+    Ok(Some(encode(json, Compression::best())?.len()).filter(|size| *size > MAX_STORED_BYTES))
+}
+
+fn encode(json: &str, level: Compression) -> Result<String> {
+    let mut gzip = GzEncoder::new(Vec::new(), level);
+    gzip.write_all(json.as_bytes())?;
+    Ok(STANDARD.encode(gzip.finish()?))
 }
 
 /// The items of a list carry no kind, but only a Secret has a type.

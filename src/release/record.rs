@@ -107,6 +107,11 @@ impl Record {
         })
     }
 
+    /// How many bytes it takes in storage, if that is more than Kubernetes allows.
+    pub fn oversize(&self) -> Result<Option<usize>> {
+        codec::oversize(&self.to_json())
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

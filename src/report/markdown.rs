@@ -69,10 +69,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
         .blockers
         .iter()
         .map(|it| (word(it.reason), format!("{}/{}: {}. {}", it.kind, it.name, it.message, it.remedy)));
-    let risks = release
-        .risks
-        .iter()
-        .map(|it| (format!("risk: {}", it.reason), format!("{}/{}: {}.", it.kind, it.name, it.message)));
+    let risks = summary::risks(release).into_iter().map(|(reason, text)| (format!("risk: {reason}"), text));
     let unread =
         release.unread.iter().map(|it| ("unread".to_owned(), format!("{}/{}: {}", it.kind, it.name, it.message)));
     let doubts = summary::doubts(release).into_iter().map(|doubt| ("not verified".to_owned(), doubt));

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use crate::config::{Config, Rule};
 use crate::object::{Path, secret};
-use crate::plan::{Findings, ObjectReport};
+use crate::plan::{Cause, Change, Findings, ObjectReport};
 use crate::redact::{HIDDEN, Redactor};
 use crate::text::inert;
 
-/// Stands for a hidden value that differs from the live one, so that a diff of two objects still shows a change.
+/// Stands for a hidden value that differs from the old one, so that a diff of two objects still shows a change.
 const HIDDEN_AND_CHANGED: &str = "(hidden, changed)";
 const LONGEST_MESSAGE: usize = 800;
 /// Shorter values of a Secret turn up in other objects by chance.
@@ -71,8 +71,9 @@ fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Foun
         if mask.covers(&change.path.pointer()) {
             change.path = change.path.by_position();
         }
-        let others = [&mut change.stored, &mut change.after, &mut change.chart];
-        mask.versions(&change.path, &mut change.live, others);
+        let Change { path, cause, stored, live, after, chart, .. } = change;
+        let (old, other) = if *cause == Cause::Edited { (stored, live) } else { (live, stored) };
+        mask.versions(path, old, [other, after, chart]);
     }
     mask.versions(&Path::default(), &mut object.before, [&mut object.after, &mut object.stated]);
 }
@@ -81,28 +82,28 @@ impl Mask<'_> {
     fn versions<const COUNT: usize>(
         &mut self,
         path: &Path,
-        live: &mut Option<Value>,
+        old: &mut Option<Value>,
         others: [&mut Option<Value>; COUNT],
     ) {
         for other in others.into_iter().flatten() {
-            self.value(&path.pointer(), other, live.as_ref());
+            self.value(&path.pointer(), other, old.as_ref());
         }
-        if let Some(live) = live {
-            self.value(&path.pointer(), live, None);
+        if let Some(old) = old {
+            self.value(&path.pointer(), old, None);
         }
     }
 
-    fn value(&mut self, pointer: &str, value: &mut Value, live: Option<&Value>) {
+    fn value(&mut self, pointer: &str, value: &mut Value, old: Option<&Value>) {
         match value {
             Value::Object(fields) => {
                 for (name, value) in fields {
                     let pointer = format!("{pointer}{}", Path::of_fields(&[name]).pointer());
-                    self.value(&pointer, value, live.and_then(|live| live.get(name)));
+                    self.value(&pointer, value, old.and_then(|old| old.get(name)));
                 }
             }
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.value(&format!("{pointer}/{index}"), item, live.and_then(|live| live.get(index)));
+                    self.value(&format!("{pointer}/{index}"), item, old.and_then(|old| old.get(index)));
                 }
             }
             _ if !value.is_null() && self.covers(pointer) => {
@@ -113,7 +114,7 @@ impl Mask<'_> {
                 self.found.extend(
                     [Some(text), decoded].into_iter().flatten().map(|value| Found { key: key.to_owned(), value }),
                 );
-                *value = if live.is_some_and(|live| live != value) { HIDDEN_AND_CHANGED } else { HIDDEN }.into();
+                *value = if old.is_some_and(|old| old != value) { HIDDEN_AND_CHANGED } else { HIDDEN }.into();
             }
             _ => {}
         }

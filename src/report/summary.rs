@@ -2,6 +2,10 @@
 //!
 //! They quote names from the cluster, and the renderers escape them.
 
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use crate::config::RiskReason;
 use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, word};
 use crate::text::count;
 
@@ -161,33 +165,46 @@ pub fn some_of(names: &[String]) -> String {
 
 /// For each reason why objects are unverified, a sentence that names them.
 pub fn doubts(release: &Findings) -> Vec<String> {
-    let mut reasons: Vec<(&String, Vec<String>)> = Vec::new();
-    let written = release.objects.iter().filter(|object| {
-        object.action != Action::Fail
-            && (object.source != Source::Hook || object.action == Action::Create && object.events != ["test"])
-    });
-    for (object, reason) in written.filter_map(|object| Some((object, object.unverified_because.as_ref()?))) {
-        match reasons.iter_mut().find(|(known, _)| *known == reason) {
-            Some((_, names)) => names.push(title(object, release)),
-            None => reasons.push((reason, vec![title(object, release)])),
-        }
-    }
-    reasons.into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names))).collect()
+    // A hook that replaces its earlier self has been validated, and a test is not run.
+    let matters = |object: &&ObjectReport| match object.source {
+        Source::Hook => object.action == Action::Create && object.events != ["test"],
+        _ => object.action != Action::Fail,
+    };
+    let doubted = release.objects.iter().filter(matters);
+    let reasons = doubted.filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
+    grouped(reasons).into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names))).collect()
+}
+
+/// Each risk with its reason. Objects that run the same risk share a sentence.
+pub fn risks(release: &Findings) -> Vec<(RiskReason, String)> {
+    let risks = release.risks.iter().map(|risk| ((risk.reason, &risk.message), format!("{}/{}", risk.kind, risk.name)));
+    let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
+        RiskReason::Replace => (reason, format!("{}: {message}.", some_of(&names))),
+        _ => (reason, format!("{}: {message}.", names.join(", "))),
+    };
+    grouped(risks).into_iter().map(sentence).collect()
 }
 
 /// The hooks of each event, in the order in which they run.
 pub fn hooks(release: &Findings) -> Vec<(&str, Vec<String>)> {
-    let mut events: Vec<(&str, Vec<String>)> = Vec::new();
-    for (object, event) in
-        release.objects.iter().flat_map(|object| object.events.iter().map(move |event| (object, event)))
-    {
-        match events.iter_mut().find(|(known, _)| known == event) {
-            Some((_, names)) => names.push(title(object, release)),
-            None => events.push((event, vec![title(object, release)])),
-        }
-    }
+    let runs = release
+        .objects
+        .iter()
+        .flat_map(|object| object.events.iter().map(|event| (event.as_str(), title(object, release))));
+    let mut events = grouped(runs);
     events.sort_by_key(|(event, _)| (*event == "test", event.starts_with("post-")));
     events
+}
+
+/// The names under each key, with the keys in the order in which they first come.
+fn grouped<Key: Clone + Eq + Hash>(pairs: impl Iterator<Item = (Key, String)>) -> Vec<(Key, Vec<String>)> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    for (key, name) in pairs {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        groups.extend((place == groups.len()).then(|| (key, Vec::new())));
+        groups[place].1.push(name);
+    }
+    groups
 }
 
 /// A word or two for a release's line in a table of many.

@@ -329,7 +329,7 @@ impl Page {
         );
         let unread = release.unread.iter().map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
         self.section(Style::new().red(), "Could not be read", unread.collect());
-        let risks = release.risks.iter().map(|it| format!("{}: {}/{}: {}.", it.reason, it.kind, it.name, it.message));
+        let risks = summary::risks(release).into_iter().map(|(reason, text)| format!("{reason}: {text}"));
         self.section(Style::new().magenta(), "Risks", risks.collect());
         let is_of_object =
             |it: &Blocker| release.objects.iter().any(|object| object.is(&it.kind, it.namespace.as_deref(), &it.name));

@@ -225,3 +225,16 @@ fn all_namespaces_are_read_despite_a_broken_api_group_and_a_damaged_record() {
     let output = first.drift(&["diff", "-A"]).says("sh.helm.release.v1.shop.v1");
     assert!(output.stdout.contains(&second.namespace), "{output}");
 }
+
+#[test]
+fn objects_that_went_with_their_crd_are_missing() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let group = format!("{}.example.com", sandbox.namespace);
+    let crd = sandbox.api.create("kubectl-create", definition(&group, "Gear"));
+    sandbox.api.await_definition(&crd);
+    let manifest = documents(&[("gear", object(&format!("{group}/v1"), "Gear", "spec: {}"))]);
+    sandbox.helm(&["install", "shop", &sandbox.chart_of(&manifest)]).succeeds();
+    sandbox.api.delete(&Id::of(&crd, ""));
+    wait_until("the group is gone", || sandbox.api.request("GET", &format!("/apis/{group}/v1"), None).0 == 404);
+    assert_eq!(drift(&sandbox, 2).action("Gear/gear"), "missing");
+}

@@ -1,5 +1,6 @@
 //! The installed plugin against real Helm and a real API server. `support` explains the harness.
 
+mod builtin_types;
 mod chart_inputs;
 mod client;
 mod connect;

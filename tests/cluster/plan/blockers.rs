@@ -199,3 +199,14 @@ fn a_read_only_account_gets_a_local_plan_that_says_so() {
         assert_eq!(plan.object("Deployment/web")["verified"], false);
     }
 }
+
+#[test]
+fn a_record_that_is_too_large_to_store_is_a_blocker() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let manifest = documents(&[("settings", config_map("a: '1'"))]);
+    sandbox.helm(&["install", "shop", &sandbox.chart_of(&manifest)]).succeeds();
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(1_200_000).collect();
+    let heavy = sandbox.chart(&[("templates/all.yaml", &manifest), ("noise.txt", &noise)]);
+    assert_eq!(sandbox.exact(Verb::Upgrade, &["shop", &heavy]).blocker_reasons(), ["invalid Release/shop"]);
+}
