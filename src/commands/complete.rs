@@ -80,7 +80,7 @@ async fn help_of(subcommand: &str) -> Option<&'static str> {
         _ => "helm-drift",
     };
     let mut command = tokio::process::Command::new(std::env::current_exe().ok()?);
-    command.arg0(front_end).args([subcommand, "--help"]);
+    command.arg0(front_end).args([subcommand, "-h"]);
     let output = programs::capture(&mut command, &[]).await.ok().filter(|output| output.status.success())?;
     // The process ends as soon as it has answered.
     Some(String::from_utf8(output.stdout).ok()?.leak())

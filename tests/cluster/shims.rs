@@ -115,7 +115,9 @@ fn kubectl_apply_force_asks_only_when_it_would_delete() {
     let apply =
         |sandbox: &Sandbox, input: &str| sandbox.command("kubectl", &["apply", "--force", "-f-"]).run_with_input(input);
     let uid = || sandbox.api.get(&sandbox.id("batch/v1", "Job", "import"))["metadata"]["uid"].clone();
-    apply(&sandbox, &all("a", "2Gi")).succeeds();
+    // kubectl applies what it can, and reports the kind that it does not know.
+    let unserved = r#"{"apiVersion": "nowhere.test/v1", "kind": "Thing", "metadata": {"name": "t"}}"#;
+    apply(&sandbox, &(all("a", "2Gi") + unserved)).exits(1).says("job.batch/import created");
     let first = uid();
     apply(&sandbox, &all("a", "2Gi")).succeeds().says("unchanged");
 
@@ -126,7 +128,16 @@ fn kubectl_apply_force_asks_only_when_it_would_delete() {
     apply(&allowed, &all("", "2Gi")).exits(3).says("HELM_DRIFT_IGNORE_BLOCKERS");
     assert_eq!(sandbox.writes_since(mark), [""; 0]);
     apply(&allowed, &all("b", "2Gi")).succeeds();
-    assert_ne!(uid(), first);
+    let second = uid();
+    assert_ne!(second, first);
+
+    let file = sandbox.write("all.json", &all("c", "2Gi"));
+    let mut terminal = Terminal::start(sandbox.command("kubectl", &["apply", "--force", "-f", &file]));
+    terminal.expect("to go ahead").send("kubectl apply --force\r").finish().succeeds();
+    assert_ne!(uid(), second);
+    let overruled = allowed.with_variable("HELM_DRIFT_IGNORE_BLOCKERS", "1");
+    apply(&overruled, &job("")).exits(1).says("could not create it again");
+    assert_eq!(sandbox.api.find(&sandbox.id("batch/v1", "Job", "import")), None);
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process};
 
-use crate::support::{Helm, Run, Sandbox, wait_for, wait_until};
+use crate::support::{Helm, Sandbox, wait_for, wait_until};
 
 const SETTINGS: &str =
     "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {a: {{ .Values.a | quote }}}\n";
@@ -25,9 +25,9 @@ fn start(mut command: Command) -> Child {
 }
 
 /// A process that has ended counts as gone even if nobody has collected it yet.
-fn is_running(sandbox: &Sandbox, process: &str) -> bool {
-    let state = sandbox.command("ps", &["-o", "stat=", "-p", process]).run().stdout;
-    !state.trim().is_empty() && !state.contains('Z')
+fn is_running(process: &str) -> bool {
+    let is_zombie = fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|state| state.contains(") Z "));
+    test_kill_process(Pid::from_raw(process.parse().unwrap()).unwrap()).is_ok() && !is_zombie
 }
 
 fn temporary_files(sandbox: &Sandbox) -> usize {
@@ -59,7 +59,7 @@ fn a_signal_during_a_preview_ends_helm_and_removes_the_values() {
         assert!(code.is_none() || status.code() == code, "{program} after {signal:?}: {status}");
         wait_until("the files to go", || temporary_files(&sandbox) == 0);
         let helms = fs::read_to_string(&started).unwrap();
-        wait_until("Helm to end", || !helms.lines().any(|helm| is_running(&sandbox, helm)));
+        wait_until("Helm to end", || !helms.lines().any(is_running));
     }
 }
 

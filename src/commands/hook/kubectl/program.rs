@@ -41,8 +41,9 @@ impl Kubectl {
     pub async fn list(&self, invocation: &Invocation) -> Result<Vec<Value>> {
         let input = self.stdin.as_ref().map(std::fs::read).transpose()?.unwrap_or_default();
         let output = programs::capture(&mut self.command(&invocation.words_to_list()), &input).await?;
-        if !output.status.success() {
-            return Err(Error::new(unreadable_input(&String::from_utf8_lossy(&output.stderr))));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        if !output.status.success() && !lacks_only_kinds(&stderr) {
+            return Err(Error::new(unreadable_input(&stderr)));
         }
         let objects = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
         objects.collect::<Result<_, _>>().map_err(|_| Error::new("kubectl did not list the objects as JSON"))
@@ -75,6 +76,13 @@ fn with_copies(word: &str, copies: &[(String, String)]) -> String {
     let flag = flags.into_iter().find(|flag| word.starts_with(flag)).unwrap_or_default();
     let copy_of = |path| copies.iter().find(|(pipe, _)| pipe == path).map_or(path, |(_, copy)| copy.as_str());
     flag.to_owned() + &word[flag.len()..].split(',').map(copy_of).collect::<Vec<_>>().join(",")
+}
+
+/// An object of a kind that is not served has nothing to lose, and the command may well be about to add its CRD.
+fn lacks_only_kinds(stderr: &str) -> bool {
+    let is_lack = |line: &str| line.contains("resource mapping not found for name");
+    let is_remark = |line: &str| line.starts_with("ensure CRDs are installed") || line.starts_with("Warning: ");
+    stderr.lines().any(is_lack) && stderr.lines().all(|line| is_lack(line) || is_remark(line))
 }
 
 /// kubectl's complaint, cut off where it starts to quote the input, which may be a Secret.
