@@ -13,9 +13,13 @@ use crate::support::{Helm, Sandbox, wait_for, wait_until};
 const SETTINGS: &str =
     "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {a: {{ .Values.a | quote }}}\n";
 
-/// Notes which Helm started it, then holds that Helm up for as long as it lives.
-const SLOW_POST_RENDERER: &str =
-    "#!/bin/sh\necho $PPID >>started\nwhile kill -0 $PPID 2>/dev/null; do sleep 0.1; done\n";
+/// Notes its own process and its Helm's, then hangs until the test is over. Only without a terminal can it be killed
+/// along with Helm, so with one it leaves when Helm has gone.
+const SLOW_POST_RENDERER: &str = r#"#!/bin/sh
+echo $$ $PPID >>started
+(: </dev/tty) 2>/dev/null && watched=$PPID || watched=$$
+while [ -e "$0" ] && kill -0 $watched 2>/dev/null; do sleep 0.1; done
+"#;
 
 fn start(mut command: Command) -> Child {
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -52,14 +56,14 @@ fn a_signal_during_a_preview_ends_helm_and_removes_the_values() {
     for (program, send, signal, code) in cases {
         let started = sandbox.write("started", "");
         let mut child = start(sandbox.command(program, &words[usize::from(program != "helm")..]));
-        wait_until("the post-renderer", || fs::read_to_string(&started).unwrap().ends_with('\n'));
+        let processes =
+            wait_for("the post-renderer", || fs::read_to_string(&started).ok().filter(|it| it.ends_with('\n')));
         assert!(temporary_files(&sandbox) > 0);
         send(Pid::from_child(&child), signal).unwrap();
         let status = wait_for("the command to end", || child.try_wait().unwrap());
         assert!(code.is_none() || status.code() == code, "{program} after {signal:?}: {status}");
         wait_until("the files to go", || temporary_files(&sandbox) == 0);
-        let helms = fs::read_to_string(&started).unwrap();
-        wait_until("Helm to end", || !helms.lines().any(is_running));
+        wait_until("Helm and its child to end", || !processes.split_whitespace().any(is_running));
     }
 }
 
