@@ -55,7 +55,11 @@ impl<'a> Managers<'a> {
 
     /// Those who own the value at `path` or anything in it.
     pub fn contributors(&self, path: &Path) -> impl Iterator<Item = Manager<'a>> {
-        self.claims(path, self.object).filter(|(_, claim)| *claim > Claim::EnclosingMap).map(|(manager, _)| manager)
+        let claims: Vec<_> = self.claims(path, self.object).collect();
+        // A list that someone owns a part of is not atomic: whoever seems to own it whole once left it empty.
+        let is_granular = claims.iter().any(|(_, claim)| *claim > Claim::EnclosingList);
+        let least = if is_granular { Claim::Descendant } else { Claim::EnclosingList };
+        claims.into_iter().filter(move |(_, claim)| *claim >= least).map(|(manager, _)| manager)
     }
 
     /// Those who still own `path`, which only `stated` has a value for.

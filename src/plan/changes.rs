@@ -130,7 +130,12 @@ impl<'a> Explainer<'a> {
     fn unwritten(&self, after: &Value, written: &mut [Change]) -> Vec<Change> {
         let held = essence::of(after);
         let mut departures = edits::between(self.shape, self.new, after, &self.approach.settings.human_managers);
-        departures.retain(|edit| !edit.is_routine && !self.step.is_volatile(&edit.change.path));
+        // An addition without an author may be an autoscaler's.
+        departures.retain(|edit| {
+            !edit.is_routine
+                && (!edit.is_addition || edit.change.manager.is_some())
+                && !self.step.is_volatile(&edit.change.path)
+        });
         let sent = departures.iter().any(|edit| !edit.is_addition).then(|| self.before_admission()).flatten();
 
         let mut changes = self.leftovers(&held);

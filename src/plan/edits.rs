@@ -127,6 +127,11 @@ impl Finder<'_> {
         }
         let is_foreign = |writer: &Manager<'_>| self.author(writer) != Author::Helm;
         let is_default = path.last_field().is_some_and(|name| defaults::is_default(shape, name, value));
+        // Scaling an object whose replicas nobody owned leaves no record of who did it.
+        if writers.is_empty() && shape.is_builtin() && path.pointer() == "/spec/replicas" && *value != 1 {
+            self.edits.push(Edit { is_addition: true, ..self.edit(path, Cause::Added, Some(value), None) });
+            return;
+        }
         let Some(writer) = writers.iter().find(|writer| is_foreign(writer)).filter(|_| !is_default) else { return };
 
         let children = compare::children(shape, value);

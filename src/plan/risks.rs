@@ -71,7 +71,7 @@ pub fn recreation(step: &Step, waits_for_hooks: bool) -> String {
     let gap = if waits_for_hooks {
         "the pre-upgrade hooks have run and Helm has created it again"
     } else {
-        "Helm has created it again, within seconds"
+        "Helm has created it again (within seconds)"
     };
     let spec =
         |object: &Option<Value>, name: &str| object.as_ref().map(|it| it["spec"][name].clone()).unwrap_or_default();
@@ -103,7 +103,7 @@ pub fn recreation(step: &Step, waits_for_hooks: bool) -> String {
             format!("it routes nothing until {gap}, and {address}{outside}")
         }
         _ if has_pods(&step.id) => {
-            format!("all its pods go away at once; none serves until {gap}, and the new ones are ready")
+            format!("all its pods go away at once, and none serves until {gap} and the new ones are ready")
         }
         _ => format!("it is absent until {gap}, and whatever was added to it by hand is lost"),
     }

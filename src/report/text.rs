@@ -114,6 +114,7 @@ impl Page {
         self.say(Style::new().bold(), &summary::heading(release));
         release.notes.iter().for_each(|note| self.say(Style::new().yellow(), note));
         let alike = self.shared_labels(release);
+        let mut last_was_one_line = false;
         for object in
             release.objects.iter().filter(|object| object.source != Source::Hook || object.action == Action::Fail)
         {
@@ -126,8 +127,14 @@ impl Page {
                 && !object.restarts
                 && object.notes.is_empty();
             if object.is_reported() && !(changes.is_empty() && is_plain_update) && !self.is_skipped_crd(object) {
+                let start = self.lines.len();
                 self.gap();
                 self.object(object, &changes, release);
+                // Objects that take one line each stand together.
+                let is_one_line = self.lines.len() == start + 2;
+                if std::mem::replace(&mut last_was_one_line, is_one_line) && is_one_line {
+                    self.lines.remove(start);
+                }
             }
         }
         self.skipped_crds(release);

@@ -238,3 +238,18 @@ fn objects_that_went_with_their_crd_are_missing() {
     wait_until("the group is gone", || sandbox.api.request("GET", &format!("/apis/{group}/v1"), None).0 == 404);
     assert_eq!(drift(&sandbox, 2).action("Gear/gear"), "missing");
 }
+
+#[test]
+fn scaling_is_drift_where_the_chart_states_no_replicas_unless_an_autoscaler_did_it() {
+    for helm in HELMS {
+        let sandbox = Sandbox::new(helm);
+        let parts = [("manual", container("")), ("automatic", container("")), ("scaler", autoscaler("automatic"))];
+        sandbox.helm(&["install", "shop", &sandbox.chart_of(&documents(&parts))]).succeeds();
+        sandbox.kubectl(&["scale", "deployment/manual", "--replicas=4"]).succeeds();
+        let automatic = sandbox.id("apps/v1", "Deployment", "automatic");
+        wait_until("the autoscaler has acted", || sandbox.api.get(&automatic)["spec"]["replicas"] == 3);
+        let report = drift(&sandbox, 2);
+        assert_eq!(report.causes("Deployment/manual"), ["added /spec/replicas"]);
+        assert_eq!(report.causes("Deployment/automatic"), NOTHING);
+    }
+}
