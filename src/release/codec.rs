@@ -1,12 +1,13 @@
 //! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a Secret.
 
+use std::cell::RefCell;
 use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -32,7 +33,7 @@ pub fn unpack(object: &Value) -> Result<String> {
 
 /// A copy of the storage object that holds `json` instead.
 pub fn pack(json: &str, object: &Value) -> Result<Value> {
-    let stored = encode(json, Compression::best())?;
+    let stored = STANDARD.encode(gzip(json.as_bytes())?);
     if stored.len() > MAX_STORED_BYTES {
         let size = stored.len();
         return Err(Error::new(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
@@ -45,16 +46,16 @@ pub fn pack(json: &str, object: &Value) -> Result<Value> {
 /// How many bytes `json` takes in storage, if that is more than Kubernetes allows.
 pub fn oversize(json: &str) -> Result<Option<usize>> {
     // Nearly every record passes one of the cheap tests.
-    if json.len() < MAX_STORED_BYTES / 2 || encode(json, Compression::fast())?.len() <= MAX_STORED_BYTES {
+    if json.len() < MAX_STORED_BYTES / 2 || quickly_packed_size(json)? <= MAX_STORED_BYTES {
         return Ok(None);
     }
-    Ok(Some(encode(json, Compression::best())?.len()).filter(|size| *size > MAX_STORED_BYTES))
+    Ok(Some(STANDARD.encode(gzip(json.as_bytes())?).len()).filter(|size| *size > MAX_STORED_BYTES))
 }
 
-fn encode(json: &str, level: Compression) -> Result<String> {
-    let mut gzip = GzEncoder::new(Vec::new(), level);
+fn quickly_packed_size(json: &str) -> Result<usize> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
     gzip.write_all(json.as_bytes())?;
-    Ok(STANDARD.encode(gzip.finish()?))
+    Ok(STANDARD.encode(gzip.finish()?).len())
 }
 
 /// The items of a list carry no kind, but only a Secret has a type.
@@ -66,6 +67,21 @@ fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     // Go skips line breaks, which `base64` and `echo` leave in a record that was edited by hand.
     let unwrapped = || text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect::<Vec<_>>();
     STANDARD.decode(text).or_else(|_| STANDARD.decode(unwrapped())).map_err(|_| Error::new("it is not valid base64"))
+}
+
+fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
+    // glibc can't reuse a compressor's large aligned block, so a new one for each record would cost 140 kB for good.
+    thread_local!(static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new_gzip(Compression::best(), 15)));
+    // More than deflate can ever need.
+    let mut packed = Vec::with_capacity(bytes.len() + bytes.len() / 4 + 64);
+    let status = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.reset();
+        compressor.compress_vec(bytes, &mut packed, FlushCompress::Finish)
+    });
+    match status {
+        Ok(Status::StreamEnd) => Ok(packed),
+        _ => Err(Error::new("the record cannot be compressed")),
+    }
 }
 
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
