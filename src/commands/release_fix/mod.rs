@@ -30,7 +30,7 @@ use crate::error::{Error, Exit, Result};
 use crate::object::yaml;
 use crate::release::History;
 use crate::terminal::{self, Progress, Stream, prompt};
-use crate::text::{count, shell_word, steers_terminal};
+use crate::text::{count, shell_word};
 
 const RELEASES_AT_ONCE: usize = 8;
 
@@ -166,22 +166,9 @@ fn print_for_programs(report: &Report, format: Format) -> Result<()> {
         Format::Text => return Ok(()),
         Format::Markdown => render::markdown(report),
         Format::Yaml => yaml::emit(&serde_json::to_value(report).map_err(failed)?),
-        Format::Json => escape_controls(&serde_json::to_string_pretty(report).map_err(failed)?) + "\n",
+        Format::Json => crate::report::json(report)?,
     };
     Stream::Stdout.write(&text)
-}
-
-/// JSON lets some characters that steer a terminal stand unescaped.
-fn escape_controls(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in json.chars() {
-        if character != '\n' && steers_terminal(character) {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }
 
 fn exit(report: &Report, is_detailed: bool) -> Exit {
