@@ -2,6 +2,7 @@
 
 mod aliases;
 pub mod complete;
+mod crds;
 mod diff;
 pub mod guard;
 pub mod helm_diff;
@@ -9,6 +10,7 @@ pub mod hook;
 mod options;
 mod planner;
 pub mod release_fix;
+mod revert;
 mod revision;
 mod state;
 
@@ -55,6 +57,12 @@ const COMMANDS: &[Command] = &[
         names: &["uninstall", "un", "del", "delete"],
         summary: "The same for helm uninstall",
         run: |words| Box::pin(guard::run(Verb::Uninstall, words)),
+    },
+    Command { names: &["revert"], summary: "Undo drift in place", run: |words| Box::pin(revert::run(words)) },
+    Command {
+        names: &["crds"],
+        summary: "Create or update CRDs, and nothing else",
+        run: |words| Box::pin(crds::run(words)),
     },
     Command {
         names: &["release-fix"],

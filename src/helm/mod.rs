@@ -2,6 +2,7 @@
 
 mod args;
 pub mod crds;
+mod download;
 mod flags;
 mod messages;
 mod render;

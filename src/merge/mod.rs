@@ -2,6 +2,7 @@
 
 pub mod apply;
 mod field_set;
+pub mod handover;
 pub mod json;
 mod managers;
 pub mod strategic;

@@ -25,6 +25,7 @@ pub mod ownership;
 pub mod pairing;
 pub mod remedy;
 pub mod request;
+pub mod revert;
 pub mod risks;
 mod step;
 pub mod verdict;

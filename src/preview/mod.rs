@@ -5,6 +5,7 @@ mod objects;
 mod predict;
 mod records;
 mod rendering;
+mod revert;
 mod upgrade;
 mod ways_out;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 
 pub use drift::Survey;
 pub use records::Stored;
+pub use revert::Reversal;
 pub use upgrade::{Order, Plan};
 
 use crate::cluster::{Access, Cluster, Store};

@@ -105,7 +105,7 @@ async fn report_surprises(cluster: &Cluster, plan: &Plan) {
 }
 
 /// Where the object is, also if its CRD came with it.
-fn address(step: &Step) -> Option<Target> {
+pub fn address(step: &Step) -> Option<Target> {
     step.target.clone().or_else(|| {
         let resource = Resource { api_version: step.id.api_version.clone(), ..crd::resource(step.crd.as_ref()?)? };
         Some(resource.named(step.id.namespace.as_deref().unwrap_or_default(), &step.id.name))

@@ -8,6 +8,7 @@ mod recreate;
 
 use std::time::{Duration, Instant};
 
+pub(super) use execution::address;
 pub use hooked::{hooked, without_plan};
 
 use self::approval::{Approval, Decision};
@@ -126,7 +127,7 @@ async fn negotiate(planner: &Planner, mut proposals: Vec<Proposal>, approval: &A
 }
 
 /// The error for a refused write. It gives the reason alone, since the server's message may quote a secret.
-fn refusal(step: &Step, error: &ApiError) -> Error {
+pub(super) fn refusal(step: &Step, error: &ApiError) -> Error {
     Error::new(match error {
         ApiError::Refused(refusal) if step.id.is_crd() => refusal.message.clone(),
         ApiError::Refused(refusal) => format!("the server refused it ({} {})", refusal.code, refusal.reason),
@@ -135,7 +136,7 @@ fn refusal(step: &Step, error: &ApiError) -> Error {
 }
 
 /// Asks `is_done` until it says yes. False if it has not within `patience`.
-async fn wait_until(patience: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
+pub(super) async fn wait_until(patience: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
     let deadline = Instant::now() + patience;
     while !is_done().await? {
         if Instant::now() > deadline {

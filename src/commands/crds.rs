@@ -1,0 +1,333 @@
+//! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing else.
+
+use std::fs;
+use std::io::{IsTerminal, Read};
+use std::path::Path;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::guard::approval::{self, Approval, Decision};
+use super::guard::crds;
+use super::options::{self, SHARED, SHARED_HELP};
+use crate::api::Resource;
+use crate::config::CrdPolicy;
+use crate::error::{Error, Exit, Result};
+use crate::helm::{Args, Helm, OwnFlag, Verb, Workspace, private_folder};
+use crate::object::{ObjectId, annotation};
+use crate::plan::ownership::Owner;
+use crate::plan::pairing::{Manifests, Rendered};
+use crate::plan::{Action, Approach, Behaviour, BlockerReason, Findings, Flags, Operation, Situation};
+use crate::preview::{Plan, Session, Stored};
+use crate::release::{Record, manifest};
+use crate::report::Format;
+use crate::terminal::{self, Progress, Stream, prompt};
+use crate::text::count;
+
+const OWN: [OwnFlag; 4] =
+    [OwnFlag::valued("crds"), OwnFlag::valued("release"), OwnFlag::valued("allow"), OwnFlag::valued("expect")];
+/// What `helm template` calls a release that has no name.
+const NAMELESS: &str = "release-name";
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+pub fn help() -> String {
+    format!(
+        "Create or update the CRDs of a chart or of plain manifests. No CRD is deleted, and nothing else is written.
+
+Usage:
+  helm drift crds CHART [VALUES AND CHART FLAGS]
+  helm drift crds FILE | FOLDER | URL | -
+
+Flags:
+      --crds POLICY          update (the default; it also creates), create, or skip to only compare
+      --release NAME         render the chart for this release, which gets to own the templated CRDs
+      --dry-run              stop after the plan
+  -y, --yes                  agree to a plan without risks
+      --allow RISKS          accept crd-data-loss or take-ownership
+      --expect DIGEST        run only if the plan still has this digest
+{SHARED_HELP}
+Exit 3 means that the server would refuse, and exit 4 that there was no consent. Nothing is written in either case.
+
+Examples:
+  helm drift crds repo/operator --version 2.1.0 --dry-run
+  helm drift crds ./chart --release operator -n ops -f prod.yaml
+  helm drift crds crds.yaml --allow crd-data-loss
+"
+    )
+}
+
+pub async fn run(words: Vec<String>) -> Result<Exit> {
+    let args = Args::parse(Verb::Upgrade, words, &[&SHARED[..], &OWN].concat())?;
+    if args.is_set("help") {
+        return super::print(&help());
+    }
+    let [source] = args.positionals() else {
+        let hint = "a release goes in --release; `helm drift crds --help` shows the usage";
+        return Err(Error::new("name one chart, file or URL, or - for standard input").hint(hint));
+    };
+    if let Some(flag) = args.unknown_flags().next() {
+        return Err(Error::new(format!("unknown flag {flag}")).hint("`helm drift crds --help` lists the flags"));
+    }
+    options::format(&args)?;
+    let policy = args.value("crds").map_or(Ok(CrdPolicy::Update), str::parse)?;
+    // A step with a blocker is not sent, so there is nothing to be gained by passing it.
+    let approval = Approval { ignores_blockers: Some(false), ..Approval::from_args(&args)? };
+    let (helm, session) = (Helm::locate()?, options::open(&args).await?);
+    let command = Command { helm, session, args: &args, policy };
+    let found = command.find(source).await?;
+
+    let mut plan = command.plan(&found).await?;
+    let exit = options::finish(&command.report(&plan), &args)?;
+    if args.is_dry_run() || matches!(exit, Exit::Error | Exit::Blocked) {
+        return Ok(exit);
+    }
+    loop {
+        if plan.findings.objects.iter().all(|object| object.action == Action::None) {
+            return Ok(exit);
+        }
+        let (consent, was_asked) = match approval::ask(&plan.findings, &approval, &plan.approach.settings).await? {
+            Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
+            Decision::Stopped(exit) => return Ok(exit),
+        };
+        let agreed = substance(&plan);
+        if was_asked {
+            plan = command.plan(&found).await?;
+        }
+        if substance(&plan) == agreed {
+            return crds::apply(&command.session.cluster, &plan, &consent).await.map(|()| Exit::Done);
+        }
+        terminal::say("\nThe CRDs or their objects changed while the question was open. This is the plan now.\n");
+        let report = command.report(&plan);
+        options::show(&report, Format::Text, Stream::Stderr, &args)?;
+        match options::incomplete(&report) {
+            Some(error) => return Err(error),
+            None if report.has_blockers() => return Ok(Exit::Blocked),
+            None => {}
+        }
+    }
+}
+
+/// What has to be the same for an answer to hold.
+fn substance(plan: &Plan) -> Value {
+    let Findings { digest, blockers, risks, unread, .. } = &plan.findings;
+    serde_json::json!([digest, blockers, risks, unread])
+}
+
+struct Command<'a> {
+    helm: Helm,
+    session: Session,
+    args: &'a Args,
+    policy: CrdPolicy,
+}
+
+/// The CRDs of a source.
+#[derive(Default)]
+struct Found {
+    name: String,
+    /// Those that belong to no release.
+    plain: Vec<Value>,
+    /// Those that the named release's templates render.
+    templated: Vec<Value>,
+    notes: Vec<String>,
+}
+
+impl Command<'_> {
+    async fn find(&self, source: &str) -> Result<Found> {
+        let _progress = (source != "-").then(|| Progress::start("Finding the CRDs"));
+        let downloads = private_folder()?;
+        let mut path = Path::new(source).to_owned();
+        let is_url = source.contains("://") && !source.starts_with("oci://");
+        if is_url {
+            path = self.helm.download(source, self.args, downloads.path()).await?;
+        }
+        // A URL's other parts may hold a password or a token.
+        let name = path.file_name().map_or(source.into(), |name| name.to_string_lossy().into_owned());
+        let found = match read_manifests(&path, self.args.value("repo").is_some()).await {
+            Ok(Some(objects)) => self.of_manifests(if source == "-" { "stdin".to_owned() } else { name }, objects)?,
+            Ok(None) => self.of_chart(&path.to_string_lossy()).await?,
+            Err(error) => return Err(error.context(format!("cannot read {name}"))),
+        };
+        if found.plain.is_empty() && found.templated.is_empty() {
+            let hint = "a chart may need a value that enables its CRDs, such as --set crds.enabled=true";
+            return Err(Error::new(format!("{} has no CRDs", found.name)).hint(hint));
+        }
+        Ok(found)
+    }
+
+    fn of_manifests(&self, name: String, objects: Vec<Value>) -> Result<Found> {
+        let is_about_chart = |flag: &&str| flag.starts_with("set") || ["values", "version", "release"].contains(flag);
+        if let Some(flag) = self.args.flags().map(|(flag, _)| flag).find(is_about_chart) {
+            return Err(Error::new(format!("--{flag} needs a chart, and {name} is plain manifests"))
+                .hint("drop the flag, or name the chart's folder or archive"));
+        }
+        let (plain, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_crd);
+        let note = (!others.is_empty()).then(|| format!("Left out: {} of other kinds.", count(others.len(), "object")));
+        Ok(Found { name, plain, notes: note.into_iter().collect(), ..Found::default() })
+    }
+
+    async fn of_chart(&self, chart: &str) -> Result<Found> {
+        let release = self.args.value("release");
+        let mut args = self.args.clone();
+        args.set_positionals(vec![release.unwrap_or(NAMELESS).to_owned(), chart.to_owned()]);
+        args.push("install", None);
+        let workspace = Workspace::prepare(&self.helm, &mut args).await?;
+        let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
+        let history: Vec<_> = [&stored.last, &stored.baseline].into_iter().flatten().collect();
+        let history = if stored.operation == Operation::Upgrade { &history[..] } else { &[] };
+        let rendered = self.helm.render(&args, history).await?;
+
+        let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
+        // Helm marks no hook as a release's.
+        for hook in rendered.hooks() {
+            plain.extend(manifest::objects(&hook.manifest)?);
+        }
+        plain.retain(is_crd);
+        let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };
+        found.name = release.unwrap_or(rendered.chart_name()).to_owned();
+        if release.is_none() && !found.templated.is_empty() {
+            found.notes.push(format!(
+                "The templates render {}. Helm installs over those only if it owns them: name their release with --release.",
+                count(found.templated.len(), "CRD")
+            ));
+            found.plain.append(&mut found.templated);
+        }
+        Ok(found)
+    }
+
+    /// The named release's records, as an `upgrade --install` would read them.
+    async fn stored(&self) -> Result<Stored> {
+        let Some(release) = self.args.value("release") else { return Ok(Stored::default()) };
+        let mut args = self.args.clone();
+        args.push("install", None);
+        self.session.stored(release, &args).await
+    }
+
+    async fn plan(&self, found: &Found) -> Result<Plan> {
+        let _progress = Progress::start("Asking the API server");
+        let (cluster, release) = (&self.session.cluster, self.args.value("release"));
+        let (version, server_minor, mut stored) =
+            futures::try_join!(self.helm.version(), cluster.version(), self.stored())?;
+        let settings = self.session.settings(release.unwrap_or_default());
+        let (given, _) = options::plan_flags(self.args, &settings)?;
+        let flags = Flags {
+            crds: Some(self.policy),
+            will_write: !self.args.is_dry_run(),
+            server_side: given.server_side,
+            force_conflicts: given.force_conflicts,
+            take_ownership: given.take_ownership,
+            ..Flags::default()
+        };
+        let situation = Situation {
+            release: found.name.clone(),
+            namespace: cluster.namespace().to_owned(),
+            operation: Operation::Crds,
+            // Helm 4 installs a new release server-side.
+            followed_is_server_side: stored.last.as_ref().map_or(release.is_some(), Record::is_server_side),
+            baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
+            history_is_clean: stored.history_is_clean,
+            server_minor,
+            ..Situation::default()
+        };
+        stored.blockers.retain(|blocker| blocker.reason == BlockerReason::Pending && !found.templated.is_empty());
+        let mut findings = Findings {
+            name: found.name.clone(),
+            namespace: cluster.namespace().to_owned(),
+            context: cluster.context().to_owned(),
+            operation: Operation::Crds,
+            blockers: stored.blockers,
+            notes: found.notes.clone(),
+            ..Findings::default()
+        };
+        let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
+        let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
+        let mut plan = self.session.plan_manifests(findings, manifests, approach).await;
+        plan.findings.changed_before_failure.clear();
+        Ok(plan)
+    }
+
+    async fn manifests(&self, found: &Found, baseline: Option<&Record>, findings: &mut Findings) -> Result<Manifests> {
+        let name = |crd: &Value| ObjectId::of(crd).name;
+        let all = || found.plain.iter().chain(&found.templated);
+        let reads = all().map(async |crd| self.session.cluster.get(&Resource::crds().named("", &name(crd))).await);
+        let mut manifests = Manifests::default();
+        // The plan reads each CRD again, and reports one that it cannot.
+        for (place, (crd, live)) in all().zip(join_all(reads).await).enumerate() {
+            let (mut crd, live) = (crd.clone(), live.ok().flatten());
+            let is_written = self.policy == CrdPolicy::Update || self.policy == CrdPolicy::Create && live.is_none();
+            if place >= found.plain.len() && is_written {
+                manifests.new.push(Rendered { object: crd, ..Rendered::default() });
+                continue;
+            }
+            if let Some((live, owner)) = live.as_ref().and_then(|live| Some((live, Owner::of(live)?))) {
+                keep_marks(&mut crd, live, owner);
+                findings.notes.extend(is_written.then(|| {
+                    format!("{} belongs to {owner}, whose next upgrade puts its own version back.", ObjectId::of(&crd))
+                }));
+            }
+            manifests.crds.retain(|earlier| name(earlier) != name(&crd));
+            manifests.crds.push(crd);
+        }
+        // A CRD that only the old manifest has would be planned for deletion.
+        manifests.stored = baseline.map(crds_of).transpose()?.unwrap_or_default();
+        manifests.stored.retain(|old| manifests.new.iter().any(|new| name(&new.object) == name(old)));
+        Ok(manifests)
+    }
+
+    fn report(&self, plan: &Plan) -> crate::report::Report {
+        options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new())
+    }
+}
+
+/// The write is an apply under Helm's name, which would take off what Helm had applied and `crd` lacks.
+fn keep_marks(crd: &mut Value, live: &Value, owner: Owner<'_>) {
+    owner.mark(crd, |_, _| false);
+    if let Some(policy) = annotation(live, RESOURCE_POLICY).filter(|_| crd["metadata"].is_object()) {
+        crd["metadata"]["annotations"][RESOURCE_POLICY] = policy.into();
+    }
+}
+
+fn is_crd(object: &Value) -> bool {
+    ObjectId::of(object).is_crd()
+}
+
+fn crds_of(record: &Record) -> Result<Vec<Value>> {
+    Ok(manifest::objects(record.manifest())?.into_iter().filter(is_crd).collect())
+}
+
+/// The objects on standard input, in a file, or in a folder's files. `None` for anything that may be a chart.
+async fn read_manifests(path: &Path, has_repository: bool) -> Result<Option<Vec<Value>>> {
+    let path = path.to_owned();
+    let read = move || {
+        let is_manifest =
+            |path: &Path| path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it == *known));
+        let mut contents = Vec::new();
+        if path == Path::new("-") {
+            if !std::io::stdin().is_terminal() {
+                prompt::stdin_held_input();
+            }
+            std::io::stdin().read_to_end(&mut contents)?;
+        } else if has_repository || path.join("Chart.yaml").exists() || !path.exists() && !is_manifest(&path) {
+            return Ok(None);
+        } else if path.is_dir() {
+            let mut files = fs::read_dir(&path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+            files.sort();
+            let parsed = files.iter().filter(|file| is_manifest(file)).map(|file| {
+                fs::read(file).map_err(Error::from).and_then(|it| parse(&it)).map_err(|it| it.context(file.display()))
+            });
+            return Ok(Some(parsed.collect::<Result<Vec<_>>>()?.concat()));
+        } else {
+            contents = fs::read(&path)?;
+            if contents.starts_with(&GZIP) {
+                return Ok(None);
+            }
+        }
+        parse(&contents).map(Some)
+    };
+    tokio::task::spawn_blocking(read).await.map_err(|error| Error::new(error.to_string()))?
+}
+
+fn parse(contents: &[u8]) -> Result<Vec<Value>> {
+    let text = str::from_utf8(contents).map_err(|_| Error::new("it is not UTF-8 text").hint("give YAML or JSON"))?;
+    manifest::objects(text.trim_start_matches('\u{feff}'))
+}

@@ -1,0 +1,216 @@
+//! Plans the undoing of a release's drift.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::objects::Reading;
+use super::predict::Predictor;
+use super::{Plan, Session, in_background, records};
+use crate::config::CrdPolicy;
+use crate::error::{Error, Result};
+use crate::helm::Helm;
+use crate::merge::Managers;
+use crate::object::ObjectId;
+use crate::plan::drift::Ignoring;
+use crate::plan::pairing::{self, Manifests, Rendered};
+use crate::plan::verdict::Verdict;
+use crate::plan::{
+    self, Action, Approach, Behaviour, Blocker, BlockerReason, Cause, Findings, Flags, Intent, Method, ObjectReport,
+    Operation, Problem, Situation, Step, Unread, crd, remedy, revert,
+};
+use crate::release::{History, manifest};
+use crate::terminal::Progress;
+
+/// Which of a release's objects to revert, and how.
+pub struct Reversal<'a> {
+    pub helm: &'a Helm,
+    pub history: &'a History,
+    pub is_chosen: &'a dyn Fn(&ObjectId) -> bool,
+    /// This account is about to carry the plan out.
+    pub will_write: bool,
+}
+
+impl Session {
+    /// A step that writes has what its object is to become in `original`. `None` if an object changed meanwhile.
+    pub async fn plan_revert(&self, order: &Reversal<'_>, progress: &Progress) -> Result<Option<Plan>> {
+        let history = order.history;
+        let surveying = self.drift(std::slice::from_ref(history), progress);
+        let (mut survey, (stored, reading), version, server_minor) =
+            futures::try_join!(surveying, self.read_objects(history), order.helm.version(), self.cluster.version())?;
+        let mut findings = survey.releases.pop().ok_or_else(|| {
+            Error::new(survey.unread.pop().map(|it| it.message).unwrap_or_default()).context("cannot read the release")
+        })?;
+        let situation = Situation {
+            release: history.name.clone(),
+            namespace: history.namespace.clone(),
+            operation: Operation::Revert,
+            baseline_is_server_side: findings.method == Method::ServerSide,
+            history_is_clean: records::is_clean(history),
+            server_minor,
+            ..Situation::default()
+        };
+        // A missing CRD comes back before its objects, and each missing object by a plain create.
+        let flags = Flags { crds: Some(CrdPolicy::Create), will_write: order.will_write, ..Flags::default() };
+        let settings = self.settings(&history.name);
+        let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
+
+        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &approach, order.is_chosen);
+        let drifted = steps.iter().filter(|step| step.writes()).filter_map(|step| step.target.as_ref());
+        let crds = reading.crds(&self.cluster, drifted).await;
+        for step in steps.iter_mut().filter(|step| step.live.is_some()) {
+            step.crd = step.target.as_ref().and_then(|target| crds.get(&target.resource)).cloned();
+        }
+
+        progress.set("Asking the API server");
+        let predictor = Predictor::new(&self.cluster, &approach, &steps);
+        let trials = steps.iter_mut().zip(&drift).map(|(step, drift)| self.try_reverting(step, drift, &predictor));
+        for (answer, report) in join_all(trials).await.into_iter().zip(&drift) {
+            match answer {
+                Ok(()) => {}
+                Err(Verdict::Unanswered(why)) => {
+                    findings.unread.push(Unread::new(&report.id(), format!("its dry run got no answer: {why}")));
+                }
+                Err(_) => return Ok(None),
+            }
+        }
+        findings.blockers.extend(unfinished_operation(history));
+        Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &approach), steps, approach }))
+    }
+
+    /// The stored objects of the revision that drift compares, and the live ones.
+    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading)> {
+        let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
+        let stored = in_background(move || manifest::objects(record.manifest())).await?;
+        let wanted: Vec<_> = stored.iter().map(|object| (ObjectId::of(object), history.namespace.as_str())).collect();
+        let mut reading = Reading::default();
+        reading.extend(&self.cluster, &wanted).await;
+        Ok((stored, reading))
+    }
+
+    /// Fills in the step's outcome. The error is a verdict that says nothing of the revert itself.
+    async fn try_reverting(
+        &self,
+        step: &mut Step,
+        drift: &ObjectReport,
+        predictor: &Predictor<'_>,
+    ) -> Result<(), Verdict> {
+        let approach = predictor.approach;
+        let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, &step.target, step.writes())
+        else {
+            let was_missing = step.creates();
+            predictor.predict(step).await.map_err(Verdict::Unanswered)?;
+            return if was_missing && step.live.is_some() { Err(Verdict::Stale) } else { Ok(()) };
+        };
+        let rules = Ignoring::new(&approach.settings.ignore, &step.id, live);
+        let wanted = revert::undone(step.shape(approach.situation.server_minor), live, stated, &drift.changes, &rules);
+        (step.original, step.after) = (Some(wanted.clone()), Some(wanted));
+        let Some(request) = revert::request(step, target, approach) else { return Ok(()) };
+        match predictor.send(&request).await {
+            Ok(reply) => step.after = Some(reply.object),
+            Err(Verdict::Refused(problems)) => step.problems = problems,
+            Err(Verdict::NoPermission(message)) => {
+                step.doubt = Some("this account may not write it, so the server cannot try it".into());
+                let problem = Problem::new(BlockerReason::Denied, message).remedy(remedy::USE_ANOTHER_ACCOUNT);
+                step.problems.extend(approach.flags.will_write.then_some(problem));
+            }
+            Err(Verdict::Untestable(why)) => step.doubt = Some(why),
+            Err(verdict) => return Err(verdict),
+        }
+        if let Some(resource) = step.live.as_ref().filter(|_| crd::endangers_objects(step)).and_then(crd::resource) {
+            step.instances = Some(self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()));
+        }
+        Ok(())
+    }
+}
+
+/// The steps of the chosen objects, each with its report of drift, which is taken out of `findings`.
+fn chosen_steps(
+    findings: &mut Findings,
+    mut stored: Vec<Value>,
+    reading: &Reading,
+    approach: &Approach,
+    is_chosen: &dyn Fn(&ObjectId) -> bool,
+) -> (Vec<Step>, Vec<ObjectReport>) {
+    let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
+    let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
+    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), &findings.namespace).is_some());
+    let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, approach);
+
+    let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
+    for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
+        let defines_it = |other: &Step| other.creates() && other.new.as_ref() == step.crd.as_deref();
+        let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
+        let report = reports
+            .remove(&step.id)
+            .or_else(|| gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing)));
+        let Some(report) = report else {
+            let reason = findings.unread.iter().find(|it| it.kind == step.id.kind && it.name == step.id.name);
+            unread.extend(reason.cloned());
+            continue;
+        };
+        // The revert is of what drift saw, and holds only while that is still so.
+        if report.action != Action::None {
+            step.live.clone_from(&report.before);
+            step.new = report.stated.clone().or(step.new);
+        }
+        // Taking a finalizer off such an object would complete its deletion.
+        let is_going = step.live.as_ref().is_some_and(|live| live["metadata"].get("deletionTimestamp").is_some());
+        if is_going {
+            findings
+                .notes
+                .push(format!("{} is being deleted, and is left alone. Revert again once it is gone.", step.id));
+        }
+        step.intent = if report.action == Action::None || is_going { Intent::Leave } else { Intent::Write };
+        step.problems.clear();
+        (step.goes_first, step.doubt) = (false, None);
+        steps.push(step);
+        drift.push(report);
+    }
+    findings.unread = unread;
+    (steps, drift)
+}
+
+/// Helm may be writing the very objects.
+fn unfinished_operation(history: &History) -> Option<Blocker> {
+    let last = Some(history.last()).filter(|last| last.status.is_unfinished())?;
+    let command = remedy::release_fix(&history.name, &history.namespace);
+    Some(Blocker::of_release(
+        BlockerReason::Pending,
+        &history.name,
+        format!("revision {} is {}", last.revision, last.status),
+        format!("Wait if that operation is still running. Otherwise run `{command} --unlock`."),
+    ))
+}
+
+/// The findings of a plan, without what they would say of Helm, which does not run.
+fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], approach: &Approach) -> Findings {
+    let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
+    let mut findings = Findings {
+        operation: Operation::Revert,
+        method,
+        notes,
+        digest: None,
+        changed_before_failure: Vec::new(),
+        ..plan::conclude(findings, steps, approach)
+    };
+    for ((report, step), drift) in findings.objects.iter_mut().zip(steps).zip(drift) {
+        report.changes.retain(plan::Change::is_write);
+        report.changes.iter_mut().for_each(|change| change.cause = Cause::Reverted);
+        report.hidden = drift.hidden;
+        report.notes = if step.writes() { revert::remarks(step, drift, approach) } else { Vec::new() };
+        if !report.is_reported() {
+            findings.notes.extend(report.notes.drain(..).map(|note| format!("{}: {note}.", step.id)));
+        }
+        if step.live.as_ref().is_some_and(|live| Managers::of(live).iter().any(|it| it.name == revert::MANAGER)) {
+            findings.notes.push(format!("An interrupted revert left fields of {} to be handed to Helm.", step.id));
+        }
+        let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
+        for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| it.remedy != remedy::USE_ANOTHER_ACCOUNT)
+        {
+            blocker.remedy = revert::remedy(blocker.reason, step);
+        }
+    }
+    findings
+}
