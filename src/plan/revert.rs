@@ -116,6 +116,7 @@ pub fn remedy(reason: BlockerReason, step: &Step) -> String {
         BlockerReason::Immutable => {
             format!("Give the chart the live value, or run `{}` and revert again", remedy::kubectl("delete", &step.id))
         }
+        BlockerReason::MissingCrd => "Install its CRD first, for example with `helm drift crds CHART`".to_owned(),
         _ => "Remove the cause, or give the chart what the cluster accepts".to_owned(),
     };
     format!("{way}. To revert the rest, name the other objects or add an ignore rule.")

@@ -142,9 +142,10 @@ fn chosen_steps(
     for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
         let defines_it = |other: &Step| other.creates() && other.new.as_ref() == step.crd.as_deref();
         let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
-        let report = reports
-            .remove(&step.id)
-            .or_else(|| gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing)));
+        // Drift names an object whose kind is not served as its manifest does, which may be without a namespace.
+        let unplaced = ObjectId { namespace: None, ..step.id.clone() };
+        let report = reports.remove(&step.id).or_else(|| reports.remove(&unplaced));
+        let report = report.or_else(|| gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing)));
         let Some(report) = report else {
             let reason = findings.unread.iter().find(|it| it.kind == step.id.kind && it.name == step.id.name);
             unread.extend(reason.cloned());
@@ -164,6 +165,9 @@ fn chosen_steps(
         }
         step.intent = if report.action == Action::None || is_going { Intent::Leave } else { Intent::Write };
         step.problems.clear();
+        if step.writes() && step.target.is_none() && !gets_its_crd {
+            step.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
+        }
         (step.goes_first, step.doubt) = (false, None);
         steps.push(step);
         drift.push(report);

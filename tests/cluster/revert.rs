@@ -155,6 +155,7 @@ fn a_deleted_crd_comes_back_before_its_objects(sandbox: &Sandbox) {
         |size: &str| sandbox.chart_of(&(gadgets.text(&["size"]) + &document(&gadgets.object(json!({"size": size})))));
     sandbox.drift(&["install", "shop", &with_gadget("s"), "--crds", "create", "--yes"]).succeeds();
     sandbox.api.delete(&gadgets.crd());
+    sandbox.refuses(3, &["revert", "shop", "Gadget/main", "--yes"]).says("missing-crd");
     sandbox.drift(&["revert", "shop", "--yes"]).succeeds();
     assert_eq!(sandbox.api.get(&gadgets.id())["spec"]["size"], "s");
     sandbox.helm(&["upgrade", "shop", &with_gadget("m")]).succeeds();

@@ -57,7 +57,7 @@ fn a_reviewers_digest_admits_only_the_reviewed_plan(sandbox: &Sandbox) {
     let upgrade = |setting, digest| ["upgrade", "shop", &chart, "--set", setting, "--yes", "--expect", digest];
 
     sandbox.refuses(4, &upgrade("tag=3", digest)).says("--expect");
-    sandbox.refuses(4, &upgrade("tag=2", ""));
+    sandbox.refuses(4, &["upgrade", "shop", &chart, "--set", "tag=2", "--yes", "--expect="]);
     sandbox.drift(&upgrade("tag=2", digest)).succeeds().says("The cluster matches the plan.");
     sandbox.refuses(4, &upgrade("tag=2", digest));
 }
