@@ -79,6 +79,12 @@ impl Args {
         self.secrets_where(|key| key.split(['.', '[']).any(looks_secret))
     }
 
+    /// Whether any values come from a file that can be read only once.
+    pub fn reads_a_pipe(&self) -> bool {
+        let assigned = self.values("set-file").into_iter().flat_map(assignments).map(|file| file.value);
+        self.values("values").into_iter().flat_map(split_paths).chain(assigned).any(|path| reads_once(&path))
+    }
+
     fn secrets_where(&self, is_secret: impl Fn(&str) -> bool) -> Vec<String> {
         let mut secrets = Vec::new();
         for (flag, text) in self.flags() {

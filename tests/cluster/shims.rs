@@ -74,6 +74,51 @@ fn plain_helm_is_planned_first() {
 }
 
 #[test]
+fn plain_helm_asks_about_live_edits_and_risks_and_nothing_else() {
+    for (helm, force) in
+        [(Helm::V3_19, ["--force", "--no-hooks"]), (Helm::V4_2, ["--force-replace", "--server-side=false"])]
+    {
+        let sandbox = with_shims(&Sandbox::new(helm));
+        let chart = sandbox.chart_of("{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {a: chart}}");
+        let on_terminal = |verb| Terminal::start(sandbox.command("helm", &[verb, "shop", &chart]));
+        on_terminal("install").finish().succeeds().never_says("y/N");
+        let secret = sandbox.id("v1", "Secret", "keys");
+        sandbox.api.patch("kubectl-edit", &secret, json!({"stringData": {"a": "hotfix"}}));
+
+        let mark = sandbox.mark();
+        on_terminal("upgrade").expect("undoes 1 live edit").expect("[y/N]").send("\r").finish().exits(4);
+        let forced = [&["upgrade", "shop", &chart], &force[..]].concat();
+        sandbox.helm(&forced).exits(4).says("HELM_DRIFT_ALLOW=replace");
+        sandbox
+            .helm(&["upgrade", "shop", &sandbox.chart_of("{{ fail \"broken\" }}")])
+            .exits(1)
+            .says("could not be planned");
+        assert_eq!(sandbox.writes_since(mark), [""; 0]);
+
+        sandbox.helm(&["upgrade", "shop", &chart]).succeeds().says("reverts kubectl-edit");
+        sandbox.with_variable("HELM_DRIFT_ALLOW", "replace").helm(&forced).succeeds();
+    }
+}
+
+#[test]
+fn a_blocked_plain_helm_offers_the_way_out_and_only_warns_behind_a_hook() {
+    let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
+    sandbox.helm(&["install", "shop", &sandbox.chart_of(&job("a"))]).succeeds();
+    let changed = sandbox.chart_of(&job("b"));
+    let upgrade = || Terminal::start(sandbox.command("helm", &["upgrade", "shop", &changed]));
+    let mark = sandbox.mark();
+    upgrade().expect("Plan again, recreating").send("n\r").expect("all the same?").send("n\r").finish().exits(3);
+    assert_eq!(sandbox.writes_since(mark), [""; 0]);
+    upgrade().expect("Plan again, recreating").send("y\r").expect("Type shop").send("shop\r").finish().succeeds();
+    let live = sandbox.api.get(&sandbox.id("batch/v1", "Job", "import"));
+    assert_eq!(live["spec"]["template"]["spec"]["containers"][0]["image"], "b");
+
+    let hook = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-upgrade}}";
+    let hooked = sandbox.chart_of(&format!("{hook}\n---\n{}", job("c")));
+    sandbox.helm(&["upgrade", "shop", &hooked]).exits(1).says("unless a hook clears this").says("UPGRADE FAILED");
+}
+
+#[test]
 fn kubectl_replace_force_says_what_is_lost_and_needs_consent() {
     let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
     let manifest = "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {password: hunter2}}\n---\n\

@@ -16,7 +16,7 @@ pub async fn hooked(verb: Verb, words: Vec<String>) -> Result<Exit> {
     let mut planner = match Planner::prepare(args.clone()).await {
         Ok(planner) => planner,
         // What came through a pipe is gone, and Helm would silently run without it.
-        Err(error) if reads_a_pipe(&args) => return Err(error),
+        Err(error) if args.reads_a_pipe() => return Err(error),
         Err(error) => return run_unplanned(error, &Helm::locate()?, &args).await,
     };
     loop {
@@ -46,13 +46,6 @@ pub async fn hooked(verb: Verb, words: Vec<String>) -> Result<Exit> {
         }
         return negotiate(&planner, proposals, &approval).await;
     }
-}
-
-fn reads_a_pipe(args: &Args) -> bool {
-    let files = args.values("values").into_iter().chain(args.values("set-file")).flat_map(|list| list.split(','));
-    files
-        .map(|file| file.rsplit('=').next().unwrap_or(file))
-        .any(|file| file == "-" || file.starts_with("/dev/") || file.starts_with("/proc/"))
 }
 
 /// No dry run can see what a hook will do, so a blocker that one could clear only warns.
