@@ -35,10 +35,19 @@ pub struct MappingSource {
     pub name: String,
     pub namespace: Option<String>,
     /// The key of the ConfigMap's data that holds the file.
+    #[serde(default = "MappingSource::default_key")]
     pub key: String,
     /// Carry on when the ConfigMap or the key does not exist.
     #[serde(default, deserialize_with = "switch")]
     pub optional: bool,
+}
+
+impl MappingSource {
+    pub const DEFAULT_KEY: &str = "map";
+
+    fn default_key() -> String {
+        Self::DEFAULT_KEY.to_owned()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -21,7 +21,7 @@ mappings:
   - from: {apiVersion: example.com/v1beta1, kind: Widget}
     to: {apiVersion: example.com/v1}
     removedIn: 1.30
-mappingsFrom: [{name: api-mappings, namespace: ops, key: map, optional: true}]
+mappingsFrom: [{name: api-mappings, namespace: ops, optional: true}]
 releases:
   logging/fluent-bit:
     ignore: [{paths: [""]}]

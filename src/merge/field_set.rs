@@ -7,7 +7,7 @@ use crate::object::{ListKind, Path, Shape, Step, key_field};
 /// How a set relates to a place in an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
-    /// The set has a map above the place, with nothing listed in it: an atomic map, or one that was empty.
+    /// The set has a map or a keyed list above the place, with nothing listed in it: it is atomic, or was empty.
     EnclosingMap,
     /// The set has an atomic list that the place lies in.
     EnclosingList,
@@ -21,7 +21,11 @@ pub fn claim(set: &Value, path: &Path, object: &Value) -> Option<Claim> {
     let (mut node, mut value) = (set, Some(object));
     for (depth, step) in path.steps().iter().enumerate() {
         if depth > 0 && is_leaf(node) {
-            return Some(if matches!(step, Step::Item { .. }) { Claim::EnclosingList } else { Claim::EnclosingMap });
+            return Some(if matches!(step, Step::Item { key: None, .. }) {
+                Claim::EnclosingList
+            } else {
+                Claim::EnclosingMap
+            });
         }
         value = value.and_then(|value| step.find(value));
         node = match step {

@@ -32,6 +32,7 @@ pub struct Flags {
 pub struct Situation {
     pub release: String,
     pub namespace: String,
+    pub context: String,
     pub operation: Operation,
     /// The install comes from `upgrade --install`.
     pub via_upgrade: bool,

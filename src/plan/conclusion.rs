@@ -29,7 +29,8 @@ pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> 
         for mut risk in risks::of(step, &report, approach, has_first_hooks) {
             let can_be_kept = step.intent == Intent::Delete && approach.operation() != Operation::Uninstall;
             if can_be_kept && matches!(risk.reason, RiskReason::DeleteData | RiskReason::TakeOwnership) {
-                risk.message = format!("{}. {}", risk.message, risks::how_to_keep(&step.id));
+                risk.message =
+                    format!("{}. {}", risk.message, risks::how_to_keep(&step.id, &approach.situation.context));
             }
             findings.risks.push(risk);
         }

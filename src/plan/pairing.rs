@@ -153,7 +153,7 @@ impl Pairing<'_> {
         }
         if self.approach.operation() == Operation::Rollback {
             if step.original.is_none() && !self.approach.helm.patches_from_live {
-                step.problems.push(remedy::left_behind(&step.id));
+                step.problems.push(remedy::left_behind(&step.id, &self.approach.situation.context));
             }
             step.original.get_or_insert_with(|| live.clone());
             return;
@@ -218,7 +218,7 @@ impl Pairing<'_> {
         } else if step.live.is_some() && hook.replaces_earlier && !step.id.is_crd() {
             step.intent = Intent::Recreate;
         } else if step.live.is_some() && !self.approach.is_server_side() {
-            step.problems.push(remedy::hook_exists(&step.id));
+            step.problems.push(remedy::hook_exists(&step.id, &self.approach.situation.context));
         }
         step
     }

@@ -4,28 +4,43 @@ use super::ownership::Owner;
 use super::{Approach, Blocker, BlockerReason, Method, Operation, Problem, Source, Step};
 use crate::helm_version::Version;
 use crate::object::{ObjectId, Shape};
+use crate::repair;
 use crate::text::shell_word;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
 const FIRST_WITH_TAKE_OWNERSHIP: Version = Version::new(3, 17, 0);
 
 /// The command that repairs this release's records.
-pub fn release_fix(release: &str, namespace: &str) -> String {
-    format!("kubectl release-fix {} -n {}", shell_word(release), shell_word(namespace))
+pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
+    format!("kubectl release-fix {}{}", shell_word(release), whereabouts(Some(namespace), context))
 }
 
 /// `kubectl VERB` for one object.
-pub fn kubectl(verb: &str, id: &ObjectId) -> String {
-    let namespace = id.namespace.iter().map(|namespace| format!(" -n {}", shell_word(namespace))).collect::<String>();
-    format!("kubectl {verb} {}{namespace}", shell_word(&format!("{}/{}", id.kind.to_lowercase(), id.name)))
+pub fn kubectl(verb: &str, id: &ObjectId, context: &str) -> String {
+    let object = shell_word(&format!("{}/{}", id.kind.to_lowercase(), id.name));
+    format!("kubectl {verb} {object}{}", whereabouts(id.namespace.as_deref(), context))
+}
+
+/// A pasted command has to reach the cluster that the plan is about, which may not be the current one.
+fn whereabouts(namespace: Option<&str>, context: &str) -> String {
+    let context = Some(context).filter(|context| !["", "in-cluster"].contains(context));
+    let flags = [("-n", namespace), ("--context", context)].into_iter();
+    flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?)))).collect()
+}
+
+/// "which the cluster does not serve", or since when.
+fn unserved_since(id: &ObjectId) -> String {
+    let removal = repair::removal(&id.api_version, &id.kind);
+    removal
+        .map_or("which the cluster does not serve".into(), |it| format!("which Kubernetes 1.{} removed", it.removed_in))
 }
 
 /// A stored manifest names an API that is no longer served.
 pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
-    let message = format!("the stored release has it as {}, which the cluster no longer serves", id.api_version);
+    let message = format!("the stored release has it as {}, {}", id.api_version, unserved_since(id));
     Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
         "Repair the stored release with `{}`, or add --fix-apis.",
-        release_fix(&approach.situation.release, &approach.situation.namespace)
+        release_fix(&approach.situation.release, &approach.situation.namespace, &approach.situation.context)
     ))
 }
 
@@ -33,8 +48,8 @@ pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
 pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach) -> Problem {
     let id = &step.id;
     let is_stored = matches!(approach.operation(), Operation::Rollback | Operation::Uninstall);
-    let is_builtin = Shape::of(id).is_builtin() || !id.group().contains('.');
-    let message = format!("the cluster does not serve {} in {}", id.kind, id.api_version);
+    let is_builtin = Shape::of(id).is_builtin() || repair::is_built_in(id.group());
+    let message = format!("the chart has it as {}, {}", id.api_version, unserved_since(id));
     let problem = match source_of_crd {
         None if is_stored => stale_record(id, approach),
         None if is_builtin => Problem::early(BlockerReason::RemovedApi, message)
@@ -73,17 +88,17 @@ pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
         .remedy(format!("{adopt}, or give the chart's object another name."))
 }
 
-pub fn left_behind(id: &ObjectId) -> Problem {
+pub fn left_behind(id: &ObjectId, context: &str) -> Problem {
     Problem::new(
         BlockerReason::NotOwned,
         "it exists but is not in the last revision, and this Helm cannot roll back onto it",
     )
-    .remedy(format!("Upgrade to the old chart instead, or remove it first with `{}`.", kubectl("delete", id)))
+    .remedy(format!("Upgrade to the old chart instead, or remove it first with `{}`.", kubectl("delete", id, context)))
 }
 
-pub fn hook_exists(id: &ObjectId) -> Problem {
+pub fn hook_exists(id: &ObjectId, context: &str) -> Problem {
     Problem::new(BlockerReason::Conflict, "it already exists, and its hook-delete-policy does not clear it first")
-        .remedy(format!("Remove it with `{}`, or add --no-hooks.", kubectl("delete", id)))
+        .remedy(format!("Remove it with `{}`, or add --no-hooks.", kubectl("delete", id, context)))
 }
 
 /// Why `--recreate` leaves this object alone, if it does.

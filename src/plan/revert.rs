@@ -110,11 +110,14 @@ pub fn handover(target: &Target, live: &Value, stated: &Value) -> Option<Request
 }
 
 /// The way past an object that the server refuses to revert.
-pub fn remedy(reason: BlockerReason, step: &Step) -> String {
+pub fn remedy(reason: BlockerReason, step: &Step, context: &str) -> String {
     let way = match reason {
         BlockerReason::Immutable if remedy::holds_data(&step.id) => "Give the chart the live value".to_owned(),
         BlockerReason::Immutable => {
-            format!("Give the chart the live value, or run `{}` and revert again", remedy::kubectl("delete", &step.id))
+            format!(
+                "Give the chart the live value, or run `{}` and revert again",
+                remedy::kubectl("delete", &step.id, context)
+            )
         }
         BlockerReason::MissingCrd => "Install its CRD first, for example with `helm drift crds CHART`".to_owned(),
         _ => "Remove the cause, or give the chart what the cluster accepts".to_owned(),

@@ -134,8 +134,8 @@ pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value
 }
 
 /// How to save an object from an upgrade or a rollback, which read the policy from the cluster.
-pub fn how_to_keep(id: &ObjectId) -> String {
-    format!("To keep it, first run `{} helm.sh/resource-policy=keep`", remedy::kubectl("annotate", id))
+pub fn how_to_keep(id: &ObjectId, context: &str) -> String {
+    format!("To keep it, first run `{} helm.sh/resource-policy=keep`", remedy::kubectl("annotate", id, context))
 }
 
 fn schema_change(step: &Step, live: &Value) -> Option<String> {

@@ -140,7 +140,7 @@ fn has_other_replicas(object: &ObjectReport) -> bool {
 
 impl Surveyed {
     fn compare<'a>(&mut self, reading: &Reading, server_minor: u32, detail: impl Fn(&Target) -> Detail<'a>) {
-        let Findings { name, namespace, objects, unread, .. } = &mut self.findings;
+        let Findings { name, namespace, context, objects, unread, .. } = &mut self.findings;
         let owner = Owner { release: name, namespace };
         let scope = Scope { owner, settings: &self.settings, server_minor, history_is_clean: self.history_is_clean };
         let mut places = HashMap::new();
@@ -158,7 +158,7 @@ impl Surveyed {
                     objects.push(report);
                     continue;
                 }
-                let command = remedy::release_fix(name, namespace);
+                let command = remedy::release_fix(name, namespace, context);
                 unread.push(Unread::new(
                     &stated,
                     format!("the cluster does not serve it as {}; see `{command}`", stated.api_version),

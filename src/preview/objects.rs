@@ -51,7 +51,7 @@ impl Reading {
 
     /// Learns which custom kinds among these are served at no version, so that their objects went with their CRD.
     pub async fn find_vanished_kinds(&mut self, cluster: &Cluster, ids: impl Iterator<Item = &ObjectId>) {
-        let is_custom = |id: &&ObjectId| id.group().contains('.') && !Shape::of(id).is_builtin();
+        let is_custom = |id: &&ObjectId| !crate::repair::is_built_in(id.group()) && !Shape::of(id).is_builtin();
         let unserved =
             ids.filter(|id| self.live.catalog.lookup(&id.api_version, &id.kind) == Lookup::NotServed).filter(is_custom);
         let mut kinds: BTreeSet<_> = unserved.map(|id| (id.group().to_owned(), id.kind.clone())).collect();

@@ -68,7 +68,9 @@ impl Session {
         let (last, other) = futures::try_join!(self.store.load(history.last()), load(other))?;
         let mut stored = Stored { history_is_clean: is_clean(&history), ..Stored::default() };
         match args.verb() {
-            Verb::Upgrade if last.status() != Status::Uninstalled => stored.upgrade(&history, &last, other),
+            Verb::Upgrade if last.status() != Status::Uninstalled => {
+                stored.upgrade(&history, &last, other, self.cluster.context())
+            }
             Verb::Upgrade | Verb::Install => stored.install(&last, args),
             Verb::Rollback => {
                 (stored.operation, stored.baseline, stored.target) = (Operation::Rollback, Some(last.clone()), other)
@@ -84,7 +86,7 @@ impl Stored {
         self.blockers.push(Blocker::of_release(reason, last.name(), message, remedy.into()));
     }
 
-    fn upgrade(&mut self, history: &History, last: &Record, deployed: Option<Record>) {
+    fn upgrade(&mut self, history: &History, last: &Record, deployed: Option<Record>, context: &str) {
         let (status, revision) = (last.status(), last.revision());
         let deployed = deployed.filter(|_| status != Status::Deployed);
         if status.is_pending() || status.is_unfinished() && deployed.is_none() {
@@ -93,7 +95,7 @@ impl Stored {
                 .created
                 .map(|created| format!(", begun {}", ago(created, Timestamp::now())))
                 .unwrap_or_default();
-            let command = remedy::release_fix(last.name(), last.namespace());
+            let command = remedy::release_fix(last.name(), last.namespace(), context);
             let remedy = format!(
                 "Wait if that operation is still running; its age alone does not prove it dead. Otherwise run `{command} --unlock`."
             );

@@ -45,6 +45,7 @@ impl Session {
         let situation = Situation {
             release: history.name.clone(),
             namespace: history.namespace.clone(),
+            context: self.cluster.context().to_owned(),
             operation: Operation::Revert,
             baseline_is_server_side: findings.method == Method::ServerSide,
             history_is_clean: records::is_clean(history),
@@ -75,7 +76,7 @@ impl Session {
                 Err(_) => return Ok(None),
             }
         }
-        findings.blockers.extend(unfinished_operation(history));
+        findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
         Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &approach), steps, approach }))
     }
 
@@ -177,9 +178,9 @@ fn chosen_steps(
 }
 
 /// Helm may be writing the very objects.
-fn unfinished_operation(history: &History) -> Option<Blocker> {
+fn unfinished_operation(history: &History, context: &str) -> Option<Blocker> {
     let last = Some(history.last()).filter(|last| last.status.is_unfinished())?;
-    let command = remedy::release_fix(&history.name, &history.namespace);
+    let command = remedy::release_fix(&history.name, &history.namespace, context);
     Some(Blocker::of_release(
         BlockerReason::Pending,
         &history.name,
@@ -213,7 +214,7 @@ fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], appr
         let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
         for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| it.remedy != remedy::USE_ANOTHER_ACCOUNT)
         {
-            blocker.remedy = revert::remedy(blocker.reason, step);
+            blocker.remedy = revert::remedy(blocker.reason, step, &approach.situation.context);
         }
     }
     findings

@@ -158,6 +158,7 @@ impl Session {
             release: order.release.to_owned(),
             namespace: self.cluster.namespace().to_owned(),
             operation: stored.operation,
+            context: self.cluster.context().to_owned(),
             via_upgrade: order.args.verb() == Verb::Upgrade,
             followed_is_server_side: stored
                 .target

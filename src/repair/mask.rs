@@ -7,10 +7,8 @@ use serde_json::Value;
 use super::Edit;
 use crate::config::Rule;
 use crate::object::{ObjectId, secret, yaml};
-use crate::redact::{Redactor, secret_values};
+use crate::redact::{HIDDEN, Redactor, secret_values};
 use crate::release::{Record, manifest};
-
-const HIDDEN: &str = "(hidden)";
 
 pub struct Mask<'a> {
     rules: &'a [Rule],

@@ -12,6 +12,6 @@ pub mod undo;
 pub mod unlock;
 
 pub use mask::Mask;
-pub use removals::{Removal, removal};
+pub use removals::{Removal, is_built_in, removal};
 pub use revision::{Edit, Finding, Repaired, Source, flux_owner, repair};
 pub use rules::{Action, ApiType, Obstacle, Rules};

@@ -98,7 +98,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
         let title = html(&summary::title(object, release));
         pieces.push(Piece(
             Weight::Details,
-            format!("\n<details><summary>{title}</summary>\n\n{}\n</details>\n", fenced(&page.text())),
+            format!("\n<details><summary>{title}</summary>\n\n{}\n</details>\n", fenced("text", &page.text())),
         ));
     }
 }
@@ -138,7 +138,7 @@ fn fit(pieces: Vec<Piece>) -> String {
 }
 
 /// Text that Markdown shows as it is: no markup, link, mention or reference.
-pub fn escaped(text: &str) -> String {
+fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for character in inert(text).chars() {
         match character {
@@ -157,8 +157,8 @@ fn html(text: &str) -> String {
 }
 
 /// In a fence that is longer than any run of backticks inside.
-pub fn fenced(text: &str) -> String {
+pub fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}text\n{text}{fence}\n")
+    format!("{fence}{language}\n{text}{fence}\n")
 }

@@ -39,7 +39,10 @@ pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
             Ok(crd.as_ref().is_some_and(is_established))
         };
         if !wait_until(PATIENCE, is_ready).await? {
-            let hint = format!("see its conditions with `{}`", crate::plan::remedy::kubectl("describe", &step.id));
+            let hint = format!(
+                "see its conditions with `{}`",
+                crate::plan::remedy::kubectl("describe", &step.id, cluster.context())
+            );
             return Err(Error::new(format!("{} was not established within a minute", step.id)).hint(hint));
         }
     }

@@ -185,7 +185,7 @@ fn dry_run(mode: &str) -> Result<bool, &'static str> {
 }
 
 fn mapping_source(text: &str) -> Result<MappingSource, &'static str> {
-    let (place, key) = text.split_once(':').unwrap_or((text, "map"));
+    let (place, key) = text.split_once(':').unwrap_or((text, MappingSource::DEFAULT_KEY));
     let (namespace, name) = place.split_once('/').map_or((None, place), |(namespace, name)| (Some(namespace), name));
     if [name, key].contains(&"") || namespace == Some("") {
         return Err("expected NAME, NAME:KEY or NAMESPACE/NAME:KEY");

@@ -1,8 +1,7 @@
 //! The backup file: a header, then one line of JSON for each record.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spool::{Change, Slot, Spool};
 use crate::cluster::Cluster;
+use crate::commands::state;
 use crate::error::{Error, Result};
 
 const FORMAT: &str = "helm-drift release-fix backup";
@@ -44,12 +44,12 @@ pub fn check_free(path: &Path) -> Result<()> {
 /// Returns once the backup is on disk. Without a `path`, it goes to the state folder.
 pub fn save(path: Option<&Path>, cluster: &Cluster, spool: &Spool, slots: &[Slot]) -> Result<PathBuf> {
     let now = Timestamp::now();
-    let path = std::path::absolute(path.map_or_else(|| default_path(now), |path| Ok(path.to_owned()))?)?;
+    let path = std::path::absolute(path.map_or_else(|| state::new_backup_path("jsonl"), |path| Ok(path.to_owned()))?)?;
     let failed = |error: Error| {
         let hint = "Nothing was changed. `release-fix --backup FILE` saves it elsewhere.";
         error.context(format!("cannot save the backup {}", path.display())).hint(hint)
     };
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+    let file = state::create_private(&path);
     let file = file.map_err(|error| failed(error.into()))?;
     let header = Header {
         stamp: Stamp { format: FORMAT.to_owned(), version: VERSION },
@@ -76,18 +76,6 @@ fn fill(file: &File, header: &Header, spool: &Spool, slots: &[Slot]) -> Result<(
     }
     writer.flush()?;
     Ok(file.sync_all()?)
-}
-
-fn default_path(now: Timestamp) -> Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-    let elsewhere = |error: Error| error.hint("Nothing was changed. Give `release-fix --backup FILE`.");
-    let state = state.ok_or_else(|| elsewhere(Error::new("there is no home folder to save the backup in")))?;
-    let folder = state.join("helm-drift/backups");
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
-        elsewhere(Error::from(error).context(format!("cannot make the backup folder {}", folder.display())))
-    })?;
-    Ok(folder.join(format!("{}-{}.jsonl", now.strftime("%Y%m%d-%H%M%S"), std::process::id())))
 }
 
 /// Reads the whole file into the spool, so that a damaged one is refused before anything is written.

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::outcome::{Object, Problem, Release, Report, Stuck};
 use crate::release::Status;
 use crate::repair::Obstacle;
+use crate::report::markdown::fenced;
 use crate::text::{ago, count, inert};
 
 /// What was found, and what would be written.
@@ -31,16 +32,12 @@ pub fn results(report: &Report, shown: &[usize]) -> String {
 
 /// Whatever comes from a chart or a cluster stands inside a fence, where it can only be text.
 pub fn markdown(report: &Report) -> String {
-    let fenced = |language: &str, text: &str| {
-        let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
-        let fence = "`".repeat(longest.max(2) + 1);
-        format!("{fence}{language}\n{text}{fence}\n\n")
-    };
     let mut text = String::from("### release-fix\n\n");
     for release in report.releases.iter().filter(|release| is_worth_showing(release)) {
         // A diff block colours by the first column, which is where the lines of a diff go.
         let body = body(report, release).replace(&format!("\n{DIFF_MARGIN}"), "\n");
         text += &fenced("diff", &format!("{}\n\n{body}", inert(&heading(report, release))));
+        text.push('\n');
     }
     text += &format!("{}\n", totals(report));
     if report.releases.iter().flat_map(|release| &release.records).any(|record| record.written) {
