@@ -96,7 +96,8 @@ impl<'a> Explainer<'a> {
     fn written(&self, after: &Value) -> Vec<Change> {
         let after = essence::of(after);
         let differences = compare::exactly(self.shape, &self.before, &after);
-        let explained = differences.iter().map(|difference| {
+        let known = differences.iter().filter(|difference| !self.is_placeholder(&difference.path));
+        let explained = known.map(|difference| {
             let undone = self
                 .edits
                 .iter()
@@ -111,6 +112,14 @@ impl<'a> Explainer<'a> {
             }
         });
         explained.collect()
+    }
+
+    /// A recreated object gets its own uid and addresses, and those of the dry run are made up.
+    fn is_placeholder(&self, path: &Path) -> bool {
+        let is_allocated = ["controller-uid", "/clusterIP", "/clusterIPs/0", "/nodePort", "/healthCheckNodePort"]
+            .iter()
+            .any(|end| path.pointer().ends_with(end));
+        self.step.intent == Intent::Recreate && is_allocated && path.find(self.new).is_none_or(|stated| stated == "")
     }
 
     fn undoes(&self, difference: &Difference<'_>, edit: &Edit, after: &Value) -> bool {

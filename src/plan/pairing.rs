@@ -235,7 +235,21 @@ impl Pairing<'_> {
         if if step.live.is_some() { updates } else { creates } {
             (step.intent, step.goes_first) = (Intent::Write, self.approach.flags.crds.is_some());
         }
+        if let (true, Some(new), Some(live)) = (step.goes_first, &mut step.new, &step.live) {
+            keep_marks(new, live);
+        }
         step
+    }
+}
+
+/// We apply as Helm, which prunes what Helm wrote before. A CRD that came from a template has to keep its owner, and
+/// the policy that saves it and all its objects from deletion.
+fn keep_marks(new: &mut Value, live: &Value) {
+    if let Some(owner) = Owner::of(live) {
+        owner.mark(new, |_, _| false);
+    }
+    if let Some(policy) = annotation(live, RESOURCE_POLICY) {
+        Path::of_fields(&["metadata", "annotations", RESOURCE_POLICY]).set(new, policy.into());
     }
 }
 
