@@ -14,6 +14,7 @@ on_both!(
     the_old_owner_does_not_delete_what_another_release_took,
     a_chart_adds_a_crd_field_and_uses_it,
     a_crd_that_moves_to_crds_is_stopped_before_its_objects_go,
+    a_kept_crd_survives_its_move_to_crds,
     a_large_crd_is_created_and_updated,
     removed_apis_are_repaired_first,
 );
@@ -155,6 +156,20 @@ fn a_crd_that_moves_to_crds_is_stopped_before_its_objects_go(sandbox: &Sandbox) 
     sandbox.kubectl(&advice.split(' ').collect::<Vec<_>>()).succeeds();
     sandbox.drift(&upgrade).succeeds().says("left in the cluster");
     assert_eq!(sandbox.api.get(&gadgets.id())["spec"]["size"], "s");
+}
+
+fn a_kept_crd_survives_its_move_to_crds(sandbox: &Sandbox) {
+    let gadgets = Gadgets::new(sandbox, "kept");
+    let mut kept = gadgets.definition(&["size"]);
+    kept["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    sandbox.helm(&["install", "shop", &sandbox.chart_of(&document(&kept))]).succeeds();
+    sandbox.api.create("kubectl-create", gadgets.object(json!({"size": "s"})));
+    let (crd, rest) = (gadgets.text(&["colour", "size"]), named("settings", &config_map("")));
+    let moved = sandbox.chart(&[("crds/all.yaml", &crd), ("templates/all.yaml", &rest)]);
+    let output = sandbox.drift(&["upgrade", "shop", &moved, "--crds", "update", "--yes"]).succeeds();
+    assert_eq!(gadgets.fields().unwrap(), ["colour", "size"]);
+    assert_eq!(sandbox.api.get(&gadgets.id())["spec"]["size"], "s");
+    output.says("The cluster matches the plan.");
 }
 
 fn a_large_crd_is_created_and_updated(sandbox: &Sandbox) {
