@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::guard::approval::{self, Approval, Decision};
-use super::guard::{address, refusal, wait_until};
+use super::guard::{address, refusal, show_again, wait_until};
 use super::options::{self, SHARED, SHARED_HELP};
 use crate::api::{ApiError, Target};
 use crate::cluster::Cluster;
@@ -17,8 +17,7 @@ use crate::helm::{Args, Helm, OwnFlag, Verb};
 use crate::object::ObjectId;
 use crate::plan::{Action, Step, revert};
 use crate::preview::{Plan, Reversal, Session};
-use crate::report::Format;
-use crate::terminal::{self, Progress, Stream};
+use crate::terminal::{self, Progress};
 use crate::text::{count, shell_word};
 
 const OWN: [OwnFlag; 2] = [OwnFlag::valued("allow"), OwnFlag::switch("dry-run")];
@@ -126,6 +125,7 @@ impl Revert<'_> {
     async fn negotiate(&self, mut plan: Plan, approval: &Approval) -> Result<Exit> {
         let mut setbacks = 0;
         loop {
+            terminal::say("");
             let (consent, mut is_outdated) =
                 match approval::ask(&plan.findings, approval, &plan.approach.settings).await? {
                     Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
@@ -142,19 +142,14 @@ impl Revert<'_> {
                 }
                 match carry_out(&self.session.cluster, &plan, &consent).await? {
                     Outcome::Finished => return Ok(Exit::Done),
-                    Outcome::Outdated { written: 0 } if setbacks == ATTEMPTS => return Err(keeps_changing()),
+                    Outcome::Outdated { written: 0 } if setbacks >= ATTEMPTS => return Err(keeps_changing()),
                     Outcome::Outdated { written } => setbacks += usize::from(written == 0),
                 }
                 is_outdated = true;
             }
-            terminal::say("\nThe release or its objects have changed meanwhile. This is the plan now.\n");
             let report = options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new());
-            options::show(&report, Format::Text, Stream::Stderr, self.args)?;
-            match options::incomplete(&report) {
-                Some(error) => return Err(error),
-                None if report.has_blockers() => return Ok(Exit::Blocked),
-                None if setbacks > ATTEMPTS => return Err(keeps_changing()),
-                None => {}
+            if !show_again(&report, self.args)? {
+                return Ok(Exit::Blocked);
             }
         }
     }

@@ -101,6 +101,10 @@ fn show(planner: &Planner, proposals: &[Proposal]) -> Result<Report> {
 async fn negotiate(planner: &Planner, mut proposals: Vec<Proposal>, approval: &Approval) -> Result<Exit> {
     loop {
         let report = show(planner, &proposals)?;
+        if proposals.iter().any(|proposal| recreate::would_trap_a_rollback(&proposal.plan)) {
+            terminal::say("Nothing was changed.");
+            return Ok(Exit::Blocked);
+        }
         let (mut consent, mut was_asked) = (None, false);
         for (findings, proposal) in report.releases().iter().zip(&proposals) {
             match approval::ask(findings, approval, &proposal.plan.approach.settings).await? {
@@ -124,6 +128,13 @@ async fn negotiate(planner: &Planner, mut proposals: Vec<Proposal>, approval: &A
             None => Ok(Exit::Done),
         };
     }
+}
+
+/// Shows the plan that has replaced the agreed one, in a command that runs no Helm. False if it cannot be carried out.
+pub(super) fn show_again(report: &Report, args: &Args) -> Result<bool> {
+    terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
+    options::show(report, Format::Text, Stream::Stderr, args)?;
+    options::incomplete(report).map_or(Ok(!report.has_blockers()), Err)
 }
 
 /// The error for a refused write. It gives the reason alone, since the server's message may quote a secret.

@@ -33,13 +33,20 @@ struct Doomed<'a> {
     live: &'a Value,
 }
 
+/// Whether a rollback on failure would meet a recreated object. That blocker is a rule, so no flag passes it.
+pub fn would_trap_a_rollback(plan: &Plan) -> bool {
+    plan.approach.flags.rolls_back && plan.steps.iter().any(is_recreated)
+}
+
+/// Helm itself deletes and creates a hook.
+fn is_recreated(step: &Step) -> bool {
+    step.source == Source::Manifest && step.intent == Intent::Recreate
+}
+
 impl<'a> Recreation<'a> {
     /// Returns once the old objects are on disk, as a plain List that kubectl can create.
     pub fn save(cluster: &'a Cluster, plans: &'a [Plan]) -> Result<Self> {
-        let steps = plans
-            .iter()
-            .flat_map(|plan| &plan.steps)
-            .filter(|it| it.source == Source::Manifest && it.intent == Intent::Recreate);
+        let steps = plans.iter().flat_map(|plan| &plan.steps).filter(|step| is_recreated(step));
         let objects: Vec<_> = steps
             .filter_map(|step| Some(Doomed { step, target: step.target.as_ref()?, live: step.live.as_ref()? }))
             .collect();

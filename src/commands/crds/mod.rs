@@ -1,14 +1,14 @@
 //! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing else.
 
-use std::fs;
-use std::io::{IsTerminal, Read};
+mod manifests;
+
 use std::path::Path;
 
 use futures::future::join_all;
 use serde_json::Value;
 
 use super::guard::approval::{self, Approval, Decision};
-use super::guard::crds;
+use super::guard::{crds, show_again};
 use super::options::{self, SHARED, SHARED_HELP};
 use crate::api::Resource;
 use crate::config::CrdPolicy;
@@ -20,15 +20,14 @@ use crate::plan::pairing::{Manifests, Rendered};
 use crate::plan::{Action, Approach, Behaviour, BlockerReason, Findings, Flags, Operation, Situation};
 use crate::preview::{Plan, Session, Stored};
 use crate::release::{Record, manifest};
-use crate::report::Format;
-use crate::terminal::{self, Progress, Stream, prompt};
+use crate::report::Report;
+use crate::terminal::{self, Progress};
 use crate::text::count;
 
 const OWN: [OwnFlag; 4] =
     [OwnFlag::valued("crds"), OwnFlag::valued("release"), OwnFlag::valued("allow"), OwnFlag::valued("expect")];
 /// What `helm template` calls a release that has no name.
 const NAMELESS: &str = "release-name";
-const GZIP: [u8; 2] = [0x1f, 0x8b];
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 pub fn help() -> String {
@@ -86,6 +85,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         if plan.findings.objects.iter().all(|object| object.action == Action::None) {
             return Ok(exit);
         }
+        terminal::say("");
         let (consent, was_asked) = match approval::ask(&plan.findings, &approval, &plan.approach.settings).await? {
             Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
             Decision::Stopped(exit) => return Ok(exit),
@@ -97,13 +97,8 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         if substance(&plan) == agreed {
             return crds::apply(&command.session.cluster, &plan, &consent).await.map(|()| Exit::Done);
         }
-        terminal::say("\nThe CRDs or their objects changed while the question was open. This is the plan now.\n");
-        let report = command.report(&plan);
-        options::show(&report, Format::Text, Stream::Stderr, &args)?;
-        match options::incomplete(&report) {
-            Some(error) => return Err(error),
-            None if report.has_blockers() => return Ok(Exit::Blocked),
-            None => {}
+        if !show_again(&command.report(&plan), &args)? {
+            return Ok(Exit::Blocked);
         }
     }
 }
@@ -143,7 +138,7 @@ impl Command<'_> {
         }
         // A URL's other parts may hold a password or a token.
         let name = path.file_name().map_or(source.into(), |name| name.to_string_lossy().into_owned());
-        let found = match read_manifests(&path, self.args.value("repo").is_some()).await {
+        let found = match manifests::read(&path, self.args.value("repo").is_some()).await {
             Ok(Some(objects)) => self.of_manifests(if source == "-" { "stdin".to_owned() } else { name }, objects)?,
             Ok(None) => self.of_chart(&path.to_string_lossy()).await?,
             Err(error) => return Err(error.context(format!("cannot read {name}"))),
@@ -242,7 +237,11 @@ impl Command<'_> {
         let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
         let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
         let mut plan = self.session.plan_manifests(findings, manifests, approach).await;
+        // These two speak of a run of Helm.
         plan.findings.changed_before_failure.clear();
+        for object in &mut plan.findings.objects {
+            object.notes.retain(|note| !note.ends_with("before Helm runs"));
+        }
         Ok(plan)
     }
 
@@ -274,7 +273,7 @@ impl Command<'_> {
         Ok(manifests)
     }
 
-    fn report(&self, plan: &Plan) -> crate::report::Report {
+    fn report(&self, plan: &Plan) -> Report {
         options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new())
     }
 }
@@ -293,41 +292,4 @@ fn is_crd(object: &Value) -> bool {
 
 fn crds_of(record: &Record) -> Result<Vec<Value>> {
     Ok(manifest::objects(record.manifest())?.into_iter().filter(is_crd).collect())
-}
-
-/// The objects on standard input, in a file, or in a folder's files. `None` for anything that may be a chart.
-async fn read_manifests(path: &Path, has_repository: bool) -> Result<Option<Vec<Value>>> {
-    let path = path.to_owned();
-    let read = move || {
-        let is_manifest =
-            |path: &Path| path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it == *known));
-        let mut contents = Vec::new();
-        if path == Path::new("-") {
-            if !std::io::stdin().is_terminal() {
-                prompt::stdin_held_input();
-            }
-            std::io::stdin().read_to_end(&mut contents)?;
-        } else if has_repository || path.join("Chart.yaml").exists() || !path.exists() && !is_manifest(&path) {
-            return Ok(None);
-        } else if path.is_dir() {
-            let mut files = fs::read_dir(&path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-            files.sort();
-            let parsed = files.iter().filter(|file| is_manifest(file)).map(|file| {
-                fs::read(file).map_err(Error::from).and_then(|it| parse(&it)).map_err(|it| it.context(file.display()))
-            });
-            return Ok(Some(parsed.collect::<Result<Vec<_>>>()?.concat()));
-        } else {
-            contents = fs::read(&path)?;
-            if contents.starts_with(&GZIP) {
-                return Ok(None);
-            }
-        }
-        parse(&contents).map(Some)
-    };
-    tokio::task::spawn_blocking(read).await.map_err(|error| Error::new(error.to_string()))?
-}
-
-fn parse(contents: &[u8]) -> Result<Vec<Value>> {
-    let text = str::from_utf8(contents).map_err(|_| Error::new("it is not UTF-8 text").hint("give YAML or JSON"))?;
-    manifest::objects(text.trim_start_matches('\u{feff}'))
 }
