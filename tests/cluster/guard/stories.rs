@@ -37,7 +37,7 @@ fn a_hand_added_annotation_stays_without_force_and_goes_with_it(sandbox: &Sandbo
 
     let forced = [&["upgrade", "logs", &chart, "--force"], client_side(sandbox)].concat();
     let declined = sandbox.without_writes(|| sandbox.answering(&forced, "Type logs", "no").exits(4));
-    declined.says("loses metadata.annotations[oncall]; no pod restarts");
+    declined.says("loses metadata.annotations.oncall; no pod restarts");
     sandbox.answering(&forced, "Type logs", "logs").succeeds().says("The cluster matches the plan.");
     assert!(annotation().is_null());
 }
