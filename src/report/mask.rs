@@ -14,8 +14,8 @@ const LONGEST_MESSAGE: usize = 800;
 /// Shorter values of a Secret turn up in other objects by chance.
 const SHORTEST_TRACED: usize = 6;
 /// Keys of a Secret whose values say who and where, and are expected in other objects.
-const PUBLIC_KEYS: [&str; 9] =
-    ["user", "username", "host", "hostname", "port", "name", "namespace", "database", "type"];
+const PUBLIC_KEYS: [&str; 10] =
+    ["user", "username", "host", "hostname", "port", "name", "namespace", "database", "db", "type"];
 
 /// What the user has asked to see.
 pub struct Disclosure<'a> {
