@@ -14,7 +14,7 @@ use crate::api::Resource;
 use crate::config::CrdPolicy;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Helm, OwnFlag, Verb, Workspace, private_folder};
-use crate::object::{ObjectId, annotation};
+use crate::object::ObjectId;
 use crate::plan::ownership::Owner;
 use crate::plan::pairing::{Manifests, Rendered};
 use crate::plan::{Action, Approach, Behaviour, BlockerReason, Findings, Flags, Operation, Situation};
@@ -28,7 +28,6 @@ const OWN: [OwnFlag; 4] =
     [OwnFlag::valued("crds"), OwnFlag::valued("release"), OwnFlag::valued("allow"), OwnFlag::valued("expect")];
 /// What `helm template` calls a release that has no name.
 const NAMELESS: &str = "release-name";
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 pub fn help() -> String {
     format!(
@@ -252,17 +251,15 @@ impl Command<'_> {
         let mut manifests = Manifests::default();
         // The plan reads each CRD again, and reports one that it cannot.
         for (place, (crd, live)) in all().zip(join_all(reads).await).enumerate() {
-            let (mut crd, live) = (crd.clone(), live.ok().flatten());
+            let (crd, live) = (crd.clone(), live.ok().flatten());
             let is_written = self.policy == CrdPolicy::Update || self.policy == CrdPolicy::Create && live.is_none();
             if place >= found.plain.len() && is_written {
                 manifests.new.push(Rendered { object: crd, ..Rendered::default() });
                 continue;
             }
-            if let Some((live, owner)) = live.as_ref().and_then(|live| Some((live, Owner::of(live)?))) {
-                keep_marks(&mut crd, live, owner);
-                findings.notes.extend(is_written.then(|| {
-                    format!("{} belongs to {owner}, whose next upgrade puts its own version back.", ObjectId::of(&crd))
-                }));
+            if let Some(owner) = live.as_ref().and_then(Owner::of).filter(|_| is_written) {
+                let id = ObjectId::of(&crd);
+                findings.notes.push(format!("{id} belongs to {owner}, whose next upgrade puts its own version back."));
             }
             manifests.crds.retain(|earlier| name(earlier) != name(&crd));
             manifests.crds.push(crd);
@@ -275,14 +272,6 @@ impl Command<'_> {
 
     fn report(&self, plan: &Plan) -> Report {
         options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new())
-    }
-}
-
-/// The write is an apply under Helm's name, which would take off what Helm had applied and `crd` lacks.
-fn keep_marks(crd: &mut Value, live: &Value, owner: Owner<'_>) {
-    owner.mark(crd, |_, _| false);
-    if let Some(policy) = annotation(live, RESOURCE_POLICY).filter(|_| crd["metadata"].is_object()) {
-        crd["metadata"]["annotations"][RESOURCE_POLICY] = policy.into();
     }
 }
 
