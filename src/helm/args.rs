@@ -41,6 +41,10 @@ impl Flag {
     }
 }
 
+fn is_dry_run_mode(mode: &str) -> bool {
+    ["", "none", "client", "server"].contains(&mode) || parse_bool(mode).is_some()
+}
+
 type Words = std::vec::IntoIter<String>;
 
 impl Args {
@@ -83,6 +87,10 @@ impl Args {
             }
             (Some(Arity::Boolean), Some(value)) if parse_bool(value).is_none() => {
                 return Err(Error::new(format!("--{name} takes true or false")).hint(format!("write just --{name}")));
+            }
+            // Helm would refuse it too, but only after we had taken it for a real run and made our own writes.
+            (_, Some(mode)) if name == "dry-run" && !is_dry_run_mode(mode) => {
+                return Err(Error::new(format!("--dry-run cannot be {mode:?}")).hint("write just --dry-run"));
             }
             _ => {}
         }
@@ -325,6 +333,14 @@ mod tests {
         }
         for line in ["--dry-run=none", "--dry-run=", "--dry-run --dry-run=false", "--set --dry-run", "-- --dry-run"] {
             assert!(!upgrade(line).is_dry_run(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_dry_run_is_not_a_real_run() {
+        for own in [&[][..], &[OwnFlag::switch("dry-run")]] {
+            let error = Args::parse(Verb::Upgrade, vec!["--dry-run=sever".to_owned()], own).err().unwrap();
+            assert_eq!(error.message, "--dry-run cannot be \"sever\"");
         }
     }
 
