@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
-use crate::object::{Path, secret};
+use crate::object::{ObjectId, Path, secret};
 use crate::plan::{Cause, Change, Findings, ObjectReport};
 use crate::redact::{HIDDEN, Redactor};
 use crate::text::inert;
@@ -60,9 +60,13 @@ struct Mask<'a> {
 fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Found>) {
     let id = object.id();
     let versions = || [&object.before, &object.after, &object.stated].into_iter().flatten();
+    // A comparison of two releases, or of a renamed object, pairs versions that differ in name and even in kind.
+    let own_ids = versions().map(|version| ObjectId { namespace: id.namespace.clone(), ..ObjectId::of(version) });
+    let ids: Vec<_> = own_ids.chain([id.clone()]).collect();
     let selects =
-        |rule: &&Rule| rule.selects(&id, &Value::Null) || versions().any(|version| rule.selects(&id, version));
-    let mut mask = Mask { is_secret: id.is("", "Secret"), rules: rules.iter().filter(selects).collect(), found };
+        |rule: &&Rule| ids.iter().any(|id| versions().chain([&Value::Null]).any(|version| rule.selects(id, version)));
+    let is_secret = ids.iter().any(|id| id.is("", "Secret"));
+    let mut mask = Mask { is_secret, rules: rules.iter().filter(selects).collect(), found };
     if !mask.is_secret && mask.rules.is_empty() {
         return;
     }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::Config;
+use crate::object::ObjectId;
 use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
-use crate::plan::{Blocker, BlockerReason};
+use crate::plan::{Action, Blocker, BlockerReason, ObjectReport, Source};
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Yaml, Format::Markdown];
 
@@ -84,6 +85,19 @@ fn markdown_fits_a_comment_and_says_what_was_cut() {
     assert!(output.chars().count() <= 65_536 && output.starts_with("### "));
     assert!(output.contains("| ConfigMap/c399 |") && output.contains("folded sections"), "{output}");
     assert_eq!(output.matches("<details>").count(), output.matches("</details>").count());
+}
+
+#[test]
+fn a_version_is_masked_by_its_own_kind_and_name() {
+    let old = config_map("old", json!({}));
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"key": "Zq12"}});
+    for new in [secret, config_map("new", json!({"key": "Zq12"}))] {
+        let mut pair = ObjectReport::new(&ObjectId::of(&old), Source::Manifest, Action::Update);
+        (pair.before, pair.after) = (Some(old.clone()), Some(new));
+        let findings = Findings { objects: vec![pair], ..Findings::default() };
+        let output = render(findings, Format::Json, "mask: [{paths: [/data], target: {name: new}}]", true);
+        assert!(output.contains(r#""key": "(hidden)""#) && !output.contains("Zq"), "{output}");
+    }
 }
 
 #[test]

@@ -172,7 +172,7 @@ impl Pair {
             change = if change == Change::Modify { Change::ModifySuppressed } else { change };
         }
         let name = self.sides().next()?.name.clone();
-        let is_suppressed = options.suppressed_kinds.contains(&name.kind);
+        let is_suppressed = self.sides().any(|side| options.suppressed_kinds.contains(&side.name.kind));
         Some(Entry { key: self.key, name, change, lines, old, new, is_suppressed })
     }
 }
