@@ -46,7 +46,7 @@ impl Session {
             None if installs => {
                 return Ok(Stored { operation: Operation::Install, history_is_clean: true, ..Stored::default() });
             }
-            None if args.is_set("ignore-not-found") => {
+            None if args.verb() == Verb::Uninstall && args.is_set("ignore-not-found") => {
                 return Ok(Stored { operation: Operation::Uninstall, ..Stored::default() });
             }
             None if args.verb() == Verb::Upgrade => {
