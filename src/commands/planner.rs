@@ -78,7 +78,7 @@ impl Planner {
             settings,
             repaired: &repaired,
         };
-        let mut plan = self.session.plan(order, &progress).await?;
+        let (mut plan, _) = self.session.plan(order, &progress).await?;
         plan.findings.notes.extend(configured);
         if let Some(repair) = &repair {
             let notes = repair

@@ -14,7 +14,7 @@ use std::path::Path;
 pub use drift::Survey;
 pub use records::Stored;
 pub use revert::Reversal;
-pub use upgrade::{Order, Plan};
+pub use upgrade::{Order, Plan, Revisions};
 
 use crate::cluster::{Access, Cluster, Store};
 use crate::config::{Config, Settings};

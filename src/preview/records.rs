@@ -82,6 +82,16 @@ impl Session {
 }
 
 impl Stored {
+    /// The records that an upgrade renders on top of: the last one, then the baseline if that is another.
+    pub fn upgraded(&self) -> Vec<&Record> {
+        if self.operation != Operation::Upgrade {
+            return Vec::new();
+        }
+        let mut records: Vec<_> = self.last.iter().chain(&self.baseline).collect();
+        records.dedup_by_key(|record| record.revision());
+        records
+    }
+
     fn block(&mut self, last: &Record, reason: BlockerReason, message: String, remedy: impl Into<String>) {
         self.blockers.push(Blocker::of_release(reason, last.name(), message, remedy.into()));
     }

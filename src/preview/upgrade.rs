@@ -37,8 +37,16 @@ pub struct Plan {
     pub approach: Approach,
 }
 
+/// The two sides of an upgrade or an install, as records.
+pub struct Revisions {
+    /// See [`Stored::upgraded`].
+    pub stored: Vec<Record>,
+    pub rendered: Record,
+}
+
 impl Session {
-    pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<Plan> {
+    /// The plan, and for a command that renders a chart, the revisions that it was made from.
+    pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
         let (helm, args) = (order.helm, order.args);
         let renders_chart = matches!(args.verb(), Verb::Upgrade | Verb::Install);
         let chart_crds = renders_chart.then(|| order.workspace.read_crds());
@@ -78,11 +86,13 @@ impl Session {
             }
         }
         let rendered = renders.as_ref().filter(|_| renders_chart).map(|renders| renders.first.clone());
+        let upgraded = stored.upgraded().into_iter().cloned().collect();
+        let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
         let too_large = in_background(move || rendered.map_or(Ok(None), |record| record.oversize())).await?;
         stored.blockers.extend(too_large.map(|size| plan::remedy::oversized(order.release, size)));
         let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
         progress.set("Asking the API server");
-        Ok(self.plan_objects(heading, manifests, reading, approach).await)
+        Ok((self.plan_objects(heading, manifests, reading, approach).await, revisions))
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
@@ -138,9 +148,8 @@ impl Session {
     }
 
     async fn renders(&self, order: &Order<'_>, stored: &Stored) -> Result<Option<Renders>> {
-        let history: Vec<_> = [&stored.last, &stored.baseline].into_iter().flatten().collect();
         match stored.operation {
-            Operation::Upgrade => Renders::make(order.helm, order.args, &history).await.map(Some),
+            Operation::Upgrade => Renders::make(order.helm, order.args, &stored.upgraded()).await.map(Some),
             Operation::Install => {
                 let mut args = order.args.clone();
                 if args.verb() == Verb::Upgrade {

@@ -8,8 +8,8 @@ use crate::config::{KubeVersion, Settings};
 use crate::error::{Exit, Result};
 use crate::helm::{Helm, Workspace};
 use crate::plan::ownership::Owner;
-use crate::plan::{Action, Cause, Change, Findings, ObjectReport, Operation, Source, essence, word};
-use crate::preview::{Order, Session};
+use crate::plan::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Source, essence, word};
+use crate::preview::{Order, Plan, Revisions, Session};
 use crate::release::Record;
 use crate::report::Report;
 use crate::terminal::{self, Progress};
@@ -36,10 +36,15 @@ impl Comparison {
         }
 
         let progress = Progress::start("Planning");
-        let (records, plan) =
-            futures::join!(self.records(&session, &helm), self.plan(&session, &helm, &workspace, &progress));
+        let (plan, revisions) = match self.plan(&session, &helm, &workspace, &progress).await {
+            Ok((plan, revisions)) => (Ok(plan), revisions),
+            Err(error) => (Err(error), None),
+        };
+        let Revisions { stored, rendered } = match revisions {
+            Some(revisions) => revisions,
+            None => self.render_alone(&session, &helm).await?,
+        };
         drop(progress);
-        let (stored, rendered) = records?;
         self.warn_of_capabilities(&session).await;
         let entries = match &plan {
             Err(error) if self.options.three_way => return Err(error.clone()),
@@ -55,15 +60,11 @@ impl Comparison {
         Ok(exit)
     }
 
-    /// The last revision and the one that Helm starts from, and what the upgrade would store.
-    async fn records(&self, session: &Session, helm: &Helm) -> Result<(Vec<Record>, Record)> {
+    /// Manifests can be compared even where no plan can be made.
+    async fn render_alone(&self, session: &Session, helm: &Helm) -> Result<Revisions> {
         let stored = session.stored(&self.args.positionals()[0], &self.args).await?;
-        let upgrades = stored.operation == Operation::Upgrade;
-        let mut records: Vec<Record> =
-            [stored.last, stored.baseline].into_iter().flatten().filter(|_| upgrades).collect();
-        records.dedup_by_key(|record| record.revision());
-        let rendered = helm.render(&self.args, &records.iter().collect::<Vec<_>>()).await?;
-        Ok((records, rendered))
+        let rendered = helm.render(&self.args, &stored.upgraded()).await?;
+        Ok(Revisions { stored: stored.upgraded().into_iter().cloned().collect(), rendered })
     }
 
     async fn plan(
@@ -72,14 +73,17 @@ impl Comparison {
         helm: &Helm,
         workspace: &Workspace,
         progress: &Progress,
-    ) -> Result<Findings> {
+    ) -> Result<(Findings, Option<Revisions>)> {
         let (args, release) = (&self.args, &self.args.positionals()[0]);
         // The upgrade that follows is plain Helm's, which knows nothing of the config's ways out.
         let Settings { ignore, human_managers, .. } = session.settings(release);
         let settings = Settings { ignore, human_managers, ..Settings::default() };
         let (flags, _) = plan_flags(args, &settings)?;
         let order = Order { helm, args, workspace, release, flags, settings, repaired: &[] };
-        Ok(session.plan(order, progress).await?.findings)
+        let (Plan { findings, .. }, revisions) = session.plan(order, progress).await?;
+        // The plan renders past flags that Helm refuses. Here that refusal has to stay an error.
+        let has_bad_flags = findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Flags);
+        Ok((findings, revisions.filter(|_| !has_bad_flags)))
     }
 
     fn stored_against_rendered(
