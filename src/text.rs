@@ -30,6 +30,19 @@ pub fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `json` with the characters that `needs_escape` picks written as `\uXXXX`. It may pick none above U+FFFF.
+pub fn escaped_in_json(json: &str, needs_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if needs_escape(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
 /// `word` as one word of a shell command that the user may paste.
 pub fn shell_word(word: &str) -> String {
     let word = inert(word);

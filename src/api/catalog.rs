@@ -27,6 +27,14 @@ impl Resource {
         Self { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced }
     }
 
+    pub fn secrets() -> Self {
+        Self::new("v1", "Secret", "secrets", true)
+    }
+
+    pub fn config_maps() -> Self {
+        Self::new("v1", "ConfigMap", "configmaps", true)
+    }
+
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
     }

@@ -1,6 +1,7 @@
 //! What is said to an API server and what it answers, as plain values. `cluster` does the talking.
 
 mod catalog;
+pub mod context;
 mod refusal;
 mod request;
 

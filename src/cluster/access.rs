@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::helm::parse_bool;
 
 /// What the user said about how to reach the cluster. Whatever is unset comes from the kubeconfig.
 // No `Debug`: it holds a token.
@@ -79,11 +80,7 @@ impl Access {
             "client-key" => self.client_key = text.map(PathBuf::from),
             "kube-tls-server-name" | "tls-server-name" => self.tls_server_name = text,
             "kube-insecure-skip-tls-verify" | "insecure-skip-tls-verify" => {
-                self.insecure = match value {
-                    "1" | "t" | "T" | "true" | "True" | "TRUE" => true,
-                    "0" | "f" | "F" | "false" | "False" | "FALSE" => false,
-                    _ => return Err(invalid("true or false")),
-                }
+                self.insecure = parse_bool(value).ok_or_else(|| invalid("true or false"))?;
             }
             "qps" => {
                 let qps: f64 = value.parse().map_err(|_| invalid("a number of requests a second"))?;

@@ -7,6 +7,7 @@ use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 
 use super::access::{Access, environment};
+use crate::api::context::IN_CLUSTER;
 use crate::error::{Error, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -82,7 +83,7 @@ pub fn choose(kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
     if let Some(pod) = Pod::detect() {
         namespace = namespace.or(pod.namespace);
         if context_name.is_none() && cluster.server.is_none() && access.server.is_none() {
-            context_name = Some("in-cluster".to_owned());
+            context_name = Some(IN_CLUSTER.to_owned());
             cluster.server = Some(pod.server);
             cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
             user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));

@@ -11,7 +11,7 @@ use crate::api::{ApiError, Cause, PatchKind, Propagation, Refusal, Reply, Reques
 
 pub const JSON: &str = "application/json";
 /// The reason given to a failure that came without a `Status`, such as a load balancer's error page.
-pub const NO_STATUS: &str = "NoStatus";
+const NO_STATUS: &str = "NoStatus";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// What a call does, which decides whether it may be sent twice.

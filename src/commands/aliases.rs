@@ -71,7 +71,7 @@ async fn diff(words: Vec<String>, of_all: bool) -> Result<Exit> {
     if args.is_set("help") {
         return super::print(HELP);
     }
-    let namespace = args.value("namespace").map(str::to_owned).or(std::env::var("HELM_NAMESPACE").ok());
+    let namespace = super::options::stated_namespace(&args);
     let is_everywhere = of_all && !args.is_set("is-default-namespace") && namespace.is_none_or(|it| it == "default");
     let added = ["--detailed-exitcode"].into_iter().chain(is_everywhere.then_some("--all-namespaces"));
     match super::diff::run(added.map(str::to_owned).chain(args.words()).collect()).await? {

@@ -8,9 +8,9 @@ use crate::preview::Session;
 use crate::release::{History, Status};
 use crate::terminal::Progress;
 
-pub const SELECTING: [OwnFlag; 2] = [OwnFlag::switch("all-namespaces").short('A'), OwnFlag::valued("selector")];
+const SELECTING: [OwnFlag; 2] = [OwnFlag::switch("all-namespaces").short('A'), OwnFlag::valued("selector")];
 
-pub fn help() -> String {
+fn help() -> String {
     format!(
         "Show drift, or what an upgrade will do. Nothing is written.
 
@@ -52,9 +52,8 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
 async fn drift(args: &Args) -> Result<Exit> {
     let is_about_chart =
         |flag: &&str| flag.starts_with("set") || ["values", "version", "repo", "install"].contains(flag);
-    if let Some(flag) = args.unknown_flags().next() {
-        return Err(Error::new(format!("unknown flag {flag}")).hint("`helm drift diff --help` lists the flags"));
-    } else if let Some(flag) = args.flags().map(|(flag, _)| flag).find(is_about_chart) {
+    args.refuse_unknown_flags("helm drift diff")?;
+    if let Some(flag) = args.flags().map(|(flag, _)| flag).find(is_about_chart) {
         return Err(Error::new(format!("--{flag} needs a chart"))
             .hint("to plan an upgrade, run `helm drift diff RELEASE CHART`"));
     }

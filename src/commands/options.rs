@@ -64,22 +64,21 @@ pub async fn open(args: &Args) -> Result<Session> {
     Session::open(&access, args.value("config").map(Path::new)).await
 }
 
-/// A switch's value on the command line, or else in the config.
-pub fn switch(args: &Args, name: &str, configured: bool) -> bool {
-    if args.value(name).is_some() { args.is_set(name) } else { configured }
+/// The namespace that the flags or Helm name, without a look at the kubeconfig.
+pub fn stated_namespace(args: &Args) -> Option<String> {
+    args.value("namespace").map(str::to_owned).or(std::env::var("HELM_NAMESPACE").ok())
 }
 
 /// The flags that bear on a plan, and a note for the settings that came from the config.
 pub fn plan_flags(args: &Args, settings: &Settings) -> Result<(Flags, Option<String>)> {
-    let given = |name| args.value(name).is_some();
     let can_force = args.verb() != Verb::Uninstall;
     let server_side = args.value("server-side").filter(|value| *value != "auto").map(|value| {
         parse_bool(value)
             .ok_or_else(|| Error::new(format!("--server-side cannot be {value:?}")).hint("use true, false or auto"))
     });
     let flags = Flags {
-        force: switch(args, "force", switch(args, "force-replace", settings.force && can_force))
-            || args.is_set("force-replace"),
+        force: args.is_set("force-replace")
+            || args.switch("force").or(args.switch("force-replace")).unwrap_or(settings.force && can_force),
         force_conflicts: args.is_set("force-conflicts"),
         server_side: server_side.transpose()?,
         take_ownership: args.is_set("take-ownership"),
@@ -90,11 +89,17 @@ pub fn plan_flags(args: &Args, settings: &Settings) -> Result<(Flags, Option<Str
         rolls_back: args.is_set("atomic") || args.is_set("rollback-on-failure"),
         orphans: args.value("cascade") == Some("orphan"),
         include_tests: args.is_set("include-tests"),
-        recreate: switch(args, "recreate", settings.recreate),
-        converge: switch(args, "converge", settings.converge),
+        recreate: args.switch("recreate").unwrap_or(settings.recreate),
+        converge: args.switch("converge").unwrap_or(settings.converge),
         crds: args.value("crds").map(str::parse).transpose()?.or(settings.crds.filter(|_| !args.is_set("skip-crds"))),
         will_write: false,
     };
+    let note = note_on_config(args, &flags, settings);
+    Ok((flags, note))
+}
+
+fn note_on_config(args: &Args, flags: &Flags, settings: &Settings) -> Option<String> {
+    let given = |name| args.value(name).is_some();
     let configured = [
         (flags.force && !given("force") && !given("force-replace")).then(|| "force".to_owned()),
         (flags.recreate && !given("recreate")).then(|| "recreate".to_owned()),
@@ -107,7 +112,7 @@ pub fn plan_flags(args: &Args, settings: &Settings) -> Result<(Flags, Option<Str
     ];
     let configured: Vec<_> = configured.into_iter().flatten().collect();
     let source = settings.source.as_ref().filter(|_| !configured.is_empty());
-    Ok((flags, source.map(|file| format!("Set by {}: {}.", file.display(), configured.join(", ")))))
+    source.map(|file| format!("Set by {}: {}.", file.display(), configured.join(", ")))
 }
 
 pub fn format(args: &Args) -> Result<Format> {

@@ -67,7 +67,7 @@ impl Planner {
             ..flags
         };
         let fixes_apis =
-            options::switch(&self.args, "fix-apis", settings.fix_apis) || self.ways_out.contains(&WayOut::FixApis);
+            self.args.switch("fix-apis").unwrap_or(settings.fix_apis) || self.ways_out.contains(&WayOut::FixApis);
         let (repair, repaired) = if fixes_apis { self.prepare_repair(release).await? } else { (None, Vec::new()) };
         let order = Order {
             helm: &self.helm,

@@ -25,9 +25,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
              Examples:\n  helm drift revision shop 6\n  helm drift revision shop 3 5 -o markdown\n"
         ));
     }
-    if let Some(flag) = args.unknown_flags().next() {
-        return Err(Error::new(format!("unknown flag {flag}")).hint("`helm drift revision --help` lists the flags"));
-    }
+    args.refuse_unknown_flags("helm drift revision")?;
     let (release, from, to) = match args.positionals() {
         [release, from] => (release, from, None),
         [release, from, to] => (release, from, Some(to.as_str())),

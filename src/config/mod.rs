@@ -49,8 +49,9 @@ pub struct Settings {
 
 impl Config {
     /// Reads `explicit`, or else the nearest `.helm-drift.yaml` at or above the working directory, if there is one.
-    pub fn load(explicit: Option<&Path>) -> Result<Self> {
-        match explicit.map(Path::to_owned).or_else(search::nearest) {
+    /// `warn` is told of each file that the search skips.
+    pub fn load(explicit: Option<&Path>, warn: impl Fn(&str)) -> Result<Self> {
+        match explicit.map(Path::to_owned).or_else(|| search::nearest(warn)) {
             Some(path) => Self::parse(&read_text(&path)?, &path),
             None => Ok(Self::default()),
         }
@@ -65,10 +66,6 @@ impl Config {
             path: Some(path.to_owned()),
             file,
         })
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
     }
 
     pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {

@@ -54,7 +54,7 @@ impl Rule {
     pub fn selects(&self, id: &ObjectId, object: &Value) -> bool {
         let target = &self.target;
         fits(&target.group, id.group())
-            && fits(&target.version, id.api_version.rsplit('/').next().unwrap_or_default())
+            && fits(&target.version, id.version())
             && fits(&target.kind, &id.kind)
             && fits(&target.name, &id.name)
             && fits(&target.namespace, id.namespace.as_deref().unwrap_or_default())

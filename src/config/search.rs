@@ -3,17 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::terminal;
-
 const FILE_NAME: &str = ".helm-drift.yaml";
 
-pub fn nearest() -> Option<PathBuf> {
+pub fn nearest(warn: impl Fn(&str)) -> Option<PathBuf> {
     let (found, skipped) = search(&std::env::current_dir().ok()?, rustix::process::geteuid().as_raw());
     for path in skipped {
-        terminal::warn(&format!(
-            "skipped {}, which another user owns. To use it, name it with --config.",
-            path.display()
-        ));
+        warn(&format!("skipped {}, which another user owns. To use it, name it with --config.", path.display()));
     }
     found
 }

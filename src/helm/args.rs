@@ -194,9 +194,20 @@ impl Args {
         })
     }
 
+    /// For a command that has no Helm to hand them to. `command` is how the user types it.
+    pub fn refuse_unknown_flags(&self, command: &str) -> Result<()> {
+        let Some(flag) = self.unknown_flags().next() else { return Ok(()) };
+        Err(Error::new(format!("unknown flag {flag}")).hint(format!("`{command} --help` lists the flags")))
+    }
+
     /// Whether the flag is there and its last mention does not say false.
     pub fn is_set(&self, name: &str) -> bool {
-        self.value(name).is_some_and(|value| parse_bool(value) != Some(false))
+        self.switch(name) == Some(true)
+    }
+
+    /// Like [`Self::is_set`], but `None` for an absent flag, so that a default can apply.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        self.value(name).map(|value| parse_bool(value) != Some(false))
     }
 
     pub fn value(&self, name: &str) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! The user's own Helm. This is the only code that starts it.
 
 mod args;
-pub mod crds;
+mod crds;
 mod download;
 mod flags;
 mod messages;
@@ -26,9 +26,11 @@ pub use workspace::{Workspace, private_folder};
 
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
-pub use crate::helm_version::Version;
+use crate::helm_version::Version;
 use crate::redact::Redactor;
 use crate::{interrupt, programs, terminal};
+
+const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path";
 
 #[derive(Clone)]
 pub struct Helm {
@@ -48,7 +50,7 @@ impl Helm {
                 Some(name) => format!("cannot find Helm: HELM_BIN names {}, which is not a program", name.display()),
                 None => "cannot find helm on PATH".to_owned(),
             };
-            Error::new(problem).hint("install Helm 3.14 or later, or set HELM_BIN to its path")
+            Error::new(problem).hint(GET_HELM)
         })?;
         Ok(Self { program, version: Arc::default(), warnings_given: Arc::default() })
     }
@@ -58,7 +60,7 @@ impl Helm {
             let printed = self.ask(["version", "--short"], "cannot tell Helm's version", Vec::new).await?;
             printed.lines().find_map(Version::parse).ok_or_else(|| {
                 Error::new(format!("{} does not print a version of Helm 3 or later", self.program.display()))
-                    .hint("install Helm 3.14 or later, or set HELM_BIN to its path")
+                    .hint(GET_HELM)
             })
         };
         self.version.get_or_try_init(ask).await.copied()

@@ -1,6 +1,5 @@
 //! Has Helm render what an upgrade or an install would store.
 
-use std::fmt::Write;
 use std::process::Output;
 
 use serde::Deserialize;
@@ -9,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Args, Helm, Verb, private_folder};
 use crate::error::{Error, Result};
 use crate::redact::secret_values;
-use crate::release::Record;
+use crate::release::{Record, Status};
+use crate::text::escaped_in_json;
 
 const FAILURE: &str = "the chart does not render";
 
@@ -97,11 +97,7 @@ pub(super) fn field<Field: for<'a> Deserialize<'a> + Default>(record: &Record, n
 /// What rendering reads of a record. Helm parses this as YAML, slowly, so the rest is left out.
 fn essentials(record: &Record, reuses_chart_defaults: bool) -> Value {
     let field = |name| field::<Value>(record, name);
-    let info = field("info");
-    let status = match info["status"].as_str().unwrap_or_default() {
-        "pending-install" | "pending-upgrade" | "pending-rollback" | "uninstalling" => "failed",
-        status => status,
-    };
+    let status = if record.status().is_unfinished() { Status::Failed } else { record.status() };
     let defaults = reuses_chart_defaults.then(|| self::field::<ChartSettings>(record, "chart").values);
     json!({
         "name": field("name"),
@@ -116,16 +112,9 @@ fn essentials(record: &Record, reuses_chart_defaults: bool) -> Value {
 
 /// JSON may hold characters bare that YAML refuses, or folds as line breaks.
 pub(super) fn as_yaml_safe_json(value: &Value) -> String {
-    let mut safe = String::new();
-    for character in value.to_string().chars() {
-        match character {
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                _ = write!(safe, "\\u{:04x}", u32::from(character));
-            }
-            _ => safe.push(character),
-        }
-    }
-    safe
+    escaped_in_json(&value.to_string(), |character| {
+        matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    })
 }
 
 #[cfg(test)]

@@ -33,6 +33,7 @@ const CHOICE_FLAGS: [&str; 4] = ["repo", "version", "devel", "verify"];
 pub struct Workspace {
     folder: Option<TempDir>,
     spooled: usize,
+    /// The chart's folder or archive. It is empty for a rollback or an uninstall.
     chart: PathBuf,
 }
 
@@ -60,16 +61,11 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// The chart's folder or archive. It is empty for a rollback or an uninstall.
-    pub fn chart(&self) -> &Path {
-        &self.chart
-    }
-
     /// Starts reading the chart's `crds/` folders at once, on a thread of its own.
     pub fn read_crds(&self) -> impl Future<Output = Result<ChartCrds>> + use<> {
         let chart = self.chart.clone();
         let reading = tokio::task::spawn_blocking(move || ChartCrds::read(&chart));
-        async { reading.await.map_err(|error| Error::new(error.to_string()))? }
+        async { reading.await? }
     }
 
     fn path_for(&mut self, name: &str) -> Result<String> {

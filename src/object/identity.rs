@@ -29,6 +29,10 @@ impl ObjectId {
         group_of(&self.api_version)
     }
 
+    pub fn version(&self) -> &str {
+        version_of(&self.api_version)
+    }
+
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && self.group() == group
     }
@@ -47,6 +51,16 @@ impl fmt::Display for ObjectId {
 /// The group of an `apiVersion`; empty for the core group.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// An `apiVersion` without its group.
+pub fn version_of(api_version: &str) -> &str {
+    api_version.rsplit('/').next().unwrap_or_default()
+}
+
+/// Whether the object has been deleted, and waits for its finalizers.
+pub fn is_being_deleted(object: &Value) -> bool {
+    object["metadata"].get("deletionTimestamp").is_some()
 }
 
 pub fn text_at<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {

@@ -10,6 +10,6 @@ mod shape;
 pub mod yaml;
 
 pub use builtin::NEWEST_KNOWN_MINOR;
-pub use identity::{ObjectId, annotation, group_of, label, text_at};
-pub use path::{ItemKey, Path, Step, key_field};
+pub use identity::{ObjectId, annotation, group_of, is_being_deleted, label, text_at, version_of};
+pub use path::{ItemKey, Path, Step, key_field, pointer_step};
 pub use shape::{ListKind, PatchRule, Shape};

@@ -41,6 +41,11 @@ pub fn key_field<'a>(item: &'a Value, name: &str) -> &'a Value {
     }
 }
 
+/// A field as one step of a JSON pointer, with its leading slash.
+pub fn pointer_step(name: &str) -> String {
+    format!("/{}", name.replace('~', "~0").replace('/', "~1"))
+}
+
 impl ItemKey {
     /// The keys of a list's items, in order; `None` for a list whose items have none.
     pub fn of_items(kind: &ListKind<'_>, items: &[Value]) -> Option<Vec<Self>> {
@@ -193,6 +198,15 @@ impl Path {
         true
     }
 
+    /// Makes this place hold `value`, or nothing.
+    pub fn assign(&self, object: &mut Value, value: Option<Value>) {
+        if let Some(value) = value {
+            self.set(object, value);
+        } else {
+            self.remove(object);
+        }
+    }
+
     pub fn remove(&self, object: &mut Value) -> Option<Value> {
         let (last, leading) = self.0.split_last()?;
         match (last, leading.iter().try_fold(object, |value, step| step.find_mut(value))?) {
@@ -230,7 +244,7 @@ impl Path {
     /// As a JSON pointer.
     pub fn pointer(&self) -> String {
         let token = |step: &Step| match step {
-            Step::Field(name) => format!("/{}", name.replace('~', "~0").replace('/', "~1")),
+            Step::Field(name) => pointer_step(name),
             Step::Item { index, .. } => format!("/{index}"),
         };
         self.0.iter().map(token).collect()

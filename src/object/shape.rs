@@ -61,10 +61,10 @@ impl<'a> Shape<'a> {
         if let Some(text) = builtin::type_of(&id.api_version, &id.kind, None) {
             return Self(Node::Builtin { text, field: None, minor });
         }
-        let version = id.api_version.rsplit('/').next();
+
         let versions =
             crd.filter(|crd| crd["spec"]["preserveUnknownFields"] != true).map(|crd| &crd["spec"]["versions"]);
-        let served = versions.and_then(Value::as_array).into_iter().flatten().find(|it| it["name"].as_str() == version);
+        let served = versions.and_then(Value::as_array).into_iter().flatten().find(|it| it["name"] == id.version());
         Self(Node::CustomRoot(served.and_then(|version| version["schema"].get("openAPIV3Schema"))))
     }
 

@@ -1,5 +1,6 @@
 //! How Helm will go about an operation, from its version, its flags and the release's records.
 
+use super::ownership::Owner;
 use super::{Behaviour, Blocker, BlockerReason, Method, Operation};
 use crate::config::{CrdPolicy, Settings};
 
@@ -56,6 +57,10 @@ pub struct Approach {
 impl Approach {
     pub fn operation(&self) -> Operation {
         self.situation.operation
+    }
+
+    pub fn owner(&self) -> Owner<'_> {
+        Owner { release: &self.situation.release, namespace: &self.situation.namespace }
     }
 
     pub fn is_server_side(&self) -> bool {

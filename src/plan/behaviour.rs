@@ -37,6 +37,7 @@ pub struct Behaviour {
     pub library: u32,
     pub matching: Matching,
     pub has_server_side_apply: bool,
+    pub has_take_ownership: bool,
     /// `upgrade --install --server-side=false` installs server-side all the same.
     pub upgrade_always_installs_server_side: bool,
     /// `install --take-ownership` patches a custom resource against the live object.
@@ -63,6 +64,7 @@ impl Behaviour {
             library: LIBRARIES.iter().rev().find(|(first, _)| version >= *first).map_or(29, |(_, minor)| *minor),
             matching,
             has_server_side_apply: from(4, 0, 0),
+            has_take_ownership: from(3, 17, 0),
             upgrade_always_installs_server_side: from(4, 0, 0) && !from(4, 0, 5),
             adopts_custom_resources_on_install: from(3, 18, 0),
             null_drops_metadata_map: !from(3, 18, 0),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::edits::{self, Edit};
-use super::ownership::Owner;
+
 use super::{Approach, Cause, Change, Intent, Source, Step, drift, essence, local, request};
 use crate::object::compare::{self, Difference};
 use crate::object::{Path, Shape};
@@ -74,7 +74,7 @@ struct Explainer<'a> {
 impl<'a> Explainer<'a> {
     fn new(step: &'a Step, approach: &'a Approach, new: &'a Value, live: &'a Value) -> Self {
         let (situation, people) = (&approach.situation, &approach.settings.human_managers);
-        let owner = Owner { release: &situation.release, namespace: &situation.namespace };
+        let owner = approach.owner();
         let shape = step.shape(situation.server_minor);
         let sent = step.stored.as_ref().map(|stored| drift::as_sent(stored, &step.id, owner, Some(live)));
         let edits = sent.as_ref().map(|sent| edits::between(shape, sent, live, people)).unwrap_or_default();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Intent, Source, Step, essence};
-use crate::object::{Path, Shape, compare};
+use crate::object::{Path, Shape, compare, is_being_deleted};
 
 /// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
 pub fn is_checkable(step: &Step) -> bool {
@@ -13,7 +13,7 @@ pub fn is_checkable(step: &Step) -> bool {
 
 /// How `actual` differs from what was planned. It names fields, never values.
 pub fn surprise(step: &Step, actual: Option<&Value>) -> Option<String> {
-    let remaining = actual.filter(|object| object["metadata"].get("deletionTimestamp").is_none());
+    let remaining = actual.filter(|object| !is_being_deleted(object));
     let (planned, actual) = match (&step.after, actual) {
         (None, _) => return remaining.map(|_| "was to be deleted, and is still there".to_owned()),
         (Some(_), None) => return Some("was to be there, and is not".to_owned()),

@@ -8,7 +8,7 @@ use super::{
     essence, remedy, risks, word,
 };
 use crate::config::RiskReason;
-use crate::object::Shape;
+use crate::object::{Shape, is_being_deleted};
 
 /// Adds the steps to `findings`, which already has the release's heading and its own blockers.
 pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> Findings {
@@ -111,9 +111,7 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
             "its pods stay, because of --cascade orphan",
         ),
         (
-            step.writes()
-                && !step.creates()
-                && step.live.as_ref().is_some_and(|live| live["metadata"].get("deletionTimestamp").is_some()),
+            step.writes() && !step.creates() && step.live.as_ref().is_some_and(is_being_deleted),
             "it is being deleted, and goes once its finalizers are cleared",
         ),
     ];
@@ -139,14 +137,11 @@ fn blocker(step: &Step, approach: &Approach, has_first_hooks: bool) -> Option<Bl
         reason if reason == first.reason => problem.message.clone(),
         reason => format!("also {}: {}", word(reason), problem.message),
     });
+    let message = messages.collect::<Vec<_>>().join("; ");
+    let remedy = first.remedy.clone().unwrap_or_else(|| remedy::for_reason(first.reason, step, approach));
     Some(Blocker {
-        reason: first.reason,
-        kind: step.id.kind.clone(),
-        namespace: step.id.namespace.clone(),
-        name: step.id.name.clone(),
-        message: messages.collect::<Vec<_>>().join("; "),
-        remedy: first.remedy.clone().unwrap_or_else(|| remedy::for_reason(first.reason, step, approach)),
         follows_hooks: has_first_hooks && step.source == Source::Manifest && problems.iter().all(|it| !it.is_early),
+        ..Blocker::of_object(first.reason, &step.id, message, remedy)
     })
 }
 

@@ -16,10 +16,7 @@ pub fn converged(step: &Step, approach: &Approach, object: &Value) -> Option<Val
     let mut converged = object.clone();
     for Change { path, chart, .. } in changes::ignored(step, approach, object).into_iter().filter(|it| !rules.hides(it))
     {
-        match chart {
-            Some(value) => drop(path.set(&mut converged, value)),
-            None => drop(path.remove(&mut converged)),
-        }
+        path.assign(&mut converged, chart);
     }
     (converged != *object).then_some(converged)
 }

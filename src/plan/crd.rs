@@ -90,10 +90,9 @@ fn served(crd: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn defines(crd: &Value, id: &ObjectId) -> bool {
-    let version = id.api_version.rsplit('/').next();
     crd["spec"]["group"] == id.group()
         && crd["spec"]["names"]["kind"] == id.kind
-        && served(crd).any(|it| it["name"].as_str() == version)
+        && served(crd).any(|it| it["name"] == id.version())
 }
 
 /// The resource under which a live CRD's objects can be listed: its storage version, if that is served.

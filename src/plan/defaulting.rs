@@ -18,10 +18,7 @@ pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) 
     let differences = compare::exactly(shape, live, merged).into_iter().filter(|difference| !difference.is_reorder);
     let settled: Vec<_> = differences.map(|difference| (server.stores(&difference), difference.path)).collect();
     for (value, path) in settled {
-        match value {
-            Some(value) => drop(path.set(merged, value)),
-            None => drop(path.remove(merged)),
-        }
+        path.assign(merged, value);
     }
     if step.id.is("", "Service") {
         drop_what_the_type_excludes(merged, step.new.as_ref().unwrap_or(&Value::Null));

@@ -6,7 +6,7 @@ use super::edits::{self, Author};
 use super::ownership::{self, Owner};
 use super::{Action, Cause, Change, ObjectReport, Source};
 use crate::config::{Rule, Settings};
-use crate::object::{ObjectId, Path, Shape};
+use crate::object::{ObjectId, Shape, is_being_deleted, pointer_step};
 
 /// What bears on every object of a release.
 #[derive(Debug, Clone, Copy)]
@@ -75,7 +75,7 @@ pub fn of_object(
     if !report.changes.is_empty() {
         report.action = Action::Drifted;
     }
-    if live["metadata"].get("deletionTimestamp").is_some() {
+    if is_being_deleted(live) {
         report.action = Action::Drifted;
         report.notes.push("is being deleted, and waits for its finalizers".into());
     }
@@ -121,12 +121,7 @@ fn covers_difference(rules: &[&Rule], pointer: &str, left: &Value, right: &Value
         |value: &Value| value.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect::<Vec<_>>();
     let mut differing = names(left).into_iter().chain(names(right)).filter(|name| left[name] != right[name]).peekable();
     let is_covered = |name: String| {
-        covers_difference(
-            rules,
-            &format!("{pointer}{}", Path::of_fields(&[&name]).pointer()),
-            &left[&name],
-            &right[&name],
-        )
+        covers_difference(rules, &format!("{pointer}{}", pointer_step(&name)), &left[&name], &right[&name])
     };
     rules.iter().any(|rule| rule.covers(pointer)) || differing.peek().is_some() && differing.all(is_covered)
 }

@@ -26,12 +26,9 @@ const PEOPLES_TOOLS: [&str; 16] = [
     "python-urllib",
     "python-requests",
 ];
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Traces of how a change was made, which are not changes themselves.
-const TRACE_ANNOTATIONS: [&str; 3] = [
-    "kubectl.kubernetes.io/restartedAt",
-    "kubectl.kubernetes.io/last-applied-configuration",
-    "kubernetes.io/change-cause",
-];
+const TRACE_ANNOTATIONS: [&str; 3] = ["kubectl.kubernetes.io/restartedAt", LAST_APPLIED, "kubernetes.io/change-cause"];
 /// The lists whose order changes what a pod does.
 const ORDERED_LISTS: [&str; 2] = ["env", "initContainers"];
 

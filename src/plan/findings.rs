@@ -299,6 +299,11 @@ impl Change {
 }
 
 impl Blocker {
+    pub fn of_object(reason: BlockerReason, id: &ObjectId, message: String, remedy: String) -> Self {
+        let ObjectId { kind, namespace, name, .. } = id.clone();
+        Self { reason, kind, namespace, name, message, remedy, follows_hooks: false }
+    }
+
     pub fn of_release(reason: BlockerReason, release: &str, message: String, remedy: String) -> Self {
         Self {
             reason,

@@ -4,6 +4,8 @@ use serde_json::{Map, Value};
 
 use crate::object::{ObjectId, annotation, label};
 
+/// The annotation that saves an object from deletion.
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::behaviour::Matching;
-use super::ownership::{self, Owner};
+use super::ownership::{self, Owner, RESOURCE_POLICY};
 use super::{Approach, BlockerReason, Intent, Operation, Problem, Source, Step, crd, local, remedy};
 use crate::api::{Catalog, Target};
 use crate::config::CrdPolicy;
 use crate::object::{ObjectId, Path, annotation, text_at};
 
-const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// From this version on, Helm leaves unknown fields to the server.
 const FIRST_VALIDATING_SERVER: u32 = 25;
 
@@ -77,10 +76,6 @@ struct Pairing<'a> {
 }
 
 impl Pairing<'_> {
-    fn owner(&self) -> Owner<'_> {
-        Owner { release: &self.approach.situation.release, namespace: &self.approach.situation.namespace }
-    }
-
     fn begin(&self, mut object: Value, source: Source, intent: Intent) -> Step {
         let (stated, namespace) = (ObjectId::of(&object), &self.approach.situation.namespace);
         let target = self.live.catalog.target(&stated, namespace);
@@ -109,7 +104,7 @@ impl Pairing<'_> {
             let mut step = Step { volatile, ..self.begin(object, Source::Manifest, Intent::Write) };
             self.check_form(&mut step);
             if let Some(new) = &mut step.new {
-                self.owner().mark(new, |_, _| self.approach.helm.null_drops_metadata_map);
+                self.approach.owner().mark(new, |_, _| self.approach.helm.null_drops_metadata_map);
             }
             let namesakes = by_name.get(&step.id.to_string()).into_iter().flatten();
             let namesakes: Vec<_> =
@@ -158,8 +153,8 @@ impl Pairing<'_> {
             step.original.get_or_insert_with(|| live.clone());
             return;
         }
-        if !self.approach.flags.take_ownership && !self.owner().owns(live) {
-            step.problems.push(remedy::not_owned(self.owner().rival(live), self.approach));
+        if !self.approach.flags.take_ownership && !self.approach.owner().owns(live) {
+            step.problems.push(remedy::not_owned(self.approach.owner().rival(live), self.approach));
         }
         step.original = step.original.take().or_else(|| step.new.clone());
     }

@@ -2,13 +2,13 @@
 
 use super::ownership::Owner;
 use super::{Approach, Blocker, BlockerReason, Method, Operation, Problem, Source, Step};
-use crate::helm_version::Version;
+use crate::api::context::is_in_kubeconfig;
 use crate::object::{ObjectId, Shape};
 use crate::repair;
 use crate::text::shell_word;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
-const FIRST_WITH_TAKE_OWNERSHIP: Version = Version::new(3, 17, 0);
+const UPDATE_CRDS: &str = "Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first.";
 
 /// The command that repairs this release's records.
 pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
@@ -23,7 +23,7 @@ pub fn kubectl(verb: &str, id: &ObjectId, context: &str) -> String {
 
 /// A pasted command has to reach the cluster that the plan is about, which may not be the current one.
 fn whereabouts(namespace: Option<&str>, context: &str) -> String {
-    let context = Some(context).filter(|context| !["", "in-cluster"].contains(context));
+    let context = Some(context).filter(|context| is_in_kubeconfig(context));
     let flags = [("-n", namespace), ("--context", context)].into_iter();
     flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?)))).collect()
 }
@@ -58,13 +58,13 @@ pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach)
             .remedy("Install its CRD first: the chart does not bring it."),
         Some(Source::Crds) => {
             Problem::early(BlockerReason::MissingCrd, format!("{message}, and Helm will not apply crds/"))
-                .remedy("Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first.")
+                .remedy(UPDATE_CRDS)
         }
         Some(_) => Problem::early(
             BlockerReason::MissingCrd,
             format!("{message}; Helm looks it up before it writes the chart's CRD"),
         )
-        .remedy("Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first."),
+        .remedy(UPDATE_CRDS),
     };
     Problem { is_early: step.source != Source::Hook, ..problem }
 }
@@ -79,7 +79,7 @@ pub fn oversized(release: &str, size: usize) -> Blocker {
 pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
     let message =
         rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));
-    let adopt = if approach.helm.version >= FIRST_WITH_TAKE_OWNERSHIP {
+    let adopt = if approach.helm.has_take_ownership {
         "Add --take-ownership to adopt it"
     } else {
         "Adopt it with --take-ownership, which needs Helm 3.17"

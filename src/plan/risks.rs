@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::ownership::Owner;
+use super::ownership::RESOURCE_POLICY;
 use super::{Action, Approach, Change, Intent, Method, ObjectReport, Risk, Source, Step, crd, remedy};
 use crate::config::RiskReason;
 use crate::object::{ObjectId, text_at};
@@ -14,7 +14,7 @@ const MOST_NAMED: usize = 8;
 /// `report` is the step's, before ignore rules: they never hide a risk.
 pub fn of(step: &Step, report: &ObjectReport, approach: &Approach, waits_for_hooks: bool) -> Vec<Risk> {
     let Some(live) = &step.live else { return Vec::new() };
-    let owner = Owner { release: &approach.situation.release, namespace: &approach.situation.namespace };
+    let owner = approach.owner();
     let (rival, in_manifest) = (owner.rival(live), step.source == Source::Manifest);
     let is_deleted = step.intent == Intent::Delete || step.intent == Intent::Recreate;
     let is_replaced = in_manifest && step.writes() && !step.creates() && approach.method() == Method::Replace;
@@ -135,7 +135,7 @@ pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value
 
 /// How to save an object from an upgrade or a rollback, which read the policy from the cluster.
 pub fn how_to_keep(id: &ObjectId, context: &str) -> String {
-    format!("To keep it, first run `{} helm.sh/resource-policy=keep`", remedy::kubectl("annotate", id, context))
+    format!("To keep it, first run `{} {RESOURCE_POLICY}=keep`", remedy::kubectl("annotate", id, context))
 }
 
 fn schema_change(step: &Step, live: &Value) -> Option<String> {

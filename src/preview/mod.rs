@@ -18,7 +18,8 @@ pub use upgrade::{Order, Plan, Revisions};
 
 use crate::cluster::{Access, Cluster, Store};
 use crate::config::{Config, Settings};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::terminal;
 
 /// The cluster, its release records and the config, as one command sees them.
 pub struct Session {
@@ -29,7 +30,7 @@ pub struct Session {
 
 impl Session {
     pub async fn open(access: &Access, config: Option<&Path>) -> Result<Self> {
-        let config = Config::load(config)?;
+        let config = Config::load(config, terminal::warn)?;
         let cluster = Cluster::connect(access).await?;
         let store = Store::new(&cluster, std::env::var("HELM_DRIVER").ok().as_deref())?;
         Ok(Self { cluster, store, config })
@@ -43,5 +44,5 @@ impl Session {
 
 /// Runs work that would hold up the requests under way.
 async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::new(error.to_string()))?
+    tokio::task::spawn_blocking(work).await?
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Edit;
 use crate::config::Rule;
-use crate::object::{ObjectId, secret, yaml};
+use crate::object::{ObjectId, pointer_step, secret, yaml};
 use crate::redact::{HIDDEN, Redactor, secret_values};
 use crate::release::{Record, manifest};
 
@@ -80,15 +80,15 @@ impl<'a> Mask<'a> {
 /// Calls `leaf` with every scalar and its JSON pointer.
 fn visit(value: &mut Value, pointer: &mut String, leaf: &mut impl FnMut(&str, &mut Value)) {
     let children: Vec<(String, &mut Value)> = match value {
-        Value::Object(map) => {
-            map.iter_mut().map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child)).collect()
+        Value::Object(map) => map.iter_mut().map(|(key, child)| (pointer_step(key), child)).collect(),
+        Value::Array(items) => {
+            items.iter_mut().enumerate().map(|(index, child)| (format!("/{index}"), child)).collect()
         }
-        Value::Array(items) => items.iter_mut().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
         _ => return leaf(pointer, value),
     };
     for (step, child) in children {
         let length = pointer.len();
-        pointer.extend(["/", &step]);
+        pointer.push_str(&step);
         visit(child, pointer, leaf);
         pointer.truncate(length);
     }

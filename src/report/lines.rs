@@ -8,7 +8,7 @@ use similar::{ChangeTag, TextDiff};
 use crate::text::inert;
 
 /// Past this, a coarser diff is better than a longer wait.
-const PATIENCE: Duration = Duration::from_millis(500);
+pub const PATIENCE: Duration = Duration::from_millis(500);
 /// Word highlights cost more than they help in a longer text.
 const MOST_HIGHLIGHTED_BYTES: usize = 100_000;
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
-use crate::object::{ObjectId, Path, secret};
+use crate::object::{ObjectId, Path, pointer_step, secret};
 use crate::plan::{Cause, Change, Findings, ObjectReport};
 use crate::redact::{HIDDEN, Redactor};
 use crate::text::inert;
@@ -101,7 +101,7 @@ impl Mask<'_> {
         match value {
             Value::Object(fields) => {
                 for (name, value) in fields {
-                    let pointer = format!("{pointer}{}", Path::of_fields(&[name]).pointer());
+                    let pointer = format!("{pointer}{}", pointer_step(name));
                     self.value(&pointer, value, old.and_then(|old| old.get(name)));
                 }
             }

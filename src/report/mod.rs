@@ -7,9 +7,9 @@ mod mask;
 mod summary;
 mod text;
 
-use std::fmt::Write;
 use std::str::FromStr;
 
+use clap::ValueEnum;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,7 +19,7 @@ pub use mask::Disclosure;
 use crate::error::{Error, Result};
 use crate::object::yaml;
 use crate::plan::{Findings, Operation, Unread};
-use crate::text::steers_terminal;
+use crate::text::{escaped_in_json, steers_terminal};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -36,9 +36,10 @@ pub struct Report {
     shows_objects: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
+    #[value(alias = "table")]
     Text,
     Json,
     Yaml,
@@ -86,7 +87,7 @@ impl Report {
             Format::Text => Ok(text::report(self, look)),
             Format::Markdown => Ok(markdown::report(self, look.now)),
             Format::Json => json(self),
-            Format::Yaml => Ok(yaml::emit(&serde_json::to_value(self).map_err(unwritable)?)),
+            Format::Yaml => yaml(self),
         }
     }
 }
@@ -94,15 +95,11 @@ impl Report {
 /// Indented JSON in which nothing can steer a terminal. JSON itself escapes only the lowest control characters.
 pub fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value).map_err(unwritable)?;
-    let mut safe = String::with_capacity(text.len() + 1);
-    for character in text.chars() {
-        if character != '\n' && steers_terminal(character) {
-            let _ = write!(safe, "\\u{:04x}", u32::from(character));
-        } else {
-            safe.push(character);
-        }
-    }
-    Ok(safe + "\n")
+    Ok(escaped_in_json(&text, |character| character != '\n' && steers_terminal(character)) + "\n")
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    Ok(yaml::emit(&serde_json::to_value(value).map_err(unwritable)?))
 }
 
 fn unwritable(error: serde_json::Error) -> Error {
@@ -113,15 +110,9 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "text" | "table" => Ok(Self::Text),
-            "json" => Ok(Self::Json),
-            "yaml" => Ok(Self::Yaml),
-            "markdown" => Ok(Self::Markdown),
-            _ => {
-                Err(Error::new(format!("there is no output format {name:?}")).hint("use text, json, yaml or markdown"))
-            }
-        }
+        <Self as ValueEnum>::from_str(name, false).map_err(|_| {
+            Error::new(format!("there is no output format {name:?}")).hint("use text, json, yaml or markdown")
+        })
     }
 }
 

@@ -321,7 +321,7 @@ impl Page {
     }
 
     /// What concerns the release as a whole, after its objects.
-    pub fn sections(&mut self, release: &Findings) {
+    fn sections(&mut self, release: &Findings) {
         let hooks = summary::hooks(release).into_iter().flat_map(|(event, names)| {
             names
                 .into_iter()

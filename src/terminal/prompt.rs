@@ -35,7 +35,7 @@ pub async fn line(question: &str) -> Result<String> {
     let question = inert(question).into_owned();
     let _modes = SavedModes::take();
     let ask = move || Input::<String>::new().with_prompt(question).allow_empty(true).report(true).interact_text();
-    match tokio::task::spawn_blocking(ask).await.map_err(|error| Error::new(error.to_string()))? {
+    match tokio::task::spawn_blocking(ask).await? {
         Ok(answer) => Ok(answer),
         Err(dialoguer::Error::IO(error))
             if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::UnexpectedEof) =>

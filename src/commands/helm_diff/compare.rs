@@ -1,7 +1,5 @@
 //! Pairs up two sets of documents, masks them, and compares them line by line.
 
-use std::time::Duration;
-
 use serde::Serialize;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
@@ -9,11 +7,10 @@ use similar::{ChangeTag, TextDiff};
 use super::documents::{Document, Documents, Name};
 use super::options::{Format, Options};
 use crate::object::{ObjectId, annotation, secret};
+use crate::plan::ownership::RESOURCE_POLICY;
 use crate::plan::{Action, Findings, ObjectReport, Source};
+use crate::report::lines::PATIENCE;
 use crate::report::{Disclosure, Report};
-
-/// Past this, a coarser diff is better than a longer wait.
-const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -97,7 +94,7 @@ fn pair_up(old: Documents, mut new: Documents, options: &Options) -> Vec<Pair> {
         if let Some(renamed) = likely_rename(old, &new, options) {
             pair.new = new.remove(&renamed);
             pairs.push(pair);
-        } else if annotation(&old.object, "helm.sh/resource-policy") != Some("keep") {
+        } else if annotation(&old.object, RESOURCE_POLICY) != Some("keep") {
             removed.push(pair);
         }
     }

@@ -18,7 +18,7 @@ use crate::plan::Findings;
 use crate::preview::Session;
 use crate::release::Record;
 use crate::report::Disclosure;
-use crate::terminal::Stream;
+use crate::terminal::{self, Stream};
 
 /// The helm-diff release whose interface this follows. helmfile checks the number before it passes some flags.
 pub const INTERFACE_VERSION: &str = "3.15.11";
@@ -93,8 +93,8 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     if variable("IGNORE_UNKNOWN_FLAGS").as_deref() == Some("true") {
         args.remove_unknown_flags();
     }
-    if let Some(flag) = args.unknown_flags().next().filter(|_| subcommand != "upgrade") {
-        return Err(Error::new(format!("unknown flag {flag}")).hint("`helm diff --help` lists the flags"));
+    if subcommand != "upgrade" {
+        args.refuse_unknown_flags("helm diff")?;
     }
     let positionals = args.positionals().to_vec();
     let comparison = Comparison { options: Options::read(&args, variable)?, args };
@@ -162,9 +162,8 @@ impl Comparison {
     }
 
     fn show_without_cluster(&self, old: &str, new: &str) -> Result<Exit> {
-        let config = Config::load(self.args.value("config").map(AsRef::as_ref))?;
-        let namespace = self.args.value("namespace").map(str::to_owned).or(std::env::var("HELM_NAMESPACE").ok());
-        let namespace = namespace.unwrap_or_else(|| "default".to_owned());
+        let config = Config::load(self.args.value("config").map(AsRef::as_ref), terminal::warn)?;
+        let namespace = super::options::stated_namespace(&self.args).unwrap_or_else(|| "default".to_owned());
         let [old, new] = [old, new].map(|manifest| self.parse(manifest, &namespace).map(documents::by_name));
         let release = Findings { name: self.args.positionals()[0].clone(), namespace, ..Findings::default() };
         self.show(&self.entries(old?, new?, release, &config))

@@ -64,14 +64,13 @@ pub struct Options {
 impl Options {
     /// `variable` gets a name without the prefix `HELM_DIFF_`. A flag beats its variable.
     pub fn read(args: &Args, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let stated = |flag| args.value(flag).map(|_| args.is_set(flag));
-        let switch = |flag, name| stated(flag).unwrap_or_else(|| variable(name).as_deref() == Some("true"));
+        let switch = |flag, name| args.switch(flag).unwrap_or_else(|| variable(name).as_deref() == Some("true"));
         let context: Option<i64> = number(args, "context")?.or_else(|| variable("OUTPUT_CONTEXT")?.parse().ok());
         let colour = match args.value("color") {
             _ if args.is_set("no-color") => Some(false),
             Some("auto") => None,
             Some("never") => Some(false),
-            _ => stated("color").or_else(|| parse_bool(&variable("COLOR")?)),
+            _ => args.switch("color").or_else(|| parse_bool(&variable("COLOR")?)),
         };
         let secrets = args.is_set("suppress-secrets").then_some("Secret");
         Ok(Self {

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use crate::cluster::{Access, parse_duration};
 use crate::config::{KubeVersion, MappingSource};
 use crate::error::{Error, Result};
+use crate::report::Format;
 
 const ABOUT: &str = "Make stuck Helm releases upgrade, roll back and uninstall again.
 
@@ -87,15 +88,6 @@ pub struct Arguments {
 const NOT_WITH_UNDO: [&str; 8] =
     ["release", "selector", "backup", "target_version", "mapfile", "mappings_from", "drop_missing_crds", "unlock"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    #[value(alias = "table")]
-    Text,
-    Json,
-    Yaml,
-    Markdown,
-}
-
 /// kubectl's name, Helm's name, the value's name and the help.
 #[rustfmt::skip]
 const CONNECTION_FLAGS: [(&str, Option<&str>, &str, &str); 16] = [
@@ -125,7 +117,7 @@ const EXAMPLES: &str = "Examples:
   kubectl release-fix shop --unlock                       end \"another operation is in progress\"
   kubectl release-fix --undo FILE                         take a repair back";
 
-pub fn command() -> clap::Command {
+fn command() -> clap::Command {
     let connection = CONNECTION_FLAGS.map(|(name, alias, value, help)| {
         let short = [("namespace", 'n'), ("server", 's')].into_iter().find(|(long, _)| *long == name);
         let flag = Arg::new(name).long(name).aliases(alias).short(short.map(|(_, short)| short));
@@ -137,7 +129,6 @@ pub fn command() -> clap::Command {
         .next_help_heading("Connection")
         .args(connection)
         .arg(insecure.help("Don't check the server's certificate"))
-        .after_help(EXAMPLES)
 }
 
 pub enum Parsed {

@@ -14,21 +14,20 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use arguments::command;
-use arguments::{Arguments, Format, Parsed};
+use arguments::{Arguments, Parsed};
 use futures::{StreamExt, TryStreamExt, stream};
 use outcome::{Release, Report};
 pub use prepared::{Prepared, prepare};
 use spool::Spool;
 use survey::{Options, Survey};
 
-use crate::api::Target;
+use crate::api::{Resource, Target, context};
 use crate::cluster::{Access, Cluster, Store};
 use crate::config::Config;
 use crate::consent::{self, Question};
 use crate::error::{Error, Exit, Result};
-use crate::object::yaml;
 use crate::release::History;
+use crate::report::{self, Format};
 use crate::terminal::{self, Progress, Stream, prompt};
 use crate::text::{count, shell_word};
 
@@ -87,7 +86,7 @@ pub async fn run(words: Vec<String>, mut access: Access, invoked_as: &str) -> Re
 }
 
 async fn survey_releases(arguments: &Arguments, cluster: &Cluster, spool: &Spool) -> Result<Vec<Release>> {
-    let config = Config::load(arguments.config.as_deref())?;
+    let config = Config::load(arguments.config.as_deref(), terminal::warn)?;
     let mappings = rules::read_files(&arguments.mapfile)?;
     let target = match arguments.target_version {
         Some(version) if version.major != 1 => {
@@ -128,7 +127,7 @@ async fn find_releases(arguments: &Arguments, cluster: &Cluster) -> Result<Vec<(
         match index(Some("configmap")).await {
             Ok(more) => found.extend(more),
             Err(error) => {
-                let resource = Store::new(cluster, Some("configmap"))?.resource();
+                let resource = Resource::config_maps();
                 let all = Target { resource, namespace: namespace.map(str::to_owned), name: String::new() };
                 if cluster.may("list", &all).await != Ok(false) {
                     return Err(error.hint("If no release is stored in a ConfigMap, give --driver secret."));
@@ -152,7 +151,7 @@ fn undo_command(invoked_as: &str, backup: &Path, cluster: &Cluster, kubeconfig: 
     if let Some(kubeconfig) = kubeconfig {
         command += &format!(" --kubeconfig {}", shell_word(&kubeconfig.to_string_lossy()));
     }
-    if !["", "in-cluster"].contains(&cluster.context()) {
+    if context::is_in_kubeconfig(cluster.context()) {
         let flag = if invoked_as.starts_with("helm") { "--kube-context" } else { "--context" };
         command += &format!(" {flag} {}", shell_word(cluster.context()));
     }
@@ -161,12 +160,11 @@ fn undo_command(invoked_as: &str, backup: &Path, cluster: &Cluster, kubeconfig: 
 
 /// These formats are printed once, at the end, so that they say what was written.
 fn print_for_programs(report: &Report, format: Format) -> Result<()> {
-    let failed = |error: serde_json::Error| Error::new(error.to_string());
     let text = match format {
         Format::Text => return Ok(()),
         Format::Markdown => render::markdown(report),
-        Format::Yaml => yaml::emit(&serde_json::to_value(report).map_err(failed)?),
-        Format::Json => crate::report::json(report)?,
+        Format::Yaml => report::yaml(report)?,
+        Format::Json => report::json(report)?,
     };
     Stream::Stdout.write(&text)
 }

@@ -1,6 +1,5 @@
 //! The API repair of one release, for a command that goes on to run Helm.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::outcome::{Object, Release};
@@ -29,7 +28,7 @@ pub async fn prepare(cluster: &Cluster, store: &Store, history: &History, config
 
 impl Prepared {
     /// Whether there is nothing to write.
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.release.records.is_empty()
     }
 
@@ -52,10 +51,10 @@ impl Prepared {
         self.release.errors.iter().map(|problem| problem.message.clone()).collect()
     }
 
-    /// Saves the backup, tells the user how to undo, and writes. Returns the backup's path, if anything was to write.
-    pub async fn carry_out(self, cluster: &Cluster, consent: &Consent) -> Result<Option<PathBuf>> {
+    /// Saves the backup, tells the user how to undo, and writes.
+    pub async fn carry_out(self, cluster: &Cluster, consent: &Consent) -> Result<()> {
         if self.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         let mut releases = [Release { errors: Vec::new(), ..self.release }];
         let path = backup::save(None, cluster, &self.spool, &write::slots(&releases))?;
@@ -63,7 +62,7 @@ impl Prepared {
         terminal::say(&format!("Saved a backup of the records. To undo their repair: {undo}"));
         write::all(cluster, &self.spool, &mut releases, consent).await;
         match releases[0].errors.pop() {
-            None => Ok(Some(path)),
+            None => Ok(()),
             Some(problem) => {
                 Err(Error { message: problem.message, hint: problem.remedy }.context("cannot repair the release"))
             }

@@ -35,7 +35,7 @@ pub async fn gather(
 async fn read_config_map(cluster: &Cluster, source: &MappingSource) -> Result<Vec<Mapping>> {
     let namespace = source.namespace.as_deref().unwrap_or(cluster.namespace());
     let name = format!("ConfigMap {namespace}/{}", source.name);
-    let target = Resource::new("v1", "ConfigMap", "configmaps", true).named(namespace, &source.name);
+    let target = Resource::config_maps().named(namespace, &source.name);
     let found = cluster.get(&target).await;
     let found = found.map_err(|error| cluster.explain(&format!("cannot read the mappings in {name}"), &error))?;
     match found.as_ref().map(|object| (object, object["data"][&source.key].as_str())) {

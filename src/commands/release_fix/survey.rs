@@ -78,7 +78,7 @@ impl Survey {
                 }
                 work
             };
-            work = tokio::task::spawn_blocking(examine).await.map_err(|error| Error::new(error.to_string()))?;
+            work = tokio::task::spawn_blocking(examine).await?;
         }
         let mut release = work.release;
         if let Some(stuck) = &mut release.stuck {

@@ -7,13 +7,11 @@ use futures::{StreamExt, stream};
 
 use super::outcome::{RecordWrite, Release};
 use super::spool::{Change, Slot, Spool};
-use super::{backup, write};
+use super::{RELEASES_AT_ONCE, backup, write};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::release::Entry;
 use crate::repair::undo::undo;
-
-const RELEASES_AT_ONCE: usize = 8;
 
 pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec<Release>> {
     let mut saved: BTreeMap<(String, String), Vec<(u64, Slot)>> = BTreeMap::new();

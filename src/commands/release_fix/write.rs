@@ -3,6 +3,7 @@
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
+use super::RELEASES_AT_ONCE;
 use super::outcome::Release;
 use super::spool::{Slot, Spool};
 use crate::api::{Request, Resource, Target, Verb};
@@ -10,8 +11,6 @@ use crate::cluster::Cluster;
 use crate::consent::Consent;
 use crate::error::{Error, Result};
 use crate::object::ObjectId;
-
-const RELEASES_AT_ONCE: usize = 8;
 
 pub fn slots(releases: &[Release]) -> Vec<Slot> {
     releases.iter().flat_map(|release| &release.records).map(|record| record.slot).collect()
@@ -51,10 +50,10 @@ async fn one(cluster: &Cluster, spool: &Spool, slot: Slot, consent: &Consent) ->
 /// The address of a storage object.
 pub fn target(object: &Value) -> Result<Target> {
     let id = ObjectId::of(object);
-    let plural = match id.kind.as_str() {
-        "Secret" => "secrets",
-        "ConfigMap" => "configmaps",
+    let resource = match id.kind.as_str() {
+        "Secret" => Resource::secrets(),
+        "ConfigMap" => Resource::config_maps(),
         _ => return Err(Error::new("it is neither a Secret nor a ConfigMap")),
     };
-    Ok(Resource::new("v1", &id.kind, plural, true).named(&id.namespace.unwrap_or_default(), &id.name))
+    Ok(resource.named(&id.namespace.unwrap_or_default(), &id.name))
 }

@@ -14,15 +14,15 @@ mod workloads;
 use serde_json::Value;
 
 use super::ApiType;
-use crate::object::group_of;
+use crate::object::{Path, group_of, version_of};
 
 /// What was chosen where no faithful conversion exists, and what to watch for.
 type Notes = Vec<String>;
 
 pub fn convert(object: &mut Value, from: &ApiType, to: &ApiType) -> Notes {
-    let version = |of: &ApiType| of.api_version.rsplit('/').next().unwrap_or_default().to_owned();
     let mut notes = Notes::new();
-    match (group_of(&from.api_version), from.kind.as_str(), version(from).as_str(), version(to).as_str()) {
+    match (group_of(&from.api_version), from.kind.as_str(), version_of(&from.api_version), version_of(&to.api_version))
+    {
         ("extensions" | "networking.k8s.io", "Ingress", "v1beta1", "v1") => network::ingress(object),
         ("discovery.k8s.io", "EndpointSlice", "v1beta1", "v1") => network::endpoint_slice(object, &mut notes),
         ("autoscaling", "HorizontalPodAutoscaler", "v2beta1", "v2beta2" | "v2") => autoscaling::metrics(object),
@@ -61,11 +61,7 @@ fn take(parent: &mut Value, field: &str) -> Option<Value> {
 
 /// Sets the field at `path`, making the maps on the way.
 fn put(parent: &mut Value, path: &[&str], value: Value) {
-    match path {
-        [] => *parent = value,
-        [field, rest @ ..] if parent.is_object() || parent.is_null() => put(&mut parent[*field], rest, value),
-        _ => {}
-    }
+    Path::of_fields(path).set(parent, value);
 }
 
 fn shift(parent: &mut Value, field: &str, path: &[&str]) {

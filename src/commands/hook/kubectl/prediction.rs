@@ -8,13 +8,12 @@ use serde_json::Value;
 use crate::api::ApiError;
 use crate::config::RiskReason;
 use crate::object::{ObjectId, Shape, annotation, text_at};
-use crate::plan::edits::{self, Edit};
+use crate::plan::edits::{self, Edit, LAST_APPLIED};
 use crate::plan::verdict::{self, Verdict};
 use crate::plan::{
     Action, Blocker, BlockerReason, Cause, Change, Findings, ObjectReport, Problem, Risk, Source, risks,
 };
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The field managers of the commands that write an object from its file.
 const FILE_MANAGERS: [&str; 3] = ["kubectl-client-side-apply", "kubectl-create", "kubectl-replace"];
 
@@ -132,15 +131,8 @@ impl Recreation<'_> {
     }
 
     fn blocker(&self, problem: Problem) -> Blocker {
-        Blocker {
-            reason: problem.reason,
-            kind: self.id.kind.clone(),
-            namespace: self.id.namespace.clone(),
-            name: self.id.name.clone(),
-            message: format!("kubectl would delete it and could not create it again: {}", problem.message),
-            remedy: "Correct that first; the object is still there.".to_owned(),
-            follows_hooks: false,
-        }
+        let message = format!("kubectl would delete it and could not create it again: {}", problem.message);
+        Blocker::of_object(problem.reason, &self.id, message, "Correct that first; the object is still there.".into())
     }
 
     fn losses(&self) -> Vec<String> {

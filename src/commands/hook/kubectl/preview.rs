@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::object::ObjectId;
 use crate::plan::{Findings, Operation, crd};
 use crate::report::{Disclosure, Report};
-use crate::terminal::Progress;
+use crate::terminal::{self, Progress};
 
 const KUBECTLS_AT_ONCE: usize = 4;
 
@@ -32,7 +32,7 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
     let _progress = Progress::start("Planning");
     let mut access = Access::default();
     invocation.connection().try_for_each(|(flag, value)| access.set(flag, value).map(drop))?;
-    let config = Config::load(None)?;
+    let config = Config::load(None, terminal::warn)?;
     let (cluster, objects) = futures::try_join!(Cluster::connect(&access), kubectl.list(invocation))?;
     let existing = existing(&cluster, &objects).await?;
     let (name, doomed) = match invocation.forced {
