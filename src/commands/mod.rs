@@ -4,7 +4,7 @@ mod aliases;
 pub mod complete;
 mod crds;
 mod diff;
-pub mod guard;
+mod guard;
 pub mod helm_diff;
 pub mod hook;
 mod options;

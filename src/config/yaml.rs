@@ -103,7 +103,9 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
                 open.push(Open { anchor, size_before: size, keys: Some(HashSet::new()), children: 0 })
             }
             Event::SequenceStart(..) => open.push(Open { anchor, size_before: size, keys: None, children: 0 }),
-            _ => drop(anchored_sizes.insert(anchor, weight)),
+            _ => {
+                anchored_sizes.insert(anchor, weight);
+            }
         }
         size += weight;
         if size > MAX_EXPANDED {

@@ -54,10 +54,12 @@ pub struct Behaviour {
 impl Behaviour {
     pub fn of(version: Version) -> Self {
         let from = |major, minor, patch| version >= Version::new(major, minor, patch);
-        let matching = match () {
-            () if !from(3, 17, 1) => Matching::Nothing,
-            () if from(4, 0, 0) && !from(4, 1, 1) => Matching::GroupAndVersion,
-            () => Matching::Group,
+        let matching = if !from(3, 17, 1) {
+            Matching::Nothing
+        } else if from(4, 0, 0) && !from(4, 1, 1) {
+            Matching::GroupAndVersion
+        } else {
+            Matching::Group
         };
         Self {
             version,

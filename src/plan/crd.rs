@@ -150,7 +150,9 @@ pub fn losses(live: &Value, new: &Value) -> BTreeSet<Loss> {
     let mut losses = BTreeSet::new();
     for old in served(live) {
         match served(new).find(|version| version["name"] == old["name"]) {
-            None => drop(losses.insert(Loss::Unserved(old["name"].as_str().unwrap_or_default().to_owned()))),
+            None => {
+                losses.insert(Loss::Unserved(old["name"].as_str().unwrap_or_default().to_owned()));
+            }
             Some(new) => {
                 compare_schemas(&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], &[], &mut losses)
             }
@@ -177,7 +179,9 @@ fn compare_schemas(old: &Value, new: &Value, place: &[String], losses: &mut BTre
         match new["properties"].get(name) {
             Some(successor) => compare_schemas(schema, successor, &at(name), losses),
             None if is_open(new) || is_implied => {}
-            None => drop(losses.insert(Loss::Removed(at(name)))),
+            None => {
+                losses.insert(Loss::Removed(at(name)));
+            }
         }
     }
     if is_open(old) && !is_open(new) {

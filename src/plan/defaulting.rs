@@ -108,7 +108,11 @@ fn drop_what_the_type_excludes(service: &mut Value, stated: &Value) {
     });
     let ports =
         spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut);
-    ports.filter(|_| !has_node_ports).for_each(|port| drop(port.remove("nodePort")));
+    if !has_node_ports {
+        for port in ports {
+            port.remove("nodePort");
+        }
+    }
 }
 
 fn keeps_allocation(service: &Value, name: &str) -> bool {

@@ -29,7 +29,9 @@ fn describe(step: &Step, report: &ObjectReport) -> Value {
         return json!([report.kind, report.namespace, report.name, report.action]);
     };
     // From the back, so that removing an item does not move the next one.
-    step.volatile.iter().rev().for_each(|path| drop(path.remove(&mut new)));
+    for path in step.volatile.iter().rev() {
+        path.remove(&mut new);
+    }
     // Whether an earlier run's hook object is still there changes nothing about what runs.
     if step.source == Source::Hook {
         return json!([step.events, new]);

@@ -47,7 +47,9 @@ pub fn is_aggregated(object: &Value) -> bool {
 pub fn without_identity(object: &Value) -> Value {
     let mut rest = object.clone();
     let known: [&[&str]; 3] = [&["kind"], &["metadata", "name"], &["metadata", "namespace"]];
-    known.into_iter().for_each(|path| drop(Path::of_fields(path).remove(&mut rest)));
+    for path in known {
+        Path::of_fields(path).remove(&mut rest);
+    }
     ownership::unmark(&mut rest);
     if let Some(fields) = rest.as_object_mut() {
         fields

@@ -230,6 +230,11 @@ impl Findings {
         self.objects.iter().any(|object| object.source != Source::Hook && object.is_reported())
     }
 
+    /// Whether everything could be read, and nothing blocks.
+    pub fn is_sound(&self) -> bool {
+        self.blockers.is_empty() && self.unread.is_empty()
+    }
+
     pub fn changes(&self, cause: Cause) -> impl Iterator<Item = &Change> {
         self.objects.iter().flat_map(|object| &object.changes).filter(move |change| change.cause == cause)
     }

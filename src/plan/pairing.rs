@@ -227,7 +227,8 @@ impl Pairing<'_> {
             Some(CrdPolicy::Create) => (true, false),
             Some(CrdPolicy::Update) => (true, true),
         };
-        if if step.live.is_some() { updates } else { creates } {
+        let is_written = if step.live.is_some() { updates } else { creates };
+        if is_written {
             (step.intent, step.goes_first) = (Intent::Write, self.approach.flags.crds.is_some());
         }
         if let (true, Some(new), Some(live)) = (step.goes_first, &mut step.new, &step.live) {

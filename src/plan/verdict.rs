@@ -16,7 +16,7 @@ const IMMUTABLE: [&str; 9] = [
     "may not add or remove",
     "may not be updated",
 ];
-const ADMISSION: [&str; 3] = ["admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy"];
+const WEBHOOK: [&str; 2] = ["admission webhook", "failed calling webhook"];
 /// A 500 with these words is about the object, not about the server.
 const MALFORMED: [&str; 7] = [
     "typed patch object",
@@ -57,7 +57,7 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Verdict {
     let text = refusal.message.as_str();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let refused = |reason| Verdict::Refused(vec![Problem::new(reason, text)]);
-    let is_admission = says(&ADMISSION[..2]) || says(&ADMISSION[2..]) && says(&["denied request"]);
+    let is_admission = says(&WEBHOOK) || says(&["ValidatingAdmissionPolicy"]) && says(&["denied request"]);
     match refusal.code {
         _ if says(&["does not support dry run"]) => {
             Verdict::Untestable("an admission webhook does not support dry runs".into())

@@ -131,11 +131,9 @@ impl Session {
         );
         let mut predictions = predictions.into_iter();
         steps.retain(|step| {
-            let failure = predictions.next().and_then(Result::err);
-            findings.unread.extend(
-                failure.iter().map(|message| Unread::new(&step.id, format!("its dry run got no answer: {message}"))),
-            );
-            failure.is_none()
+            let Some(Err(why)) = predictions.next() else { return true };
+            findings.unread.push(Unread::new(&step.id, format!("its dry run got no answer: {why}")));
+            false
         });
         findings.blockers.extend(permission);
         join_all(steps.iter_mut().filter(|step| crd::endangers_objects(step)).map(|step| self.list_instances(step)))

@@ -3,17 +3,14 @@
 use super::predict::Predictor;
 use crate::api::{Request, Target};
 use crate::plan::verdict::Verdict;
-use crate::plan::{BlockerReason, Intent, Source, Step, converge, remedy, request};
+use crate::plan::{BlockerReason, Intent, Problem, Source, Step, converge, remedy, request};
 
 impl Predictor<'_> {
     pub(super) async fn try_ways_out(&self, step: &mut Step) {
         let is_update = step.source == Source::Manifest && step.writes() && !step.creates();
-        if is_update
-            && step
-                .problems
-                .iter()
-                .any(|it| matches!(it.reason, BlockerReason::Immutable | BlockerReason::Invalid) && !it.is_early)
-        {
+        let is_refusal_of_content =
+            |it: &Problem| matches!(it.reason, BlockerReason::Immutable | BlockerReason::Invalid) && !it.is_early;
+        if is_update && step.problems.iter().any(is_refusal_of_content) {
             self.try_recreating(step).await;
         }
         if self.approach.flags.converge && step.problems.is_empty() {

@@ -125,7 +125,8 @@ impl Rules {
             (None, None) => (Action::Drop, Some("The kind has no successor.".to_owned())),
             (None, Some(end)) => {
                 let is_custom = !removals::is_built_in(group_of(&end.api_version));
-                match if is_custom { self.other_version(&end)? } else { None } {
+                let other_version = if is_custom { self.other_version(&end)? } else { None };
+                match other_version {
                     Some(to) => {
                         let note = "This is the version that the cluster serves. Check that the fields still fit it.";
                         (Action::Convert(to), Some(note.to_owned()))

@@ -28,14 +28,14 @@ pub fn report(report: &Report, now: Timestamp) -> String {
     if is_survey {
         survey(report, &mut pieces);
     }
-    for findings in report.releases.iter().filter(|release| !is_survey || summary::state(release) != "clean") {
+    for findings in report.releases.iter().filter(|release| !is_survey || !summary::is_clean(release)) {
         release(findings, Look { colour: false, now }, report.shows_objects, &mut pieces);
     }
     fit(pieces)
 }
 
 fn survey(report: &Report, pieces: &mut Vec<Piece>) {
-    let mut troubled: Vec<_> = report.releases.iter().filter(|release| summary::state(release) != "clean").collect();
+    let mut troubled: Vec<_> = report.releases.iter().filter(|release| !summary::is_clean(release)).collect();
     let total = count(report.releases.len() + report.unread.len(), "release");
     let verdict = match (troubled.len(), report.unread.len()) {
         (0, 0) => format!("✅ No drift in {total}."),
@@ -49,16 +49,19 @@ fn survey(report: &Report, pieces: &mut Vec<Piece>) {
     for unread in &report.unread {
         pieces.push(row(&[unread.namespace.as_deref().unwrap_or_default(), &unread.name, "unread", &unread.message]));
     }
-    troubled.extend(report.releases.iter().filter(|release| summary::state(release) == "clean"));
+    troubled.extend(report.releases.iter().filter(|release| summary::is_clean(release)));
     pieces.extend(troubled.iter().map(|it| row(&[&it.namespace, &it.name, summary::state(it), &summary::totals(it)])));
 }
 
 fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec<Piece>) {
-    let (sign, fallback) = match () {
-        () if !release.blockers.is_empty() || !release.unread.is_empty() => ("❌", String::new()),
-        () if !release.risks.is_empty() => ("⚠️", format!("{} to accept.", count(release.risks.len(), "risk"))),
-        () if release.has_differences() => ("📝", "There are differences.".to_owned()),
-        () => ("✅", "Nothing to report.".to_owned()),
+    let (sign, fallback) = if !release.is_sound() {
+        ("❌", String::new())
+    } else if !release.risks.is_empty() {
+        ("⚠️", format!("{} to accept.", count(release.risks.len(), "risk")))
+    } else if release.has_differences() {
+        ("📝", "There are differences.".to_owned())
+    } else {
+        ("✅", "Nothing to report.".to_owned())
     };
     let verdict = escaped(&summary::verdict(release).unwrap_or(fallback));
     let digest = release.digest.as_ref().map(|digest| format!(" Plan digest: `{digest}`")).unwrap_or_default();

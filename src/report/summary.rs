@@ -207,12 +207,19 @@ fn grouped<Key: Clone + Eq + Hash>(pairs: impl Iterator<Item = (Key, String)>) -
     groups
 }
 
+pub fn is_clean(release: &Findings) -> bool {
+    release.is_sound() && !release.has_differences()
+}
+
 /// A word or two for a release's line in a table of many.
 pub fn state(release: &Findings) -> &'static str {
-    match () {
-        () if !release.blockers.is_empty() => "blocked",
-        () if !release.unread.is_empty() => "incomplete",
-        () if release.has_differences() => "drifted",
-        () => "clean",
+    if !release.blockers.is_empty() {
+        "blocked"
+    } else if !release.unread.is_empty() {
+        "incomplete"
+    } else if release.has_differences() {
+        "drifted"
+    } else {
+        "clean"
     }
 }

@@ -28,7 +28,7 @@ pub fn report(report: &Report, look: Look) -> String {
     if is_survey {
         page.table(report);
     }
-    for release in report.releases.iter().filter(|release| !is_survey || summary::state(release) != "clean") {
+    for release in report.releases.iter().filter(|release| !is_survey || !summary::is_clean(release)) {
         page.release(release);
     }
     page.text()
@@ -142,12 +142,9 @@ impl Page {
         self.gap();
         self.say(Style::new(), &summary::totals(release));
         if let Some(verdict) = summary::verdict(release) {
-            let is_good = release.blockers.is_empty() && release.unread.is_empty();
-            self.say(if is_good { Style::new().green() } else { Style::new().red().bold() }, &verdict);
+            self.say(if release.is_sound() { Style::new().green() } else { Style::new().red().bold() }, &verdict);
         }
-        if let Some(digest) =
-            release.digest.as_ref().filter(|_| release.blockers.is_empty() && release.unread.is_empty())
-        {
+        if let Some(digest) = release.digest.as_ref().filter(|_| release.is_sound()) {
             self.say(Style::new().dim(), &format!("Plan digest: {digest}"));
         }
     }

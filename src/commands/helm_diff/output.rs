@@ -113,9 +113,10 @@ struct Existence {
 }
 
 fn structured(entry: &Entry) -> Structured<'_> {
+    let existing = if entry.old.is_null() { &entry.new } else { &entry.old };
     let has_changes = entry.change == Change::Modify && !entry.is_suppressed;
     Structured {
-        api_version: &if entry.old.is_null() { &entry.new } else { &entry.old }["apiVersion"],
+        api_version: &existing["apiVersion"],
         kind: &entry.name.kind,
         namespace: &entry.name.namespace,
         name: &entry.name.name,

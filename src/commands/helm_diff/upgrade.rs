@@ -184,14 +184,12 @@ impl Comparison {
                     count(stale, "CRD")
                 ));
             }
-            let unverified = plan
+            let mut unverified = plan
                 .objects
                 .iter()
                 .filter(|object| object.source == Source::Manifest && !object.verified && object.before.is_some());
-            if let Some(reason) = unverified
-                .filter_map(|object| object.unverified_because.as_ref())
-                .next()
-                .filter(|_| self.options.three_way)
+            if self.options.three_way
+                && let Some(reason) = unverified.find_map(|object| object.unverified_because.as_ref())
             {
                 terminal::warn(&format!("some results were merged locally, not confirmed by the server: {reason}"));
             }

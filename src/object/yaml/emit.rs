@@ -118,7 +118,7 @@ pub fn quoted(text: &str) -> String {
     for character in text.chars() {
         match character {
             '"' | '\\' | '\n' | '\r' | '\t' => out.extend(character.escape_default()),
-            _ if needs_escape(character) => drop(write!(out, "\\u{:04x}", u32::from(character))),
+            _ if needs_escape(character) => out += &format!("\\u{:04x}", u32::from(character)),
             _ => out.push(character),
         }
     }

@@ -176,7 +176,9 @@ impl<'a> Reader<'a, '_> {
             };
             let event = self.events.next()?;
             match (key, self.value(event, depth + 1)?) {
-                (Some(key), value) => drop(map.insert(key, value)),
+                (Some(key), value) => {
+                    map.insert(key, value);
+                }
                 (None, Value::Array(sources)) => {
                     sources.into_iter().rev().try_for_each(|source| self.merge(source, &mut map))?;
                 }

@@ -36,7 +36,9 @@ pub fn endpoint_slice(slice: &mut Value, notes: &mut Notes) {
                     endpoint["nodeName"] = value;
                     has_named_nodes = true;
                 }
-                _ => drop(lost.insert(key)),
+                _ => {
+                    lost.insert(key);
+                }
             }
         }
     }
