@@ -11,6 +11,7 @@ pub mod check;
 mod conclusion;
 pub mod converge;
 pub mod crd;
+mod crd_schema;
 mod defaulting;
 mod defaults;
 mod digest;

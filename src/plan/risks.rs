@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::ownership::RESOURCE_POLICY;
-use super::{Action, Approach, Change, Intent, Method, ObjectReport, Risk, Source, Step, crd, remedy};
+use super::{Action, Approach, Change, Intent, Method, ObjectReport, Risk, Source, Step, crd_schema, remedy};
 use crate::config::RiskReason;
 use crate::object::{ObjectId, text_at};
 use crate::text::count;
@@ -140,7 +140,7 @@ pub fn how_to_keep(id: &ObjectId, context: &str) -> String {
 
 fn schema_change(step: &Step, live: &Value) -> Option<String> {
     let after = step.after.as_ref().filter(|_| step.id.is_crd() && step.problems.is_empty())?;
-    let described = crd::losses(live, after).into_iter().map(|loss| match &step.instances {
+    let described = crd_schema::losses(live, after).into_iter().map(|loss| match &step.instances {
         Some(Ok(objects)) => {
             let affected = objects.iter().filter(|object| loss.affects(object)).count();
             (affected, format!("{loss} ({} affected)", count(affected, "object")))
