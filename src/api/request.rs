@@ -41,7 +41,6 @@ pub enum PatchKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Propagation {
     Background,
-    Foreground,
     Orphan,
 }
 

@@ -100,7 +100,6 @@ impl Call {
 fn delete_options(propagation: Propagation, uid: Option<&str>, is_dry_run: bool) -> Value {
     let policy = match propagation {
         Propagation::Background => "Background",
-        Propagation::Foreground => "Foreground",
         Propagation::Orphan => "Orphan",
     };
     let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
