@@ -40,7 +40,9 @@ impl Proposal {
         let outline = |Self { plan, .. }: &Self| {
             let refused = plan.steps.iter().filter(|step| !step.problems.is_empty()).count();
             let is_stuck = plan.findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Pending);
-            (plan.findings.digest.clone(), refused, is_stuck, plan.findings.unread.len())
+            // A risk's words count the objects that it would cost.
+            let risks: Vec<_> = plan.findings.risks.iter().map(|risk| risk.message.clone()).collect();
+            (plan.findings.digest.clone(), risks, refused, is_stuck, plan.findings.unread.len())
         };
         outline(self) == outline(other)
     }

@@ -94,7 +94,10 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
     let remarks = [
         (leaves_fields, why_left),
         (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
-        (step.goes_first && report.action != Action::None, "--crds applies it before Helm runs"),
+        (
+            step.goes_first && report.action != Action::None && approach.operation() != Operation::Crds,
+            "--crds applies it before Helm runs",
+        ),
         (
             step.stored.is_some() && report.action == Action::Create,
             "it is missing from the cluster, and is created again",

@@ -65,6 +65,7 @@ impl Server<'_> {
                 None
             }
             "volumeName" => None,
+            "apiGroup" if parent["kind"] == "ServiceAccount" => None,
             _ if id.is("", "Service") && ALLOCATED.contains(&name) => {
                 keeps_allocation(self.merged, name).then(|| old.clone())
             }

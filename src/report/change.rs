@@ -122,6 +122,20 @@ fn blocks(old: &Option<Value>, new: &Option<Value>) -> (String, String) {
     spread(old).zip(spread(new)).filter(|(old, new)| old != new).unwrap_or_else(|| (block(old), block(new)))
 }
 
+/// Marks the rows that a blocker's message calls immutable. True if that says all that the message does.
+pub fn mark_immutable(rows: &mut [(Row, Cause)], message: &str) -> bool {
+    let mut is_said = true;
+    for part in message.split("; ") {
+        let path = part.strip_suffix(": field is immutable");
+        match rows.iter_mut().find(|(row, _)| Some(row.path.as_str()) == path) {
+            Some((row, _)) if row.remark.is_empty() => row.remark = "immutable".into(),
+            Some((row, _)) => row.remark += "; immutable",
+            None => is_said = false,
+        }
+    }
+    is_said
+}
+
 /// A place in a CRD, without the schema's own scaffolding.
 pub fn schema_path(path: &str) -> String {
     path.replace(".schema.openAPIV3Schema.properties.", " ")

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use console::{Style, measure_text_width, pad_str};
 
-use super::change::{Row, schema_path};
+use super::change::{Row, mark_immutable, schema_path};
 use super::{Look, Report, lines, summary};
 use crate::object::{Step, yaml};
 use crate::plan::{Action, Blocker, Cause, Change, Findings, ObjectReport, Operation, Source, essence};
@@ -244,13 +244,15 @@ impl Page {
                 .into();
             }
         }
+        let blockers = release.blockers.iter().filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name));
+        let blockers: Vec<_> = blockers.map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message))).collect();
         self.rows(&rows);
         self.left_out(changes.len() - shown, "change");
         self.whole_object(object, release);
 
         object.notes.iter().for_each(|note| self.indented(Style::new().dim(), note));
-        for blocker in release.blockers.iter().filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name)) {
-            self.blocker(blocker);
+        for (blocker, is_said) in blockers {
+            if is_said { self.indented(Style::new(), &blocker.remedy) } else { self.blocker(blocker) }
         }
     }
 

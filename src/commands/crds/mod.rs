@@ -215,6 +215,7 @@ impl Command<'_> {
         let situation = Situation {
             release: found.name.clone(),
             namespace: cluster.namespace().to_owned(),
+            context: cluster.context().to_owned(),
             operation: Operation::Crds,
             // Helm 4 installs a new release server-side.
             followed_is_server_side: stored.last.as_ref().map_or(release.is_some(), Record::is_server_side),
@@ -236,11 +237,8 @@ impl Command<'_> {
         let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
         let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
         let mut plan = self.session.plan_manifests(findings, manifests, approach).await;
-        // These two speak of a run of Helm.
+        // Nothing is written once there is a blocker.
         plan.findings.changed_before_failure.clear();
-        for object in &mut plan.findings.objects {
-            object.notes.retain(|note| !note.ends_with("before Helm runs"));
-        }
         Ok(plan)
     }
 
