@@ -3,7 +3,7 @@
 /// Stands in for the context of a pod that uses its service account.
 pub const IN_CLUSTER: &str = "in-cluster";
 
-/// Whether `--context` can name it. A connection that flags alone describe has an empty name.
+/// Whether `--context` can name it. A server that flags choose is known by its URL.
 pub fn is_in_kubeconfig(context: &str) -> bool {
-    !context.is_empty() && context != IN_CLUSTER
+    !context.is_empty() && !context.contains("://") && context != IN_CLUSTER
 }

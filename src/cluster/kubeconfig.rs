@@ -89,15 +89,22 @@ pub fn choose(kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
             user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
         }
     }
+    let is_another_cluster = access.cluster.as_ref().is_some_and(|name| *name != context.cluster);
+    let is_another_server = access.server.is_some() && access.server != cluster.server;
     override_cluster(&mut cluster, access);
     override_user(&mut user, access);
-    Ok(Choice {
+    let mut choice = Choice {
         context: context_name.unwrap_or_default(),
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         server: server_address(&cluster)?,
         cluster,
         user,
-    })
+    };
+    // Consent that the config gives for a context must not follow its name to another server.
+    if is_another_cluster || is_another_server {
+        choice.context = choice.server_for_display();
+    }
+    Ok(choice)
 }
 
 fn find<'a, Entry: Clone + Default + 'a>(
@@ -235,6 +242,12 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
         assert_eq!(choice.server_for_display(), "https://one.test/k8s");
         assert_eq!((choice.context.as_str(), choice.namespace.as_str()), ("one", "shop"));
         assert_eq!(choice.user.impersonate, None);
+    }
+
+    #[test]
+    fn another_server_does_not_go_by_the_contexts_name() {
+        assert_eq!(chosen(&[("server", "https://two.test")]).unwrap().context, "https://two.test");
+        assert_eq!(chosen(&[("cluster", "one")]).unwrap().context, "one");
     }
 
     #[test]

@@ -53,7 +53,7 @@ impl Cluster {
         })))
     }
 
-    /// The kubeconfig context: `in-cluster` for a pod's service account, empty when flags alone name the server.
+    /// The kubeconfig context: `in-cluster` for a pod's service account, the server's URL when flags choose another.
     pub fn context(&self) -> &str {
         &self.0.context
     }
@@ -69,7 +69,7 @@ impl Cluster {
     /// The error for a request that a command cannot do without. `attempt` reads like "cannot list the releases".
     pub fn explain(&self, attempt: &str, error: &ApiError) -> Error {
         let cluster = match self.context() {
-            "" => self.server().to_owned(),
+            context if context == self.server() => self.server().to_owned(),
             context => format!("{} (context {context})", self.server()),
         };
         let explained = match error.code() {

@@ -69,9 +69,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
 
 fn check_usage(args: &Args) -> Result<()> {
     const HINT: &str = "`helm drift revert --help` shows the usage";
-    if let Some(flag) = args.unknown_flags().next() {
-        return Err(Error::new(format!("unknown flag {flag}")).hint(HINT));
-    }
+    args.refuse_unknown_flags("helm drift revert")?;
     let is_ours = |flag: &str| SHARED.iter().chain(&OWN).any(|own| own.long == flag);
     let is_general = |flag: &str| {
         flag.starts_with("kube")
@@ -135,8 +133,7 @@ impl Revert<'_> {
             loop {
                 if is_outdated {
                     plan = self.plan().await?;
-                    let is_sound = plan.findings.blockers.is_empty() && plan.findings.unread.is_empty();
-                    if !is_sound || !deeds(&plan).is_subset(&agreed) {
+                    if !plan.findings.is_sound() || !deeds(&plan).is_subset(&agreed) {
                         break;
                     }
                 }

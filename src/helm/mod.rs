@@ -73,6 +73,12 @@ impl Helm {
         interrupt::hand_over(&mut command).await.map_err(|error| self.cannot_start(&error))
     }
 
+    /// Fails if Helm would refuse the command line. It parses flags before it looks at `--help`.
+    pub async fn check_flags(&self, args: &Args) -> Result<()> {
+        let words = [args.verb().name().to_owned(), "--help".to_owned()].into_iter().chain(args.words());
+        self.ask(words, "Helm refuses the command line", || args.secrets()).await.map(drop)
+    }
+
     /// What Helm's shell completion offers for the word after `args`.
     pub async fn complete(&self, args: &Args, partial: &str) -> Result<String> {
         let mut command = self.command();

@@ -22,7 +22,7 @@ pub fn kubectl(verb: &str, id: &ObjectId, context: &str) -> String {
 }
 
 /// A pasted command has to reach the cluster that the plan is about, which may not be the current one.
-fn whereabouts(namespace: Option<&str>, context: &str) -> String {
+pub fn whereabouts(namespace: Option<&str>, context: &str) -> String {
     let context = Some(context).filter(|context| is_in_kubeconfig(context));
     let flags = [("-n", namespace), ("--context", context)].into_iter();
     flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?)))).collect()

@@ -12,7 +12,7 @@ use crate::config::CrdPolicy;
 use crate::error::{Error, Result};
 use crate::helm::Helm;
 use crate::merge::Managers;
-use crate::object::ObjectId;
+use crate::object::{ObjectId, is_being_deleted};
 use crate::plan::drift::Ignoring;
 use crate::plan::pairing::{self, Manifests, Rendered};
 use crate::plan::verdict::Verdict;
@@ -158,7 +158,7 @@ fn chosen_steps(
             step.new = report.stated.clone().or(step.new);
         }
         // Taking a finalizer off such an object would complete its deletion.
-        let is_going = step.live.as_ref().is_some_and(|live| live["metadata"].get("deletionTimestamp").is_some());
+        let is_going = step.live.as_ref().is_some_and(is_being_deleted);
         if is_going {
             findings
                 .notes

@@ -64,9 +64,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         let hint = "a release goes in --release; `helm drift crds --help` shows the usage";
         return Err(Error::new("name one chart, file or URL, or - for standard input").hint(hint));
     };
-    if let Some(flag) = args.unknown_flags().next() {
-        return Err(Error::new(format!("unknown flag {flag}")).hint("`helm drift crds --help` lists the flags"));
-    }
+    args.refuse_unknown_flags("helm drift crds")?;
     options::format(&args)?;
     let policy = args.value("crds").map_or(Ok(CrdPolicy::Update), str::parse)?;
     // A step with a blocker is not sent, so there is nothing to be gained by passing it.
@@ -167,9 +165,7 @@ impl Command<'_> {
         args.push("install", None);
         let workspace = Workspace::prepare(&self.helm, &mut args).await?;
         let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
-        let history: Vec<_> = [&stored.last, &stored.baseline].into_iter().flatten().collect();
-        let history = if stored.operation == Operation::Upgrade { &history[..] } else { &[] };
-        let rendered = self.helm.render(&args, history).await?;
+        let rendered = self.helm.render(&args, &stored.upgraded()).await?;
 
         let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
         // Helm marks no hook as a release's.

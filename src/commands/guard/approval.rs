@@ -40,7 +40,7 @@ impl Approval {
         Ok(Self {
             yes: args.is_set("yes"),
             allowed: risks(&args.values("allow").join(",")).map_err(|error| error.context("--allow"))?,
-            ignores_blockers: args.value("ignore-blockers").map(|_| args.is_set("ignore-blockers")),
+            ignores_blockers: args.switch("ignore-blockers"),
             // An empty value, as from an unset variable, matches no plan.
             expected: args
                 .values("expect")

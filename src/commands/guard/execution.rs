@@ -8,7 +8,7 @@ use crate::commands::planner::{Planner, Proposal};
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm::Args;
-use crate::plan::{Approach, Operation, Step, check, converge, crd};
+use crate::plan::{Approach, Intent, Operation, Step, check, converge, crd};
 use crate::preview::Plan;
 use crate::terminal;
 
@@ -17,6 +17,11 @@ const CONVERGE_ATTEMPTS: usize = 5;
 
 pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Consent) -> Result<Exit> {
     let cluster = &planner.session.cluster;
+    let args = helm_args(&planner.args, proposals.first().map(|proposal| &proposal.plan));
+    let writes_first = |step: &Step| step.goes_first || step.intent == Intent::Recreate;
+    if proposals.iter().any(|it| it.repair.is_some() || it.plan.steps.iter().any(writes_first)) {
+        planner.helm.check_flags(&args).await?;
+    }
     let mut plans = Vec::new();
     for Proposal { plan, repair } in proposals {
         if let Some(repair) = repair {
@@ -28,7 +33,7 @@ pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Co
 
     let recreation = Recreation::save(cluster, &plans)?;
     let outcome = match recreation.delete(consent).await {
-        Ok(()) => planner.helm.run(&helm_args(&planner.args, plans.first()), consent).await,
+        Ok(()) => planner.helm.run(&args, consent).await,
         Err(error) => Err(error),
     };
     if !outcome.as_ref().is_ok_and(|exit| exit.code() == 0) {

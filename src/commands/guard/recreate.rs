@@ -12,8 +12,8 @@ use crate::cluster::Cluster;
 use crate::commands::state;
 use crate::consent::Consent;
 use crate::error::{Error, Result};
-use crate::object::text_at;
-use crate::plan::{Intent, Source, Step, essence};
+use crate::object::{is_being_deleted, text_at};
+use crate::plan::{Intent, Source, Step, essence, remedy};
 use crate::preview::Plan;
 use crate::terminal::{self, Progress};
 use crate::text::shell_word;
@@ -69,11 +69,8 @@ impl<'a> Recreation<'a> {
     }
 
     fn restoring_command(&self) -> String {
-        format!(
-            "kubectl --context {} create -f {}",
-            shell_word(self.cluster.context()),
-            shell_word(&self.file.to_string_lossy())
-        )
+        let file = shell_word(&self.file.to_string_lossy());
+        format!("kubectl create -f {file}{}", remedy::whereabouts(None, self.cluster.context()))
     }
 
     pub async fn delete(&self, consent: &Consent) -> Result<()> {
@@ -115,7 +112,7 @@ impl<'a> Recreation<'a> {
     }
 
     async fn restore(&self, doomed: &Doomed<'_>, consent: &Consent) -> Result<bool> {
-        let is_going = |object: Value| object["metadata"].get("deletionTimestamp").is_some();
+        let is_going = |object: Value| is_being_deleted(&object);
         if !wait_until(Duration::from_secs(10), async || Ok(!self.read(doomed).await?.is_some_and(is_going))).await? {
             return Err(Error::new("it is still being deleted"));
         }

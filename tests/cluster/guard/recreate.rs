@@ -33,6 +33,8 @@ fn only_what_is_blocked_and_otherwise_valid_is_recreated(sandbox: &Sandbox) {
     let rollback = if sandbox.helm == Helm::V4_2 { "--rollback-on-failure" } else { "--atomic" };
     sandbox.refuses(3, &upgrade(&next, &[rollback])).says("the rollback would meet the same immutable field");
     sandbox.refuses(3, &upgrade(&next, &["--atomic", "--ignore-blockers", "--timeout", "1s"]));
+    let misspelt = ["rollback", "shop", "1", "--fix-apis", "--yes", "--dryrun"];
+    sandbox.refuses(1, &misspelt).says("Helm refuses the command line");
 
     let broken = manifest(2).replace("paused: true", "replicas: -1") + &database.replace("app: db", "app: other");
     let plan = sandbox.refuses(3, &upgrade(&sandbox.chart_of(&broken), &["--dry-run", "-o", "json"])).report();
