@@ -4,6 +4,8 @@ use serde_json::{Map, Value, json};
 
 use crate::object::{ListKind, Path, Shape, Step, key_field};
 
+const LONGEST_SEARCHED: usize = 32;
+
 /// How a set relates to a place in an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
@@ -101,7 +103,19 @@ fn item<'a>(set: &'a Value, item: &Value) -> Option<&'a Value> {
         (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(name, value)| key_field(item, name) == value),
         _ => false,
     };
-    set.as_object()?.iter().find(|(member, _)| names_item(member)).map(|(_, node)| node)
+    let members = set.as_object()?;
+    let search = || members.iter().find(|(member, _)| names_item(member)).map(|(_, node)| node);
+    // A search parses every member, which for each item of a long list takes seconds.
+    let looked_up = (members.len() > LONGEST_SEARCHED).then(|| members.get(&likely_member(members, item)?));
+    looked_up.flatten().or_else(search)
+}
+
+/// How `item` is spelt if it has the key fields of the last member. Go may escape it otherwise.
+fn likely_member(members: &Map<String, Value>, item: &Value) -> Option<String> {
+    let Some(key) = members.keys().next_back()?.strip_prefix("k:") else { return Some(format!("v:{item}")) };
+    let mut key: Map<String, Value> = serde_json::from_str(key).ok()?;
+    key.iter_mut().for_each(|(name, value)| value.clone_from(key_field(item, name)));
+    Some(format!("k:{}", Value::Object(key)))
 }
 
 fn is_leaf(node: &Value) -> bool {
@@ -110,4 +124,17 @@ fn is_leaf(node: &Value) -> bool {
 
 fn is_member(node: &Value) -> bool {
     is_leaf(node) || node.get(".").is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_of_a_long_list_is_found_however_it_is_spelt() {
+        let mut set: Value = (0..100).map(|number| (format!(r#"k:{{"name":"v{number}"}}"#), number)).collect();
+        set[r#"k:{"name":"a\u003cb"}"#] = 100.into();
+        let found = ["v7", "a<b", "other"].map(|name| item(&set, &json!({"name": name, "value": "x"})).cloned());
+        assert_eq!(found, [Some(json!(7)), Some(json!(100)), None]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{DELETE_SCALARS, ORDER, RETAIN_KEYS, identity, is_deletion, rank};
+use super::{DELETE_SCALARS, ORDER, RETAIN_KEYS, Ranks, is_deletion};
 use crate::object::Shape;
 
 pub fn apply(shape: Shape<'_>, live: &Value, patch: &Value) -> Value {
@@ -36,29 +36,31 @@ fn merge_list(shape: Shape<'_>, name: &str, live: &Value, changes: &Map<String, 
     let (deletions, updates): (Vec<_>, Vec<_>) = list(name).iter().cloned().partition(is_deletion);
     let Some(live) = live.as_array() else { return updates };
 
-    let deleted = [&deletions[..], list(&format!("{DELETE_SCALARS}{name}"))].concat();
-    let mut items: Vec<Value> = live.iter().filter(|item| rank(&deleted, item, key).is_none()).cloned().collect();
+    let deleted = Ranks::new(&[&deletions[..], list(&format!("{DELETE_SCALARS}{name}"))].concat(), key);
+    let mut items: Vec<Value> = live.iter().filter(|item| deleted.of(item).is_none()).cloned().collect();
+    let mut ranks = Ranks::new(&items, key);
     for update in &updates {
-        match items.iter_mut().find(|item| identity(item, key) == identity(update, key)) {
+        ranks.note(update, items.len());
+        match ranks.of(update).and_then(|place| items.get_mut(place)) {
             Some(item) => *item = apply(shape.item(), item, update),
             None => items.push(apply(shape.item(), &Value::Null, update)),
         }
     }
     // New items take the places of deleted ones, and so count as having been there.
-    let before = items[..live.len().min(items.len())].to_vec();
+    let before = Ranks::new(&items[..live.len().min(items.len())], key);
     let order = changes.get(&format!("{ORDER}{name}")).and_then(Value::as_array).unwrap_or(&updates);
-    interleave(items, order, &before, key)
+    interleave(items, &Ranks::new(order, key), &before)
 }
 
 /// Puts the items that `order` names in that order; each other item goes ahead of the first one that it preceded.
-fn interleave(items: Vec<Value>, order: &[Value], before: &[Value], key: Option<&str>) -> Vec<Value> {
-    let (mut named, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| rank(order, item, key).is_some());
-    named.sort_by_cached_key(|item| rank(order, item, key));
+fn interleave(items: Vec<Value>, order: &Ranks<'_>, before: &Ranks<'_>) -> Vec<Value> {
+    let (mut named, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| order.of(item).is_some());
+    named.sort_by_cached_key(|item| order.of(item));
     let mut others = others.into_iter().peekable();
     let mut merged = Vec::new();
     for item in named {
-        let place = rank(before, &item, key);
-        while let Some(other) = others.next_if(|other| place.is_some() && rank(before, other, key) < place) {
+        let place = before.of(&item);
+        while let Some(other) = others.next_if(|other| place.is_some() && before.of(other) < place) {
             merged.push(other);
         }
         merged.push(item);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{DELETE_MARK, DELETE_SCALARS, ORDER, RETAIN_KEYS, identity, is_deletion, rank};
+use super::{DELETE_MARK, DELETE_SCALARS, ORDER, RETAIN_KEYS, Ranks, is_deletion};
 use crate::object::{PatchRule, Shape};
 
 type Fields = Map<String, Value>;
@@ -134,15 +134,15 @@ impl Half<'_> {
                 None => {}
             }
         }
-        items.sort_by_cached_key(|item| rank(new, item, Some(key)));
+        let ranks = Ranks::new(new, Some(key));
+        items.sort_by_cached_key(|item| ranks.of(item));
         if !self.updates() {
             let gone = from.iter().filter(|item| partners.get_mut(&item[key]).and_then(Vec::pop).is_some());
             items.extend(gone.map(|item| json!({key: item[key], DELETE_MARK: "delete"})));
         }
 
         let is_same_order = from.iter().map(|item| &item[key]).eq(new.iter().map(|item| &item[key]));
-        let has_repeats =
-            distinct_before < from.len() || (0..new.len()).any(|at| rank(new, &new[at], Some(key)) != Some(at));
+        let has_repeats = distinct_before < from.len() || (0..new.len()).any(|at| ranks.of(&new[at]) != Some(at));
         if has_repeats && from.len().max(new.len()) > LONGEST_PREDICTABLE_LIST && (!is_same_order || items.len() > 1) {
             *self.unpredictable_list = Some(name.to_owned());
         }
@@ -155,7 +155,8 @@ impl Half<'_> {
 
     fn of_scalar_list(&self, name: &str, from: &[Value], new: &[Value], patch: &mut Fields) {
         let only_in = |these: &[Value], those: &[Value]| {
-            these.iter().filter(|it| !those.contains(it)).cloned().collect::<Vec<_>>()
+            let those = Ranks::new(those, None);
+            these.iter().filter(|it| those.of(it).is_none()).cloned().collect::<Vec<_>>()
         };
         let (field, items) = match self.collects {
             Collects::Updates => (name.to_owned(), only_in(new, from)),
@@ -200,7 +201,8 @@ fn combine(shape: Shape<'_>, mut removals: Fields, updates: Fields) -> Fields {
     for (name, order) in orders {
         let key = shape.field_or_unknown(&name).patch_rule().merge_key;
         if let Some(Value::Array(items)) = removals.get_mut(&name) {
-            items.sort_by_cached_key(|item| (is_deletion(item), rank(&order, item, key)));
+            let order = Ranks::new(&order, key);
+            items.sort_by_cached_key(|item| (is_deletion(item), order.of(item)));
         }
     }
     removals
@@ -208,8 +210,10 @@ fn combine(shape: Shape<'_>, mut removals: Fields, updates: Fields) -> Fields {
 
 /// An update joins the first item with its key, even a deletion: this is how a repeated key loses both items.
 fn combine_items(shape: Shape<'_>, key: Option<&str>, mut items: Vec<Value>, updates: Vec<Value>) -> Vec<Value> {
+    let mut ranks = Ranks::new(&items, key);
     for update in updates {
-        match (items.iter_mut().find(|item| identity(item, key) == identity(&update, key)), update) {
+        ranks.note(&update, items.len());
+        match (ranks.of(&update).and_then(|place| items.get_mut(place)), update) {
             (Some(Value::Object(item)), Value::Object(update)) => *item = combine(shape, std::mem::take(item), update),
             (_, update) => items.push(update),
         }

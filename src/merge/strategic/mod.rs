@@ -5,6 +5,8 @@
 mod apply;
 mod create;
 
+use std::collections::HashMap;
+
 pub use apply::apply;
 pub use create::{Patch, three_way};
 use serde_json::Value;
@@ -23,9 +25,26 @@ fn is_deletion(item: &Value) -> bool {
     item[DELETE_MARK] == "delete"
 }
 
-/// Where the first item with `item`'s identity stands in `list`.
-fn rank(list: &[Value], item: &Value, key: Option<&str>) -> Option<usize> {
-    list.iter().position(|other| identity(other, key) == identity(item, key))
+/// Where the first item with each identity stands in a list.
+struct Ranks<'a> {
+    key: Option<&'a str>,
+    places: HashMap<Value, usize>,
+}
+
+impl<'a> Ranks<'a> {
+    fn new(list: &[Value], key: Option<&'a str>) -> Self {
+        let mut ranks = Self { key, places: HashMap::new() };
+        list.iter().enumerate().for_each(|(place, item)| ranks.note(item, place));
+        ranks
+    }
+
+    fn note(&mut self, item: &Value, place: usize) {
+        self.places.entry(identity(item, self.key).clone()).or_insert(place);
+    }
+
+    fn of(&self, item: &Value) -> Option<usize> {
+        self.places.get(identity(item, self.key)).copied()
+    }
 }
 
 #[cfg(test)]
