@@ -38,15 +38,17 @@ struct Surveyed {
 impl Session {
     /// Each drifted or missing object keeps its live and stated form, in `before` and `stated`.
     pub async fn drift(&self, histories: &[History], progress: &Progress) -> Result<Survey> {
-        let (server_minor, mut survey) = (self.cluster.version().await?, Survey::default());
+        let mut survey = Survey::default();
         for (number, batch) in histories.chunks(BATCH).enumerate() {
             progress.set(&format!(
                 "Comparing releases with the cluster: {} of {} done",
                 number * BATCH,
                 histories.len()
             ));
+            let loads = join_all(batch.iter().map(|history| self.load(history)));
+            let (server_minor, loads) = futures::join!(self.cluster.version(), loads);
             let mut releases = Vec::new();
-            for (history, loaded) in batch.iter().zip(join_all(batch.iter().map(|history| self.load(history))).await) {
+            for (history, loaded) in batch.iter().zip(loads) {
                 match loaded {
                     Ok(release) => releases.push(release),
                     Err(error) => {
@@ -55,7 +57,7 @@ impl Session {
                     }
                 }
             }
-            self.compare(&mut releases, server_minor).await;
+            self.compare(&mut releases, server_minor?).await;
             survey.releases.extend(releases.into_iter().map(|release| release.findings));
         }
         Ok(survey)
