@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Manager, Managers, field_set};
-use crate::object::{ItemKey, Path, Shape, compare};
+use crate::object::compare::{self, Difference};
+use crate::object::{ItemKey, Path, Shape};
 
 /// Whether the apply speaks for this entry. Helm folds its own client-side entry in when it `migrates`.
 fn is_applier(manager: &Manager<'_>, migrates: bool) -> bool {
@@ -25,6 +26,13 @@ pub fn migrated(shape: Shape<'_>, live: &Value, applied: &Value) -> Value {
     let entry = Managers::of(applied).iter().find(|manager| is_applier(manager, false));
     release_old_fields(shape, &mut pruned, live, entry.map_or(&Value::Null, |entry| entry.fields), true);
     pruned
+}
+
+/// Whether `pruned` has lost a map that `new` states as empty, on a server that may keep it: 1.36.0 to 1.36.2 do.
+pub fn depends_on_patch_release(shape: Shape<'_>, new: &Value, pruned: &Value, server_minor: u32) -> bool {
+    let is_emptied =
+        |it: &Difference<'_>| it.left.is_some_and(Value::is_object) && it.right.is_some_and(Value::is_null);
+    server_minor == 36 && compare::exactly(shape, new, pruned).iter().any(is_emptied)
 }
 
 fn release_old_fields(shape: Shape<'_>, object: &mut Value, live: &Value, applied: &Value, migrates: bool) {
@@ -115,6 +123,17 @@ mod tests {
         assert_eq!(locally(shape, &live("Apply"), &new, false)["data"], json!({"edited": "1", "manual": "3"}));
         assert_eq!(locally(shape, &live("Update"), &new, false)["data"]["old"], "1");
         assert_eq!(locally(shape, &live("Update"), &new, true)["data"].get("old"), None);
+    }
+
+    #[test]
+    fn a_map_that_is_emptied_becomes_null_which_some_servers_do_otherwise() {
+        let (mut live, new) = (live("Apply"), config(json!({})));
+        live["data"] = json!({"old": "1"});
+        let shape = Shape::of(&ObjectId::of(&new));
+        let pruned = locally(shape, &live, &new, false);
+        assert_eq!(pruned.get("data"), Some(&Value::Null));
+        assert_eq!([35, 36].map(|minor| depends_on_patch_release(shape, &new, &pruned, minor)), [false, true]);
+        assert!(!depends_on_patch_release(shape, &new, &new, 36));
     }
 
     #[test]

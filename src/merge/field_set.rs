@@ -43,7 +43,8 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
     let members: Map<String, Value> = match (value, shape.list_kind()) {
         _ if shape.is_atomic() => Map::new(),
         (Value::Object(fields), _) => {
-            fields.iter().map(|(name, value)| (format!("f:{name}"), of(shape.field_or_unknown(name), value))).collect()
+            let owned = fields.iter().filter(|(name, value)| gives_members(shape, name, value));
+            owned.map(|(name, value)| (format!("f:{name}"), of(shape.field_or_unknown(name), value))).collect()
         }
         (Value::Array(items), ListKind::Set) => items.iter().map(|item| (format!("v:{item}"), json!({}))).collect(),
         (Value::Array(items), ListKind::Keyed(names)) => {
@@ -63,29 +64,49 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
 
 /// Removes from `value` what a set in `released` has and no set in `retained` does.
 ///
-/// As on the server, a named field is in a set if anything beneath it is, and a list item only if it is itself.
+/// As on the server, a named field is in a set if anything beneath it is, and a list item only if it is itself. A map
+/// or a list that stays, and loses all that it held, becomes null.
 pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained: &[&Value]) {
+    let is_emptied = match value {
+        Value::Object(fields) if !fields.is_empty() => {
+            fields.retain(|name, value| {
+                let (released, retained) =
+                    (narrow(released, |set| field(set, name)), narrow(retained, |set| field(set, name)));
+                if released.is_empty() || !gives_members(shape, name, value) {
+                    return true;
+                }
+                prune(shape.field_or_unknown(name), value, &released, &retained);
+                !retained.is_empty()
+            });
+            fields.is_empty()
+        }
+        Value::Array(items) if !items.is_empty() => {
+            items.retain_mut(|value| {
+                let (released, retained) =
+                    (narrow(released, |set| item(set, value)), narrow(retained, |set| item(set, value)));
+                prune(shape.item(), value, &released, &retained);
+                !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
+            });
+            items.is_empty()
+        }
+        _ => false,
+    };
+    if is_emptied {
+        *value = Value::Null;
+    }
+}
+
+/// Whether a field adds anything to its object's set. A declared one that holds only empty keyed lists does not, so no
+/// manager can own or release it.
+fn gives_members(parent: Shape<'_>, name: &str, value: &Value) -> bool {
+    let shape = parent.field_or_unknown(name);
     match value {
-        Value::Object(fields) => fields.retain(|name, value| {
-            let (released, retained) =
-                (narrow(released, |set| field(set, name)), narrow(retained, |set| field(set, name)));
-            // An empty keyed list has no members, so there is nothing to release.
-            let shape = shape.field_or_unknown(name);
-            if released.is_empty()
-                || value.as_array().is_some_and(Vec::is_empty) && shape.list_kind() != ListKind::Atomic
-            {
-                return true;
-            }
-            prune(shape, value, &released, &retained);
-            !retained.is_empty()
-        }),
-        Value::Array(items) => items.retain_mut(|value| {
-            let (released, retained) =
-                (narrow(released, |set| item(set, value)), narrow(retained, |set| item(set, value)));
-            prune(shape.item(), value, &released, &retained);
-            !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
-        }),
-        _ => {}
+        _ if !parent.declares(name) || shape.is_atomic() => true,
+        Value::Array(items) => !items.is_empty() || shape.list_kind() == ListKind::Atomic,
+        Value::Object(fields) => {
+            fields.is_empty() || fields.iter().any(|(name, value)| gives_members(shape, name, value))
+        }
+        _ => true,
     }
 }
 

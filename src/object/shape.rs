@@ -99,6 +99,14 @@ impl<'a> Shape<'a> {
         Some(Self(node))
     }
 
+    /// Whether the schema names this field, as opposed to taking any key here.
+    pub fn declares(self, name: &str) -> bool {
+        match self.0 {
+            Node::CustomRoot(Some(schema)) | Node::Custom(schema) => schema["properties"].get(name).is_some(),
+            _ => self.field(name).is_some_and(|field| field.traits().is_some()),
+        }
+    }
+
     pub fn field_or_unknown(self, name: &str) -> Self {
         self.field(name).unwrap_or(Self::UNKNOWN)
     }

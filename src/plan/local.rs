@@ -56,14 +56,6 @@ pub fn is_unappliable(shape: Shape<'_>, object: &Value) -> bool {
     unknown_field(shape, object).or_else(|| repeated_item(shape, object)).is_some()
 }
 
-pub fn has_empty_container(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.is_empty() || fields.values().any(has_empty_container),
-        Value::Array(items) => items.is_empty() || items.iter().any(has_empty_container),
-        _ => false,
-    }
-}
-
 /// The first field that the server has no place for.
 pub fn unknown_field(shape: Shape<'_>, object: &Value) -> Option<Path> {
     find(

@@ -108,7 +108,6 @@ impl<'a> Predictor<'a> {
         // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
         // asked for the defaults and the verdict on the result.
         let shape = step.shape(self.approach.situation.server_minor);
-        let is_custom = !shape.is_builtin();
         let mut migrated = match answer {
             Ok(reply) => apply::migrated(shape, live, &reply.object),
             Err(Verdict::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
@@ -119,9 +118,8 @@ impl<'a> Predictor<'a> {
             }
             Err(verdict) => return Err(verdict),
         };
-        if is_custom && local::has_empty_container(&object["spec"]) {
-            step.doubt =
-                Some("whether its empty maps and lists survive the move to server-side apply is not known".into());
+        if apply::depends_on_patch_release(shape, object, &migrated, self.approach.situation.server_minor) {
+            step.doubt = Some("whether a map that Helm empties stays depends on the server's patch release".into());
         }
         if let Some(values) = object.get("stringData").filter(|_| secret::is_secret(object)) {
             migrated["stringData"] = values.clone();

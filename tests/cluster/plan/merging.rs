@@ -4,7 +4,8 @@ use super::fixtures::*;
 use super::table::*;
 
 on_routes!(oddities, |route| {
-    run(route, &[], [duplicates(), lists(), unions(), secrets(), unknown_fields()].into_iter().flatten().collect())
+    let cases = [duplicates(), lists(), emptied(), unions(), secrets(), unknown_fields()];
+    run(route, &[], cases.into_iter().flatten().collect())
 });
 
 /// `A=1 B=2` as a list of variables.
@@ -101,6 +102,25 @@ fn lists() -> Vec<Case> {
             .client_side(action("none").with("kept", selector))
             .server_side(blocked("conflict")),
         case("no-merge-key", with_env("A=1")).becomes(container("env: [{value: '1'}]")).always(blocked("invalid")),
+    ]
+}
+
+fn emptied() -> Vec<Case> {
+    let context = format!("{CONTAINER}/securityContext");
+    vec![
+        case("struct-emptied", container("securityContext: {runAsUser: 1}"))
+            .becomes(container("securityContext: {}"))
+            .client_side(action("update").leaves(&context, "{}"))
+            .server_side(action("update").leaves(&context, "null")),
+        case("map-emptied", widget("size: 1, nested: {deep: {a: 1}}"))
+            .becomes(widget("size: 1, nested: {deep: {}}"))
+            .client_side(action("update").leaves("/spec/nested", "deep: {}"))
+            .server_side(action("update").leaves("/spec/nested", "deep: null")),
+        case("only-an-empty-list", widget("parts: []")).always(action("none").leaves("/spec", "parts: []")),
+        case("down-to-an-empty-list", widget("size: 1, parts: []"))
+            .becomes(widget("parts: []"))
+            .client_side(action("update").leaves("/spec", "parts: []"))
+            .server_side(action("update").leaves("/spec", "null")),
     ]
 }
 
