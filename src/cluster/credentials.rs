@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use http::header::USER_AGENT;
 use jiff::Timestamp;
+use kube::Config;
 use kube::config::{AuthInfo, AuthProviderConfig, Cluster, ExecAuthCluster, ExecConfig};
-use kube::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
@@ -35,9 +35,9 @@ enum Source {
     Oidc,
 }
 
-/// A client with one set of credentials.
+/// The clients for one set of credentials.
 pub struct Session {
-    pub client: Client,
+    pub clients: dial::Clients,
     expires: Option<Timestamp>,
     /// False for a renewal until the server accepts it, so that a run of 401s does not run the plugin each time.
     renewable: AtomicBool,
@@ -204,8 +204,8 @@ async fn open(config: &Config, source: &Source) -> Result<Session> {
                 .hint("Check where it comes from: the kubeconfig, its token file, or a flag."));
         }
     }
-    let client = dial::client(&config).map_err(|error| {
+    let clients = dial::clients(&config).map_err(|error| {
         Error::new(format!("cannot set up the connection: {error}")).hint("Check the kubeconfig's cluster and user.")
     })?;
-    Ok(Session { client, expires, renewable: AtomicBool::new(false) })
+    Ok(Session { clients, expires, renewable: AtomicBool::new(false) })
 }

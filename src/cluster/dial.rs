@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
@@ -15,22 +16,31 @@ use percent_encoding::percent_decode_str;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
+use super::access::environment;
+
 /// For TCP, any proxy and TLS together. This is how long a cluster behind a firewall takes to fail.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn client(config: &Config) -> Result<Client, BoxError> {
+pub struct Clients {
+    /// Shares one connection where the server speaks HTTP/2. A handshake costs both sides more than most requests.
+    pub for_previews: Client,
+    /// Keeps to HTTP/1.1. A server may shed a shared connection at any time, and a write under way is not sent again.
+    pub for_writes: Client,
+}
+
+pub fn clients(config: &Config) -> Result<Clients, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let Some(proxy) = &config.proxy_url else { return client_over(tcp, config) };
+    let Some(proxy) = &config.proxy_url else { return clients_over(tcp, config) };
     match proxy.scheme_str() {
-        Some("http") => client_over(tunnel(proxy, tcp)?, config),
-        Some("https") => client_over(tunnel(proxy, config.rustls_https_connector_with_connector(tcp)?)?, config),
+        Some("http") => clients_over(tunnel(proxy, tcp)?, config),
+        Some("https") => clients_over(tunnel(proxy, config.rustls_https_connector_with_connector(tcp)?)?, config),
         _ => {
             let socks = SocksV5::new(proxy.clone(), tcp);
             match login(proxy) {
-                Some((user, password)) => client_over(socks.with_auth(user, password), config),
-                None => client_over(socks, config),
+                Some((user, password)) => clients_over(socks.with_auth(user, password), config),
+                None => clients_over(socks, config),
             }
         }
     }
@@ -49,24 +59,36 @@ fn login(proxy: &Uri) -> Option<(String, String)> {
     Some((decode(user), decode(password)))
 }
 
-fn client_over<Connector>(connector: Connector, config: &Config) -> Result<Client, BoxError>
+fn clients_over<Connector>(connector: Connector, config: &Config) -> Result<Clients, BoxError>
 where
     Connector: Service<Uri> + Clone + Send + Sync + 'static,
     Connector::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     Connector::Future: Send + 'static,
     Connector::Error: std::error::Error + Send + Sync + 'static,
 {
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
-    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .build(connector);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(Client::new(service, &config.default_namespace))
+    let tls = config.rustls_client_config()?;
+    let client = |offers_http2: bool| -> Result<Client, BoxError> {
+        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        if let Some(name) = &config.tls_server_name {
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+        }
+        let mut connector = TimeoutConnector::new(match offers_http2 {
+            true => https.enable_all_versions().wrap_connector(connector.clone()),
+            false => https.enable_http1().wrap_connector(connector.clone()),
+        });
+        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector);
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .layer(DecompressionLayer::new().gzip(!config.disable_compression))
+            .option_layer(config.auth_layer()?)
+            .layer(config.extra_headers_layer()?)
+            .map_err(BoxError::from)
+            .service(pool);
+        Ok(Client::new(service, &config.default_namespace))
+    };
+    // Helm and kubectl heed the same variable.
+    Ok(Clients { for_previews: client(environment("DISABLE_HTTP2").is_none())?, for_writes: client(false)? })
 }

@@ -53,11 +53,12 @@ impl Transport {
         loop {
             self.throttle.pace().await;
             let session = self.credentials.session().await;
-            let failure = match tokio::time::timeout(timeout, self.exchange(&session, call.to_http()?)).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(failure)) => failure,
-                Err(_) => Failure::TimedOut(format!("no answer within {timeout:?}")),
-            };
+            let failure =
+                match tokio::time::timeout(timeout, self.exchange(&session, call.purpose, call.to_http()?)).await {
+                    Ok(Ok(answer)) => return Ok(answer),
+                    Ok(Err(failure)) => failure,
+                    Err(_) => Failure::TimedOut(format!("no answer within {timeout:?}")),
+                };
             let is_unauthorized = matches!(&failure, Failure::Refused { refusal, .. } if refusal.code == 401);
             if is_unauthorized && !renewed && self.credentials.renew(&session).await.is_some() {
                 renewed = true;
@@ -70,8 +71,15 @@ impl Transport {
         }
     }
 
-    async fn exchange(&self, session: &Session, request: http::Request<Body>) -> Result<Answer, Failure> {
-        let (head, body) = session.client.send(request).await.map_err(|error| self.classify(&error))?.into_parts();
+    async fn exchange(
+        &self,
+        session: &Session,
+        purpose: Purpose,
+        request: http::Request<Body>,
+    ) -> Result<Answer, Failure> {
+        let client =
+            if purpose == Purpose::Write { &session.clients.for_writes } else { &session.clients.for_previews };
+        let (head, body) = client.send(request).await.map_err(|error| self.classify(&error))?.into_parts();
         self.has_answered.store(true, Ordering::Relaxed);
         let body = body.collect_bytes().await.map_err(|error| self.classify(&error))?;
         let answer = Answer { status: head.status, headers: head.headers, body };
