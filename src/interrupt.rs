@@ -17,11 +17,15 @@ static HANDED_TO: AtomicI32 = AtomicI32::new(0);
 
 /// Long enough for spawned tasks to be dropped. A thread that waits for the keyboard is left behind.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
+const MOST_THREADS: usize = 8;
 const PARENT_CHECK_EVERY: Duration = Duration::from_millis(200);
 
 /// Runs `command` to its end, or until a signal ends it with 128 plus the signal's number.
 pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    // Each thread has a heap of its own, so more than can run at once only cost memory. One may wait for input.
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(threads).max_blocking_threads(threads + 1).enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut signals = listen()?;
         let mut command = Box::pin(command);

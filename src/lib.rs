@@ -4,6 +4,7 @@
 //! `docs/architecture.md` explains how the modules fit together.
 
 pub mod api;
+mod background;
 pub mod cluster;
 pub mod commands;
 pub mod config;

@@ -34,15 +34,27 @@ impl Redactor {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// Whether [`Self::scrub`] would change `text`.
+    pub fn finds(&self, text: &str) -> bool {
+        self.searcher().is_none_or(|searcher| searcher.is_match(text))
+    }
+
+    /// `None` if the secrets are too many to search for.
+    fn searcher(&self) -> Option<&AhoCorasick> {
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.spellings);
+        self.searcher.get_or_init(build).as_ref().ok()
+    }
+
     /// `text` with every secret replaced. Secrets that overlap are hidden as one, so no part of either is left.
     pub fn scrub(&self, text: &str) -> String {
-        if self.spellings.is_empty() {
+        if self.is_empty() {
             return text.to_owned();
         }
-        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.spellings);
-        let Ok(searcher) = self.searcher.get_or_init(build) else {
-            return HIDDEN.to_owned();
-        };
+        let Some(searcher) = self.searcher() else { return HIDDEN.to_owned() };
         let mut spans: Vec<(usize, usize)> = Vec::new();
         // Matches arrive in the order of their ends.
         for found in searcher.find_overlapping_iter(text) {

@@ -35,7 +35,6 @@ pub enum Verb {
 pub enum PatchKind {
     Strategic,
     Merge,
-    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use super::Cluster;
 use super::read::{Listing, METADATA_ONLY};
 use crate::api::Resource;
+use crate::background::in_background;
 use crate::config::Selector;
 use crate::error::{Error, Result};
 use crate::release::{Entry, History, Record};
@@ -26,8 +27,8 @@ impl Store {
     /// `driver` is the value of `HELM_DRIVER`.
     pub fn new(cluster: &Cluster, driver: Option<&str>) -> Result<Self> {
         let resource = match driver.unwrap_or_default() {
-            "" | "secret" | "secrets" => Resource::new("v1", "Secret", "secrets", true),
-            "configmap" | "configmaps" => Resource::new("v1", "ConfigMap", "configmaps", true),
+            "" | "secret" | "secrets" => Resource::secrets(),
+            "configmap" | "configmaps" => Resource::config_maps(),
             other => {
                 return Err(Error::new(format!("the storage driver {other:?} in HELM_DRIVER is not supported"))
                     .hint("Only releases that are stored with the secret or configmap driver can be read."));
@@ -68,8 +69,7 @@ impl Store {
     pub async fn load(&self, entry: &Entry) -> Result<Record> {
         let _turn = self.loading.acquire().await;
         let stored = self.fetch(entry).await?;
-        let unpacked = tokio::task::spawn_blocking(move || Record::from_storage(&stored)).await;
-        unpacked.map_err(|error| Error::new(error.to_string()))?
+        in_background(move || Record::from_storage(&stored)).await
     }
 
     /// The Secret or ConfigMap as it is stored.

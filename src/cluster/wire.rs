@@ -48,7 +48,6 @@ impl Call {
                 (Method::PATCH, "application/strategic-merge-patch+json", patch)
             }
             Verb::Patch(PatchKind::Merge, patch) => (Method::PATCH, "application/merge-patch+json", patch),
-            Verb::Patch(PatchKind::Json, patch) => (Method::PATCH, "application/json-patch+json", patch),
             Verb::Apply { object, .. } => (Method::PATCH, "application/apply-patch+yaml", object),
             Verb::Delete { propagation, uid } => {
                 (Method::DELETE, JSON, &delete_options(*propagation, uid.as_deref(), is_dry_run))

@@ -81,5 +81,9 @@ pub async fn select(session: &Session, args: &Args) -> Result<Vec<History>> {
 async fn plan(args: Args) -> Result<Exit> {
     let planner = Planner::prepare(args).await?;
     let proposal = planner.propose(&planner.args.positionals()[0], false).await?;
-    options::finish(&planner.report(vec![proposal.plan.findings]), &planner.args)
+    let report = planner.report(vec![proposal.plan.findings]);
+    let exit = options::finish(&report, &planner.args);
+    // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
+    std::mem::forget((report, proposal.plan.steps));
+    exit
 }

@@ -170,11 +170,11 @@ fn deeds(plan: &Plan) -> HashSet<String> {
     let reverts = objects.filter(|(_, report)| report.action != Action::None).map(|(step, report)| {
         let changes: Vec<_> = report.changes.iter().map(|it| (it.path.to_string(), &it.live, &it.stored)).collect();
         let risks = plan.findings.risks.iter().filter(|it| report.is(&it.kind, it.namespace.as_deref(), &it.name));
-        let uid = step.live.as_ref().map(|live| &live["metadata"]["uid"]);
+        let uid = step.live.as_deref().map(|live| &live["metadata"]["uid"]);
         json!([plan.findings.revision, step.id.to_string(), step.id.namespace, uid, changes, risks.collect::<Vec<_>>()])
     });
     let unfinished = plan.steps.iter().filter(|step| {
-        let parts = step.target.as_ref().zip(step.live.as_ref()).zip(step.new.as_ref());
+        let parts = step.target.as_ref().zip(step.live.as_deref()).zip(step.new.as_deref());
         parts.is_some_and(|((target, live), stated)| revert::handover(target, live, stated).is_some())
     });
     reverts
@@ -196,7 +196,7 @@ async fn carry_out(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
     for (step, report) in plan.steps.iter().zip(&plan.findings.objects) {
         let Some(target) = address(step) else { continue };
         let failed = |error: Error| error.context(format!("cannot revert {}", step.id)).hint(RERUN);
-        let mut live = step.live.clone();
+        let mut live = step.live.as_deref().cloned();
         if let Some(request) = revert::request(step, &target, &plan.approach).filter(|_| report.action != Action::None)
         {
             if step.target.is_none() {
@@ -234,7 +234,8 @@ async fn hand_over(
     consent: &Consent,
 ) -> Result<()> {
     for _ in 0..ATTEMPTS {
-        let request = live.as_ref().zip(step.new.as_ref()).and_then(|(live, new)| revert::handover(target, live, new));
+        let request =
+            live.as_ref().zip(step.new.as_deref()).and_then(|(live, new)| revert::handover(target, live, new));
         let Some(request) = request else { return Ok(()) };
         match cluster.write(&request, consent).await {
             Ok(_) => return Ok(()),

@@ -1,6 +1,7 @@
 //! `helm drift revision`: what differs between two stored revisions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -85,13 +86,14 @@ fn differences(mut old: Objects, new: Objects) -> Vec<ObjectReport> {
     let mut reports: Vec<_> = new.into_iter().map(|(key, new)| describe(old.remove(&key), new)).collect();
     reports.extend(old.into_values().map(|gone| {
         let report = ObjectReport::new(&ObjectId::of(&gone), Source::Manifest, Action::Delete);
+        let gone = Arc::new(gone);
         ObjectReport { before: Some(gone.clone()), stated: Some(gone), ..report }
     }));
     reports
 }
 
 fn describe(old: Option<Value>, new: Value) -> ObjectReport {
-    let id = ObjectId::of(&new);
+    let (id, new) = (ObjectId::of(&new), Arc::new(new));
     let differences = old.iter().flat_map(|old| compare::exactly(Shape::of(&id), old, &new));
     let changes: Vec<Change> = differences
         .map(|it| Change {
@@ -108,7 +110,7 @@ fn describe(old: Option<Value>, new: Value) -> ObjectReport {
     };
     ObjectReport {
         changes,
-        before: old,
+        before: old.map(Arc::new),
         after: Some(new.clone()),
         stated: Some(new),
         ..ObjectReport::new(&id, Source::Manifest, action)

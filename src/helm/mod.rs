@@ -31,6 +31,8 @@ use crate::redact::Redactor;
 use crate::{interrupt, programs, terminal};
 
 const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path";
+/// Collecting garbage takes a fifth of a render, so it waits until there is much of it.
+const GO_MEMORY: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "256MiB")];
 
 #[derive(Clone)]
 pub struct Helm {
@@ -105,6 +107,9 @@ impl Helm {
     }
 
     async fn capture(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
+        if GO_MEMORY.iter().all(|(name, _)| std::env::var_os(name).is_none()) {
+            command.envs(GO_MEMORY);
+        }
         // Helm's debug log prints values and manifests.
         programs::capture(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
     }

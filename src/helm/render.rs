@@ -34,12 +34,12 @@ impl Helm {
         }
         self.conclude(&output, FAILURE, || [args.secrets(), secret_values(&history)].concat())?;
         // Downloads and plugins print on stdout too, before the record.
-        let printed = output.stdout.split(|byte| *byte == b'\n').rfind(|line| line.starts_with(b"{"));
-        let printed = printed.ok_or_else(|| {
+        let printed = String::from_utf8(output.stdout)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let record = printed.lines().rfind(|line| line.starts_with('{')).ok_or_else(|| {
             Error::new("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
         })?;
-        Record::from_json(&String::from_utf8_lossy(printed))
-            .map_err(|error| error.context("cannot read Helm's dry run"))
+        Record::from_json(record).map_err(|error| error.context("cannot read Helm's dry run"))
     }
 
     /// The manifests, hooks included, of a first install into no particular cluster.

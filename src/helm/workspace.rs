@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::values::{assignments, is_stdin, quote_path, reads_once, split_paths};
 use super::{Args, ChartCrds, Helm, Verb};
+use crate::background::in_background;
 use crate::error::{Error, Result};
 use crate::terminal::prompt;
 
@@ -64,8 +65,7 @@ impl Workspace {
     /// Starts reading the chart's `crds/` folders at once, on a thread of its own.
     pub fn read_crds(&self) -> impl Future<Output = Result<ChartCrds>> + use<> {
         let chart = self.chart.clone();
-        let reading = tokio::task::spawn_blocking(move || ChartCrds::read(&chart));
-        async { reading.await? }
+        in_background(move || ChartCrds::read(&chart))
     }
 
     fn path_for(&mut self, name: &str) -> Result<String> {
@@ -136,11 +136,11 @@ impl Workspace {
         if is_stdin && !std::io::stdin().is_terminal() {
             prompt::stdin_held_input();
         }
-        let copying = tokio::task::spawn_blocking(move || match is_stdin {
-            true => std::io::copy(&mut std::io::stdin(), &mut target),
-            false => std::io::copy(&mut File::open(source)?, &mut target),
+        let copying = in_background(move || match is_stdin {
+            true => Ok(std::io::copy(&mut std::io::stdin(), &mut target)?),
+            false => Ok(std::io::copy(&mut File::open(source)?, &mut target)?),
         });
-        copying.await.map_err(std::io::Error::from).flatten().map_err(|error| Error::from(error).context(failure))?;
+        copying.await.map_err(|error| error.context(failure))?;
         Ok(copy)
     }
 

@@ -1,9 +1,10 @@
 //! Explains each field of a predicted object: changed by the chart, reverted, kept, or left different from the chart.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::edits::{self, Edit};
-
 use super::{Approach, Cause, Change, Intent, Source, Step, drift, essence, local, request};
 use crate::object::compare::{self, Difference};
 use crate::object::{Path, Shape};
@@ -11,7 +12,7 @@ use crate::object::{Path, Shape};
 pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
     match (&step.new, &step.live, &step.after) {
         (Some(new), live, _) if step.source == Source::Crds && step.intent == Intent::Leave => {
-            skipped_crd(step, new, live.as_ref())
+            skipped_crd(step, new, live.as_deref())
         }
         (Some(new), Some(live), Some(after)) if step.source != Source::Hook => {
             let explainer = Explainer::new(step, approach, new, live);
@@ -46,8 +47,11 @@ pub fn ignored(step: &Step, approach: &Approach, after: &Value) -> Vec<Change> {
 /// Where a file under `crds/` differs from the cluster, which Helm leaves as it is.
 fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
     let Some(live) = live else { return vec![Change::new(Path::default(), Cause::Ignored)] };
-    let (new, live) = (essence::of(new), essence::of(live));
+    // A CRD is too large to copy, and nothing but its bookkeeping sets it apart from its essence.
+    let [new, live] =
+        [new, live].map(|it| if step.id.is_crd() { Cow::Borrowed(it) } else { Cow::Owned(essence::of(it)) });
     let differences = compare::by_meaning(Shape::of(&step.id), &new, &live).into_iter();
+    let differences = differences.filter(|it| !essence::is_bookkeeping(&it.path));
     let stale = differences.filter(|it| !it.is_unstated() || it.path.is_under(&["spec", "versions"]));
     let change = |it: Difference<'_>| Change {
         live: it.right.cloned(),
@@ -76,7 +80,7 @@ impl<'a> Explainer<'a> {
         let (situation, people) = (&approach.situation, &approach.settings.human_managers);
         let owner = approach.owner();
         let shape = step.shape(situation.server_minor);
-        let sent = step.stored.as_ref().map(|stored| drift::as_sent(stored, &step.id, owner, Some(live)));
+        let sent = step.stored.as_deref().map(|stored| drift::as_sent(stored, &step.id, owner, Some(live)));
         let edits = sent.as_ref().map(|sent| edits::between(shape, sent, live, people)).unwrap_or_default();
         let helm_is_trusted = situation.history_is_clean && owner.rival(live).is_none();
         let stored = sent.as_ref().map(essence::of).unwrap_or_default();
@@ -190,7 +194,7 @@ impl<'a> Explainer<'a> {
     /// The object as Helm's request leaves it, before the server has its say.
     fn before_admission(&self) -> Option<Value> {
         let sent = request::for_step(self.step, self.approach).ok()?;
-        local::after(self.step, &sent, self.approach.situation.server_minor).as_ref().map(essence::of)
+        local::after(self.step, &sent, self.approach.situation.server_minor).as_deref().map(essence::of)
     }
 
     /// Whether the server, not Helm, keeps the field from the chart's value.

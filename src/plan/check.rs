@@ -19,8 +19,8 @@ pub fn surprise(step: &Step, actual: Option<&Value>) -> Option<String> {
         (Some(_), None) => return Some("was to be there, and is not".to_owned()),
         (Some(planned), Some(actual)) => (essence::of(planned), essence::of(actual)),
     };
-    let stated = step.new.as_ref().map(essence::of).unwrap_or_default();
-    let before = step.live.as_ref().filter(|_| !step.creates()).map(essence::of).unwrap_or_default();
+    let stated = step.new.as_deref().map(essence::of).unwrap_or_default();
+    let before = step.live.as_deref().filter(|_| !step.creates()).map(essence::of).unwrap_or_default();
     // Anything else is the server's to allocate, or a controller's to add.
     let is_planned = |path: &Path| {
         path.find(&stated).is_some_and(|value| !value.is_null() && value != "") || path.find(&before).is_some()

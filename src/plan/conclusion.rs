@@ -1,5 +1,7 @@
 //! Turns predicted steps into findings.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::drift::Ignoring;
@@ -41,7 +43,7 @@ pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> 
         findings.changed_before_failure = changed_before_failure(steps, &findings.objects, approach);
     }
     for (step, report) in steps.iter().zip(&mut findings.objects) {
-        if let Some(object) = step.live.as_ref().or(step.new.as_ref()) {
+        if let Some(object) = step.live.as_deref().or(step.new.as_deref()) {
             Ignoring::new(&approach.settings.ignore, &step.id, object).apply(report);
         }
     }
@@ -89,8 +91,9 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
         None => "Helm patches a custom resource only where the chart changed; --converge sets the rest",
         Some(_) => "Helm's patch confuses list items that share a merge key; --converge sets them",
     };
-    let rules =
-        |object: &Option<Value>| object.as_ref().filter(|it| essence::is_aggregated(it)).map(|it| it["rules"].clone());
+    let rules = |object: &Option<Arc<Value>>| {
+        object.as_ref().filter(|it| essence::is_aggregated(it)).map(|it| it["rules"].clone())
+    };
     let remarks = [
         (leaves_fields, why_left),
         (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
@@ -114,7 +117,7 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
             "its pods stay, because of --cascade orphan",
         ),
         (
-            step.writes() && !step.creates() && step.live.as_ref().is_some_and(is_being_deleted),
+            step.writes() && !step.creates() && step.live.as_deref().is_some_and(is_being_deleted),
             "it is being deleted, and goes once its finalizers are cleared",
         ),
     ];

@@ -34,7 +34,7 @@ pub fn link(steps: &mut [Step], approach: &Approach) {
             Some(it) if step.target.is_none() || it.changes => {
                 if it.crd["spec"]["scope"] == "Cluster" {
                     step.id.namespace = None;
-                    step.new.iter_mut().for_each(|new| ownership::place(new, &step.id));
+                    step.new.iter_mut().for_each(|new| ownership::place(Arc::make_mut(new), &step.id));
                 }
                 (step.awaits_crd, step.crd) = (true, Some(it.crd.clone()));
             }
@@ -61,18 +61,10 @@ impl Brought {
     fn of(place: usize, step: &Step) -> Option<Self> {
         let new = step.new.as_ref().filter(|_| step.id.is_crd())?;
         let is_written = step.writes();
-        // A schema is large, and matters here only if it will be the one in force.
-        let crd = if is_written { new.clone() } else { without_schemas(new) };
-        let changes = is_written && step.live.as_ref().is_none_or(|live| versions_differ(&step.id, new, live));
+        let changes = is_written && step.live.as_deref().is_none_or(|live| versions_differ(&step.id, new, live));
         let precedes_helm = step.goes_first || step.source == Source::Crds;
-        Some(Self { crd: Arc::new(crd), place, source: step.source, is_written, precedes_helm, changes })
+        Some(Self { crd: new.clone(), place, source: step.source, is_written, precedes_helm, changes })
     }
-}
-
-fn without_schemas(crd: &Value) -> Value {
-    let versions: Vec<_> =
-        versions(crd).map(|it| serde_json::json!({"name": it["name"], "served": it["served"]})).collect();
-    serde_json::json!({"spec": {"group": crd["spec"]["group"], "names": crd["spec"]["names"], "versions": versions}})
 }
 
 fn versions_differ(id: &ObjectId, new: &Value, live: &Value) -> bool {

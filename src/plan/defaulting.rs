@@ -14,14 +14,14 @@ const ALLOCATED: [&str; 6] =
     ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "nodePort", "healthCheckNodePort"];
 
 pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) {
-    let server = Server { step, merged, managers: Managers::of(live), stored: step.stored.as_ref().map(essence::of) };
+    let server = Server { step, merged, managers: Managers::of(live), stored: step.stored.as_deref().map(essence::of) };
     let differences = compare::exactly(shape, live, merged).into_iter().filter(|difference| !difference.is_reorder);
     let settled: Vec<_> = differences.map(|difference| (server.stores(&difference), difference.path)).collect();
     for (value, path) in settled {
         path.assign(merged, value);
     }
     if step.id.is("", "Service") {
-        drop_what_the_type_excludes(merged, step.new.as_ref().unwrap_or(&Value::Null));
+        drop_what_the_type_excludes(merged, step.new.as_deref().unwrap_or(&Value::Null));
     }
 }
 

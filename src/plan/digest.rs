@@ -25,7 +25,7 @@ pub fn of(findings: &Findings, steps: &[Step]) -> String {
 }
 
 fn describe(step: &Step, report: &ObjectReport) -> Value {
-    let Some(mut new) = step.new.as_ref().map(essence::of) else {
+    let Some(mut new) = step.new.as_deref().map(essence::of) else {
         return json!([report.kind, report.namespace, report.name, report.action]);
     };
     // From the back, so that removing an item does not move the next one.

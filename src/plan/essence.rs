@@ -30,6 +30,11 @@ pub fn of(object: &Value) -> Value {
     essence
 }
 
+/// Whether the place lies in the status, or in the metadata that the server keeps.
+pub fn is_bookkeeping(path: &Path) -> bool {
+    path.is_under(&["status"]) || SERVER_METADATA.iter().any(|name| path.is_under(&["metadata", name]))
+}
+
 /// Gives `object` the server's bookkeeping that `live` has.
 pub fn restore(object: &mut Value, live: &Value) {
     let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };

@@ -1,5 +1,7 @@
 //! What was found for one release. It holds plain secrets: `report` masks it before anything is shown.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -101,13 +103,13 @@ pub struct ObjectReport {
     pub hidden: usize,
     /// The whole predicted object, with `--show-objects`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub after: Option<Value>,
+    pub after: Option<Arc<Value>>,
     /// The live object.
     #[serde(skip)]
-    pub before: Option<Value>,
+    pub before: Option<Arc<Value>>,
     /// The object as the chart states it, which is what text shows of one that comes or goes.
     #[serde(skip)]
-    pub stated: Option<Value>,
+    pub stated: Option<Arc<Value>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]

@@ -61,14 +61,14 @@ pub fn plan(approach: &Approach, stored: &[Value], live: &[Value], new: &[Value]
     }
     cluster
         .objects
-        .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone())));
+        .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone().into())));
     let new = new.iter().map(|object| Rendered { object: object.clone(), volatile: Vec::new() }).collect();
     let mut steps =
         pairing::steps(Manifests { stored: stored.to_vec(), new, ..Manifests::default() }, &cluster, approach);
     for step in &mut steps {
         let sent = request::for_step(step, approach).unwrap();
         step.after = local::after(step, &sent, 34);
-        let problems = step.after.as_ref().map(|after| local::problems(step, &sent, after, 34));
+        let problems = step.after.as_deref().map(|after| local::problems(step, &sent, after, 34));
         step.problems.extend(problems.unwrap_or_default());
     }
     let heading = Findings {

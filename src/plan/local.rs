@@ -1,5 +1,7 @@
 //! Predicting an object without the server: no new defaults, no admission, and only the well-known refusals.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::request::Move;
@@ -9,16 +11,16 @@ use crate::merge::{apply, json, strategic};
 use crate::object::{self, NEWEST_KNOWN_MINOR, Path, Shape, compare, secret};
 
 /// The object after `sent`; `None` if it is deleted.
-pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Value> {
+pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Arc<Value>> {
     let shape = step.shape(server_minor);
-    let live = step.live.as_ref().filter(|_| !step.creates());
+    let live = step.live.as_deref().filter(|_| !step.creates());
     let mut merged = match (&sent.verb, live) {
         (None, _) => return step.live.clone(),
         (Some(Verb::Delete { .. }), _) => return None,
         (Some(Verb::Patch(PatchKind::Strategic, patch)), Some(live)) => strategic::apply(shape, live, patch),
         (Some(Verb::Patch(_, patch)), Some(live)) => json::apply(live, patch),
         (Some(Verb::Apply { object, .. }), Some(live)) => apply::locally(shape, live, object, sent.migrates),
-        _ => step.new.clone()?,
+        _ => step.new.as_deref()?.clone(),
     };
     secret::fold_string_data(&mut merged);
     drop_what_is_not_stored(shape, &mut merged, live.unwrap_or(&Value::Null));
@@ -26,20 +28,20 @@ pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Value> {
         essence::restore(&mut merged, live);
         defaulting::imitate(step, shape, &mut merged, live);
     }
-    Some(merged)
+    Some(Arc::new(merged))
 }
 
 /// The refusals that are certain without asking.
 pub fn problems(step: &Step, sent: &Move, after: &Value, server_minor: u32) -> Vec<Problem> {
     let (shape, mut problems) = (step.shape(server_minor), Vec::new());
     let invalid = |message| Problem::new(BlockerReason::Invalid, message);
-    if let Some(new) = step.new.as_ref().filter(|_| sent.strict && server_minor <= NEWEST_KNOWN_MINOR) {
+    if let Some(new) = step.new.as_deref().filter(|_| sent.strict && server_minor <= NEWEST_KNOWN_MINOR) {
         problems.extend(unknown_field(shape, new).map(|path| invalid(format!("unknown field {path}"))));
     }
     if let Some(Verb::Apply { object, .. }) = &sent.verb {
         problems.extend(repeated_item(shape, object).map(|path| invalid(format!("{path}: duplicate entry"))));
     }
-    let Some(live) = step.live.as_ref().filter(|_| !step.creates()) else { return problems };
+    let Some(live) = step.live.as_deref().filter(|_| !step.creates()) else { return problems };
     if let Some(Verb::Apply { object, force: false }) = &sent.verb {
         let conflicts = apply::conflicts(shape, live, object, sent.migrates);
         let named: Vec<_> = conflicts.iter().map(|(path, owner)| (owner.name.to_owned(), path.to_string())).collect();

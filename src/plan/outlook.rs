@@ -1,6 +1,7 @@
 //! Refusals that hold today, but no longer when Helm gets to the object.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -55,7 +56,8 @@ impl Outlook {
             .freed_ports
             .union(&own_ports)
             .any(|port| message.contains(&format!("{port}: provided port is already")));
-        let address = |service: &Option<Value>| service.as_ref().map(|service| service["spec"]["clusterIP"].clone());
+        let address =
+            |service: &Option<Arc<Value>>| service.as_ref().map(|service| service["spec"]["clusterIP"].clone());
         let is_address =
             replaces_itself && message.contains("IP is already allocated") && address(&step.live) == address(&step.new);
         (is_port || is_address).then(|| "its address is freed only during the operation".to_owned())
@@ -66,7 +68,7 @@ fn is_ahead_of_manifest(step: &Step) -> bool {
     step.source == Source::Crds || step.events.first().is_some_and(|event| event.starts_with("pre-"))
 }
 
-fn node_ports(service: &Option<Value>) -> HashSet<u64> {
+fn node_ports(service: &Option<Arc<Value>>) -> HashSet<u64> {
     let ports = service.as_ref().and_then(|service| service["spec"]["ports"].as_array()).into_iter().flatten();
     ports.filter_map(|port| port["nodePort"].as_u64()).collect()
 }

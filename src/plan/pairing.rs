@@ -1,6 +1,7 @@
 //! Lines up the stored, new and live version of each object, and finds what Helm refuses before it writes.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -43,7 +44,7 @@ pub struct Manifests {
 #[derive(Debug, Default)]
 pub struct Live {
     pub catalog: Catalog,
-    pub objects: HashMap<Target, Value>,
+    pub objects: HashMap<Target, Arc<Value>>,
 }
 
 impl Manifests {
@@ -84,7 +85,8 @@ impl Pairing<'_> {
         let id = target.as_ref().map_or_else(unserved, Target::id);
         ownership::place(&mut object, &id);
         let live = target.as_ref().and_then(|target| self.live.objects.get(target)).cloned();
-        let (stored, new) = if intent == Intent::Delete { (Some(object), None) } else { (None, Some(object)) };
+        let object = Some(Arc::new(object));
+        let (stored, new) = if intent == Intent::Delete { (object, None) } else { (None, object) };
         Step { live, stored, new, ..Step::new(id, target, source, intent) }
     }
 
@@ -104,7 +106,7 @@ impl Pairing<'_> {
             let mut step = Step { volatile, ..self.begin(object, Source::Manifest, Intent::Write) };
             self.check_form(&mut step);
             if let Some(new) = &mut step.new {
-                self.approach.owner().mark(new, |_, _| self.approach.helm.null_drops_metadata_map);
+                self.approach.owner().mark(Arc::make_mut(new), |_, _| self.approach.helm.null_drops_metadata_map);
             }
             let namesakes = by_name.get(&step.id.to_string()).into_iter().flatten();
             let namesakes: Vec<_> =
@@ -142,7 +144,7 @@ impl Pairing<'_> {
     /// Decides whether an existing object may be written, and what Helm patches it from.
     fn claim(&self, step: &mut Step, is_in_old_manifest: bool) {
         step.original.clone_from(&step.stored);
-        let Some(live) = step.live.as_ref().filter(|_| !is_in_old_manifest) else { return };
+        let Some(live) = step.live.as_deref().filter(|_| !is_in_old_manifest) else { return };
         if step.stored.is_none() {
             step.intent = Intent::Adopt;
         }
@@ -150,7 +152,7 @@ impl Pairing<'_> {
             if step.original.is_none() && !self.approach.helm.patches_from_live {
                 step.problems.push(remedy::left_behind(&step.id, &self.approach.situation.context));
             }
-            step.original.get_or_insert_with(|| live.clone());
+            step.original = step.original.take().or_else(|| step.live.clone());
             return;
         }
         if !self.approach.flags.take_ownership && !self.approach.owner().owns(live) {
@@ -176,7 +178,7 @@ impl Pairing<'_> {
             let namesakes = by_name.get(&old.id.to_string()).into_iter().flatten();
             let mut successors = namesakes.filter(|new| old.target.is_none() || new.id.namespace == old.id.namespace);
             if let Some(successor) = successors.find(|new| self.is_same(old, new)) {
-                let uid = |step: &Step| step.live.as_ref().map(|live| live["metadata"]["uid"].clone());
+                let uid = |step: &Step| step.live.as_deref().map(|live| live["metadata"]["uid"].clone());
                 old.intent = Intent::Keep;
                 old.notes.push(format!("this Helm mistakes it for its namesake in {}", successor.id.api_version));
                 return old.live.is_some() && uid(old) != uid(successor);
@@ -187,8 +189,9 @@ impl Pairing<'_> {
     }
 
     fn decide_fate(&self, step: &mut Step) {
-        let policy =
-            |object: &Option<Value>| object.as_ref().and_then(|it| annotation(it, RESOURCE_POLICY)).map(String::from);
+        let policy = |object: &Option<Arc<Value>>| {
+            object.as_ref().and_then(|it| annotation(it, RESOURCE_POLICY)).map(String::from)
+        };
         let (stated, live) = (policy(&step.stored), policy(&step.live));
         // Uninstall reads the manifest and keeps on any value; the others read the cluster and keep on "keep" alone.
         let uninstalls = self.approach.operation() == Operation::Uninstall;
@@ -232,7 +235,7 @@ impl Pairing<'_> {
             (step.intent, step.goes_first) = (Intent::Write, self.approach.flags.crds.is_some());
         }
         if let (true, Some(new), Some(live)) = (step.goes_first, &mut step.new, &step.live) {
-            keep_marks(new, live);
+            keep_marks(Arc::make_mut(new), live);
         }
         step
     }
@@ -277,7 +280,7 @@ fn without_repeats(steps: Vec<Step>, merge: impl Fn(&Step, &mut Step)) -> Vec<St
 
 /// One object under two API versions, which Helm takes for two objects: it writes the new one, then deletes the old.
 fn fold_aliases(steps: &mut Vec<Step>) {
-    let uid = |step: &Step| step.live.as_ref().and_then(|live| text_at(live, "/metadata/uid")).map(String::from);
+    let uid = |step: &Step| step.live.as_deref().and_then(|live| text_at(live, "/metadata/uid")).map(String::from);
     let written = steps.iter().filter(|step| step.source == Source::Manifest && step.writes());
     let versions: HashMap<_, _> = written.filter_map(|step| Some((uid(step)?, step.id.api_version.clone()))).collect();
     let mut doomed = Vec::new();

@@ -1,5 +1,7 @@
 //! The words for each blocker: what is wrong, and the way out.
 
+use std::sync::Arc;
+
 use super::ownership::Owner;
 use super::{Approach, Blocker, BlockerReason, Method, Operation, Problem, Source, Step};
 use crate::api::context::is_in_kubeconfig;
@@ -103,7 +105,7 @@ pub fn hook_exists(id: &ObjectId, context: &str) -> Problem {
 
 /// Why `--recreate` leaves this object alone, if it does.
 pub fn never_recreated(step: &Step) -> Option<&'static str> {
-    let selector = |object: &Option<serde_json::Value>| object.as_ref().map(|it| it["spec"]["selector"].clone());
+    let selector = |object: &Option<Arc<serde_json::Value>>| object.as_ref().map(|it| it["spec"]["selector"].clone());
     if holds_data(&step.id) {
         Some("it holds data, so --recreate leaves it alone")
     } else if step.id.is("apps", "StatefulSet") && selector(&step.live) != selector(&step.new) {

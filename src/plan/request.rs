@@ -29,12 +29,12 @@ impl Move {
 /// The error is Helm's own failure to compute a patch.
 pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
     let sending = |verb| Move { verb: Some(verb), ..Move::default() };
-    let new = match (step.intent, &step.new) {
+    let new = match (step.intent, step.new.as_deref()) {
         (Intent::Delete, _) => return Ok(sending(Verb::Delete { propagation: Propagation::Background, uid: None })),
         (_, Some(new)) if step.writes() => new,
         _ => return Ok(Move::default()),
     };
-    let live = step.live.as_ref().filter(|_| !step.creates());
+    let live = step.live.as_deref().filter(|_| !step.creates());
 
     // An apply has no size limit on its record of what it sent, which a large CRD needs.
     let is_our_crd_update = step.source == Source::Crds && step.goes_first && live.is_some();
@@ -53,7 +53,7 @@ pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
         return Ok(Move { strict: approach.helm.has_server_side_apply, ..sending(replacement(new.clone(), live)) });
     }
 
-    let original = step.original.as_ref().unwrap_or(new);
+    let original = step.original.as_deref().unwrap_or(new);
     let (kind, patch, doubt) = match Shape::compiled(&step.id, approach.helm.library) {
         Some(shape) => {
             let patch = strategic::three_way(shape, original, new, live).map_err(|cause| {

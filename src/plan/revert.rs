@@ -95,8 +95,8 @@ fn drop_unused_strategy(object: &mut Value, stated: &Value) {
 /// The write for a step whose `original` is what it has to become. It fails if the object has changed, or appeared.
 pub fn request(step: &Step, target: &Target, approach: &Approach) -> Option<Request> {
     let verb = match &step.live {
-        Some(live) => converge::patch(live, step.original.as_ref()?),
-        None => Verb::Create(step.new.clone()?),
+        Some(live) => converge::patch(live, step.original.as_deref()?),
+        None => Verb::Create(step.new.as_deref()?.clone()),
     };
     let request = Request::as_helm(target, verb);
     Some(if approach.situation.baseline_is_server_side { Request { manager: MANAGER, ..request } } else { request })

@@ -1,5 +1,7 @@
 //! What an operation destroys or takes, in words that say exactly what is lost.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::ownership::RESOURCE_POLICY;
@@ -73,8 +75,9 @@ pub fn recreation(step: &Step, waits_for_hooks: bool) -> String {
     } else {
         "Helm has created it again (within seconds)"
     };
-    let spec =
-        |object: &Option<Value>, name: &str| object.as_ref().map(|it| it["spec"][name].clone()).unwrap_or_default();
+    let spec = |object: &Option<Arc<Value>>, name: &str| {
+        object.as_ref().map(|it| it["spec"][name].clone()).unwrap_or_default()
+    };
     match step.id.kind.as_str() {
         "StatefulSet" if step.id.group() == "apps" => {
             let rolls = if spec(&step.live, "template") == spec(&step.after, "template") {
@@ -139,7 +142,7 @@ pub fn how_to_keep(id: &ObjectId, context: &str) -> String {
 }
 
 fn schema_change(step: &Step, live: &Value) -> Option<String> {
-    let after = step.after.as_ref().filter(|_| step.id.is_crd() && step.problems.is_empty())?;
+    let after = step.after.as_deref().filter(|_| step.id.is_crd() && step.problems.is_empty())?;
     let described = crd_schema::losses(live, after).into_iter().map(|loss| match &step.instances {
         Some(Ok(objects)) => {
             let affected = objects.iter().filter(|object| loss.affects(object)).count();

@@ -1,5 +1,7 @@
 //! One object's way through a plan.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{BlockerReason, Source};
@@ -48,6 +50,7 @@ impl Problem {
     }
 }
 
+/// The versions of the object are shared with the report, since a CRD can take megabytes.
 #[derive(Debug, Clone)]
 pub struct Step {
     /// With the namespace that the object ends up in.
@@ -57,14 +60,14 @@ pub struct Step {
     /// `None` for a kind that the server does not serve.
     pub target: Option<Target>,
     /// In the old manifest.
-    pub stored: Option<Value>,
+    pub stored: Option<Arc<Value>>,
     /// As Helm will send it, ownership metadata included.
-    pub new: Option<Value>,
-    pub live: Option<Value>,
+    pub new: Option<Arc<Value>>,
+    pub live: Option<Arc<Value>>,
     /// What Helm computes a client-side patch from.
-    pub original: Option<Value>,
+    pub original: Option<Arc<Value>>,
     /// The CRD of a custom resource, where it is needed and can be read.
-    pub crd: Option<std::sync::Arc<Value>>,
+    pub crd: Option<Arc<Value>>,
     /// Its CRD is created or changed before it is written, so today's server is no judge of it.
     pub awaits_crd: bool,
     /// We write it ourselves, before Helm runs.
@@ -72,7 +75,7 @@ pub struct Step {
     pub events: Vec<String>,
     pub volatile: Vec<Path>,
 
-    pub after: Option<Value>,
+    pub after: Option<Arc<Value>>,
     /// Why no dry run confirmed `after`.
     pub doubt: Option<String>,
     pub problems: Vec<Problem>,

@@ -1,13 +1,15 @@
 //! Finds the drift of one release or of many.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::Value;
 
 use super::objects::Reading;
-use super::{Session, in_background, records};
+use super::{Session, records};
 use crate::api::{Resource, Target};
+use crate::background::in_background;
 use crate::config::Settings;
 use crate::error::Result;
 use crate::object::{ObjectId, Shape, secret};
@@ -168,11 +170,11 @@ impl Surveyed {
                 continue;
             };
             let (id, live) = (target.id(), reading.live.objects.get(&target));
-            let sent = drift::as_sent(stored, &id, owner, live);
-            let mut report = drift::of_object(&id, &sent, live, scope, detail(&target));
+            let sent = drift::as_sent(stored, &id, owner, live.map(Arc::as_ref));
+            let mut report = drift::of_object(&id, &sent, live.map(Arc::as_ref), scope, detail(&target));
             // A Secret's values are kept so that the mask can find them elsewhere.
             if report.action != Action::None || secret::is_secret(stored) {
-                (report.before, report.stated) = (live.cloned(), Some(sent));
+                (report.before, report.stated) = (live.cloned(), Some(Arc::new(sent)));
             }
             // Of an object that the chart renders twice, the last is what Helm left.
             match *places.entry(id).or_insert(objects.len()) {

@@ -41,8 +41,3 @@ impl Session {
         self.config.settings(self.cluster.namespace(), release, self.cluster.context())
     }
 }
-
-/// Runs work that would hold up the requests under way.
-async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}

@@ -33,9 +33,10 @@ impl Reading {
         let targets: Vec<_> = targets.filter(|target| self.asked.insert(target.clone())).collect();
         for (fetched, target) in cluster.fetch_all(&targets).await.into_iter().zip(targets) {
             match fetched {
-                Ok(Some(object)) => drop(self.live.objects.insert(target, object)),
-                Ok(None) => {}
-                Err(error) => drop(self.failures.insert(target, error.to_string())),
+                Ok(object) => self.live.objects.extend(object.map(|object| (target, Arc::new(object)))),
+                Err(error) => {
+                    self.failures.insert(target, error.to_string());
+                }
             }
         }
     }
@@ -85,9 +86,9 @@ impl Reading {
                 Resource::crds().named("", &format!("{}.{}", resource.plural, group_of(&resource.api_version)));
             let crd = match self.live.objects.get(&target) {
                 Some(crd) => crd.clone(),
-                None => cluster.get(&target).await.ok()??,
+                None => Arc::new(cluster.get(&target).await.ok()??),
             };
-            Some((resource.clone(), Arc::new(crd)))
+            Some((resource.clone(), crd))
         });
         futures::future::join_all(fetches).await.into_iter().flatten().collect()
     }

@@ -1,5 +1,7 @@
 //! Finds each step's outcome by sending Helm's request as a dry run, or else by merging locally.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::api::{Reply, Request, Target, Verb};
@@ -46,7 +48,7 @@ impl<'a> Predictor<'a> {
             let answer = self.ask(step, &sent, &request).await;
             if attempt < ATTEMPTS && is_outdated(step, &answer) {
                 step.problems.truncate(known_problems);
-                step.live = self.cluster.get(&request.target).await.map_err(|error| error.to_string())?;
+                step.live = self.cluster.get(&request.target).await.map_err(|error| error.to_string())?.map(Arc::new);
                 if step.live.is_none() && step.intent == Intent::Delete {
                     step.intent = Intent::Leave;
                 }
@@ -91,7 +93,10 @@ impl<'a> Predictor<'a> {
         if step.intent == Intent::Recreate {
             // A create is validated before the server finds that the name is taken.
             return self
-                .send(&Request { verb: Verb::Create(step.new.clone().unwrap_or_default()), ..request.clone() })
+                .send(&Request {
+                    verb: Verb::Create(step.new.as_deref().cloned().unwrap_or_default()),
+                    ..request.clone()
+                })
                 .await;
         }
         let mut answer = self.send(request).await;
@@ -103,7 +108,7 @@ impl<'a> Predictor<'a> {
                 .send(&Request { verb: Verb::Apply { object: object.clone(), force: true }, ..request.clone() })
                 .await;
         }
-        let Some(live) = step.live.as_ref().filter(|_| sent.migrates) else { return answer };
+        let Some(live) = step.live.as_deref().filter(|_| sent.migrates) else { return answer };
 
         // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
         // asked for the defaults and the verdict on the result.
@@ -133,7 +138,7 @@ impl<'a> Predictor<'a> {
             Ok(_) if step.intent == Intent::Delete => {}
             Ok(_) if step.awaits_crd => self.merge_locally(step, sent, OLD_SCHEMA),
             Ok(Reply { object, warnings }) => {
-                step.after = Some(object);
+                step.after = Some(Arc::new(object));
                 step.notes.extend(warnings.into_iter().map(|warning| format!("the server warns: {warning}")));
             }
             Err(Verdict::Refused(problems)) if step.intent == Intent::Delete => self.refuse_deletion(step, problems),
@@ -166,7 +171,7 @@ impl<'a> Predictor<'a> {
     fn refuse(&self, step: &mut Step, sent: &Move, mut problems: Vec<Problem>) {
         step.after = local::after(step, sent, self.approach.situation.server_minor);
         // Of a StatefulSet the server says only which fields may change, not which one did.
-        if let Some(after) = step.after.as_ref().filter(|_| step.id.is("apps", "StatefulSet")) {
+        if let Some(after) = step.after.as_deref().filter(|_| step.id.is("apps", "StatefulSet")) {
             let mut named = local::problems(step, sent, after, self.approach.situation.server_minor);
             named.retain(|problem| problem.reason == BlockerReason::Immutable);
             if !named.is_empty() && problems.iter().any(|problem| problem.reason == BlockerReason::Immutable) {
@@ -223,7 +228,7 @@ impl<'a> Predictor<'a> {
 
     /// Tries the step's new object as a fresh one, under another name or in another namespace.
     pub(super) async fn create_at(&self, step: &Step, target: &Target) -> Answer {
-        let mut object = step.new.clone().unwrap_or_default();
+        let mut object = step.new.as_deref().cloned().unwrap_or_default();
         object["metadata"]["name"] = target.name.as_str().into();
         ownership::place(&mut object, &target.id());
         self.send(&Request::as_helm(target, Verb::Create(object)).strict(self.approach.is_server_side())).await
@@ -234,7 +239,9 @@ impl<'a> Predictor<'a> {
 fn is_outdated(step: &Step, answer: &Answer) -> bool {
     let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(String::from);
     match answer {
-        Ok(reply) if step.writes() && !step.creates() => version(&reply.object) != step.live.as_ref().and_then(version),
+        Ok(reply) if step.writes() && !step.creates() => {
+            version(&reply.object) != step.live.as_deref().and_then(version)
+        }
         Err(Verdict::AlreadyExists) => step.live.is_none(),
         Err(verdict) => *verdict == Verdict::Stale,
         Ok(_) => false,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::in_background;
+use crate::background::in_background;
 use crate::error::Result;
 use crate::helm::{Args, Helm};
 use crate::plan::pairing::{Hook, Rendered};

@@ -1,13 +1,15 @@
 //! Plans the undoing of a release's drift.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::Value;
 
 use super::objects::Reading;
 use super::predict::Predictor;
-use super::{Plan, Session, in_background, records};
+use super::{Plan, Session, records};
+use crate::background::in_background;
 use crate::config::CrdPolicy;
 use crate::error::{Error, Result};
 use crate::helm::Helm;
@@ -106,10 +108,11 @@ impl Session {
         };
         let rules = Ignoring::new(&approach.settings.ignore, &step.id, live);
         let wanted = revert::undone(step.shape(approach.situation.server_minor), live, stated, &drift.changes, &rules);
-        (step.original, step.after) = (Some(wanted.clone()), Some(wanted));
+        step.original = Some(Arc::new(wanted));
+        step.after.clone_from(&step.original);
         let Some(request) = revert::request(step, target, approach) else { return Ok(()) };
         match predictor.send(&request).await {
-            Ok(reply) => step.after = Some(reply.object),
+            Ok(reply) => step.after = Some(Arc::new(reply.object)),
             Err(Verdict::Refused(problems)) => step.problems = problems,
             Err(Verdict::NoPermission(message)) => {
                 step.doubt = Some("this account may not write it, so the server cannot try it".into());
@@ -119,7 +122,7 @@ impl Session {
             Err(Verdict::Untestable(why)) => step.doubt = Some(why),
             Err(verdict) => return Err(verdict),
         }
-        if let Some(resource) = step.live.as_ref().filter(|_| crd::endangers_objects(step)).and_then(crd::resource) {
+        if let Some(resource) = step.live.as_deref().filter(|_| crd::endangers_objects(step)).and_then(crd::resource) {
             step.instances = Some(self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()));
         }
         Ok(())
@@ -141,7 +144,7 @@ fn chosen_steps(
 
     let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
     for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
-        let defines_it = |other: &Step| other.creates() && other.new.as_ref() == step.crd.as_deref();
+        let defines_it = |other: &Step| other.creates() && other.new.as_deref() == step.crd.as_deref();
         let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
         // Drift names an object whose kind is not served as its manifest does, which may be without a namespace.
         let unplaced = ObjectId { namespace: None, ..step.id.clone() };
@@ -158,7 +161,7 @@ fn chosen_steps(
             step.new = report.stated.clone().or(step.new);
         }
         // Taking a finalizer off such an object would complete its deletion.
-        let is_going = step.live.as_ref().is_some_and(is_being_deleted);
+        let is_going = step.live.as_deref().is_some_and(is_being_deleted);
         if is_going {
             findings
                 .notes
@@ -208,7 +211,7 @@ fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], appr
         if !report.is_reported() {
             findings.notes.extend(report.notes.drain(..).map(|note| format!("{}: {note}.", step.id)));
         }
-        if step.live.as_ref().is_some_and(|live| Managers::of(live).iter().any(|it| it.name == revert::MANAGER)) {
+        if step.live.as_deref().is_some_and(|live| Managers::of(live).iter().any(|it| it.name == revert::MANAGER)) {
             findings.notes.push(format!("An interrupted revert left fields of {} to be handed to Helm.", step.id));
         }
         let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);

@@ -1,15 +1,16 @@
 //! Plans an upgrade, an install, a rollback or an uninstall.
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use serde_json::Value;
 
 use super::objects::Reading;
 use super::predict::Predictor;
 use super::rendering::Renders;
-use super::{Session, Stored, in_background};
+use super::{Session, Stored};
+use crate::background::in_background;
 use crate::config::Settings;
 use crate::error::Result;
-use crate::helm::{Args, Helm, Verb, Workspace};
+use crate::helm::{Args, ChartCrds, Helm, Verb, Workspace};
 use crate::object::{ObjectId, compare};
 use crate::plan::pairing::{self, Manifests};
 use crate::plan::{
@@ -44,14 +45,53 @@ pub struct Revisions {
     pub rendered: Record,
 }
 
+/// What a plan is made from, before any dry run.
+struct Inputs {
+    stored: Stored,
+    /// The objects of the baseline revision.
+    old: Vec<Value>,
+    /// `None` where there is nothing to install or to remove.
+    renders: Option<Renders>,
+    /// `None` for a command without a chart.
+    chart_crds: Option<ChartCrds>,
+    reading: Reading,
+    server_minor: u32,
+}
+
 impl Session {
     /// The plan, and for a command that renders a chart, the revisions that it was made from.
     pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
-        let (helm, args) = (order.helm, order.args);
-        let renders_chart = matches!(args.verb(), Verb::Upgrade | Verb::Install);
-        let chart_crds = renders_chart.then(|| order.workspace.read_crds());
+        let (version, inputs) = futures::try_join!(order.helm.version(), self.inputs(&order, progress))?;
+        let Inputs { mut stored, old, renders, chart_crds, reading, server_minor } = inputs;
+        let situation = self.situation(&order, &stored, server_minor);
+        let approach =
+            Approach { helm: Behaviour::of(version), flags: order.flags, situation, settings: order.settings };
+
+        let rendered = renders.as_ref().filter(|_| chart_crds.is_some()).map(|renders| renders.first.clone());
+        let upgraded = stored.upgraded().into_iter().cloned().collect();
+        let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
+        let too_large = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
+        let mut manifests = Manifests { stored: old, ..Manifests::default() };
+        if let Some(renders) = &renders {
+            manifests.hooks = renders.hooks(&approach)?;
+            if approach.operation() != Operation::Uninstall {
+                manifests.new = renders.objects().await?;
+            }
+            if let Some(chart_crds) = chart_crds {
+                manifests.crds = order.helm.chart_crds(order.args, chart_crds, &renders.first).await?;
+            }
+        }
+        stored.blockers.extend(too_large.await?.map(|size| plan::remedy::oversized(order.release, size)));
+        let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
+        progress.set("Asking the API server");
+        Ok((self.plan_objects(heading, manifests, reading, approach).await, revisions))
+    }
+
+    async fn inputs(&self, order: &Order<'_>, progress: &Progress) -> Result<Inputs> {
+        let has_chart = matches!(order.args.verb(), Verb::Upgrade | Verb::Install);
+        let chart_crds = OptionFuture::from(has_chart.then(|| order.workspace.read_crds()));
         progress.set("Reading the release");
-        let mut stored = self.stored(order.release, args).await?;
+        let mut stored = self.stored(order.release, order.args).await?;
         for record in [&mut stored.last, &mut stored.baseline, &mut stored.target].into_iter().flatten() {
             if let Some(repaired) = order.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
                 record.clone_from(repaired);
@@ -61,38 +101,21 @@ impl Session {
         // While Helm renders, the objects that are already known are read.
         progress.set("Rendering the chart");
         let mut reading = Reading::default();
-        let read_old = async {
+        let read_known = async {
             let text = stored.baseline.as_ref().map_or(String::new(), |record| record.manifest().to_owned());
-            let objects = in_background(move || manifest::objects(&text))
-                .await
-                .map_err(|it| it.context("cannot read the stored manifest"))?;
-            reading.extend(&self.cluster, &self.wanted(objects.iter())).await;
-            Ok(objects)
+            let old = in_background(move || manifest::objects(&text)).await;
+            let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
+            reading.extend(&self.cluster, &self.wanted(old.iter())).await;
+            let chart_crds = chart_crds.await;
+            let shipped = chart_crds.iter().flatten().flat_map(ChartCrds::objects);
+            reading.extend(&self.cluster, &self.wanted(shipped)).await;
+            Ok((old, chart_crds))
         };
-        let (version, server_minor, renders, old) =
-            futures::try_join!(helm.version(), self.cluster.version(), self.renders(&order, &stored), read_old)?;
-        let situation = self.situation(&order, &stored, server_minor);
-        let approach =
-            Approach { helm: Behaviour::of(version), flags: order.flags, situation, settings: order.settings };
-
-        let mut manifests = Manifests { stored: old, ..Manifests::default() };
-        if let Some(renders) = &renders {
-            manifests.hooks = renders.hooks(&approach)?;
-            if approach.operation() != Operation::Uninstall {
-                manifests.new = renders.objects().await?;
-            }
-            if let Some(chart_crds) = chart_crds {
-                manifests.crds = helm.chart_crds(args, chart_crds.await?, &renders.first).await?;
-            }
-        }
-        let rendered = renders.as_ref().filter(|_| renders_chart).map(|renders| renders.first.clone());
-        let upgraded = stored.upgraded().into_iter().cloned().collect();
-        let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
-        let too_large = in_background(move || rendered.map_or(Ok(None), |record| record.oversize())).await?;
-        stored.blockers.extend(too_large.map(|size| plan::remedy::oversized(order.release, size)));
-        let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
-        progress.set("Asking the API server");
-        Ok((self.plan_objects(heading, manifests, reading, approach).await, revisions))
+        let (renders, server_minor, (old, chart_crds)) =
+            futures::try_join!(self.renders(order, &stored), self.cluster.version(), read_known)?;
+        // Only now, since Helm says better what is wrong with a chart that cannot be read.
+        let chart_crds = chart_crds.transpose()?;
+        Ok(Inputs { stored, old, renders, chart_crds, reading, server_minor })
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
@@ -208,7 +231,7 @@ impl Session {
                     .iter()
                     .any(|it| !it.path.is_under(&["metadata"]) && !it.path.is_under(&["status"]))
             };
-            let versions = step.new.as_ref().zip(step.live.as_ref());
+            let versions = step.new.as_deref().zip(step.live.as_deref());
             !shape.is_builtin()
                 && step.crd.is_none()
                 && versions.is_some_and(|both| approach.migrates() || differs(both))
@@ -221,7 +244,7 @@ impl Session {
     }
 
     async fn list_instances(&self, step: &mut Step) {
-        step.instances = Some(match step.live.as_ref().and_then(crd::resource) {
+        step.instances = Some(match step.live.as_deref().and_then(crd::resource) {
             Some(resource) => self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()),
             None => Err("it serves no version".to_owned()),
         });

@@ -1,5 +1,7 @@
 //! Predicts `--recreate` and `--converge`, on top of what Helm alone would do.
 
+use std::sync::Arc;
+
 use super::predict::Predictor;
 use crate::api::{Request, Target};
 use crate::plan::verdict::Verdict;
@@ -57,19 +59,20 @@ impl Predictor<'_> {
     }
 
     async fn converge(&self, step: &mut Step) {
-        let Some(wanted) = step.after.as_ref().and_then(|after| converge::converged(step, self.approach, after)) else {
+        let Some(wanted) = step.after.as_deref().and_then(|after| converge::converged(step, self.approach, after))
+        else {
             return;
         };
         let (Some(target), Some(live)) = (&step.target, &step.live) else { return };
         match self.send(&Request::as_helm(target, converge::patch(live, &wanted))).await {
-            Ok(reply) if step.doubt.is_none() => step.after = Some(reply.object),
+            Ok(reply) if step.doubt.is_none() => step.after = Some(Arc::new(reply.object)),
             Err(Verdict::Refused(problems)) if step.doubt.is_none() => {
                 return step.notes.extend(
                     problems.iter().map(|it| format!("--converge would be refused, and leaves it: {}", it.message)),
                 );
             }
             _ => {
-                step.after = Some(wanted);
+                step.after = Some(Arc::new(wanted));
                 step.doubt.get_or_insert("the server could not try --converge".into());
             }
         }

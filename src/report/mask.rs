@@ -1,5 +1,7 @@
 //! Takes the secrets out of findings. Key names stay.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
@@ -27,17 +29,19 @@ pub struct Disclosure<'a> {
 }
 
 pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
+    let mut found = Vec::new();
     if !disclosure.show_secrets {
         let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
-        let mut found = Vec::new();
         findings.objects.iter_mut().for_each(|object| hide_in_place(object, &rules, &mut found));
+    }
+    if !disclosure.show_objects {
+        findings.objects.iter_mut().for_each(|object| object.after = None);
+    }
+    if !disclosure.show_secrets {
         hide_elsewhere(findings, &found, &disclosure.known_secrets);
     }
     // Only now, since a secret that had been cut or rewrapped would not be found.
     findings.blockers.iter_mut().for_each(|blocker| blocker.message = shortened(&blocker.message));
-    if !disclosure.show_objects {
-        findings.objects.iter_mut().for_each(|object| object.after = None);
-    }
 }
 
 fn shortened(message: &str) -> String {
@@ -59,7 +63,7 @@ struct Mask<'a> {
 
 fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Found>) {
     let id = object.id();
-    let versions = || [&object.before, &object.after, &object.stated].into_iter().flatten();
+    let versions = || [&object.before, &object.after, &object.stated].into_iter().filter_map(Option::as_deref);
     // A comparison of two releases, or of a renamed object, pairs versions that differ in name and even in kind.
     let own_ids = versions().map(|version| ObjectId { namespace: id.namespace.clone(), ..ObjectId::of(version) });
     let ids: Vec<_> = own_ids.chain([id.clone()]).collect();
@@ -77,20 +81,22 @@ fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Foun
         }
         let Change { path, cause, stored, live, after, chart, .. } = change;
         let (old, other) = if *cause == Cause::Edited { (stored, live) } else { (live, stored) };
-        mask.versions(path, old, [other, after, chart]);
+        mask.versions(path, old.as_mut(), [other, after, chart].map(Option::as_mut));
     }
-    mask.versions(&Path::default(), &mut object.before, [&mut object.after, &mut object.stated]);
+    let [before, after, stated] =
+        [&mut object.before, &mut object.after, &mut object.stated].map(|it| it.as_mut().map(Arc::make_mut));
+    mask.versions(&Path::default(), before, [after, stated]);
 }
 
 impl Mask<'_> {
     fn versions<const COUNT: usize>(
         &mut self,
         path: &Path,
-        old: &mut Option<Value>,
-        others: [&mut Option<Value>; COUNT],
+        old: Option<&mut Value>,
+        others: [Option<&mut Value>; COUNT],
     ) {
         for other in others.into_iter().flatten() {
-            self.value(&path.pointer(), other, old.as_ref());
+            self.value(&path.pointer(), other, old.as_deref());
         }
         if let Some(old) = old {
             self.value(&path.pointer(), old, None);
@@ -163,10 +169,22 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
         messages.extend(&mut object.notes);
         let changed =
             object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
-        let values = changed.chain([&mut object.before, &mut object.after, &mut object.stated]).flatten();
-        values.filter(|_| !found.is_empty()).for_each(|value| scrub(value, &in_values));
+        changed.flatten().filter(|value| holds(value, &in_values)).for_each(|value| scrub(value, &in_values));
+        // These are shared, and are copied only if they have to change.
+        let whole = [&mut object.before, &mut object.after, &mut object.stated].into_iter().flatten();
+        whole.filter(|value| holds(value, &in_values)).for_each(|value| scrub(Arc::make_mut(value), &in_values));
     }
     messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
+}
+
+fn holds(value: &Value, redactor: &Redactor) -> bool {
+    match value {
+        _ if redactor.is_empty() => false,
+        Value::String(text) => text.len() >= SHORTEST_TRACED && redactor.finds(text),
+        Value::Array(items) => items.iter().any(|item| holds(item, redactor)),
+        Value::Object(fields) => fields.values().any(|value| holds(value, redactor)),
+        _ => false,
+    }
 }
 
 fn scrub(value: &mut Value, redactor: &Redactor) {

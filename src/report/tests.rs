@@ -93,7 +93,7 @@ fn a_version_is_masked_by_its_own_kind_and_name() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"key": "Zq12"}});
     for new in [secret, config_map("new", json!({"key": "Zq12"}))] {
         let mut pair = ObjectReport::new(&ObjectId::of(&old), Source::Manifest, Action::Update);
-        (pair.before, pair.after) = (Some(old.clone()), Some(new));
+        (pair.before, pair.after) = (Some(old.clone().into()), Some(new.into()));
         let findings = Findings { objects: vec![pair], ..Findings::default() };
         let output = render(findings, Format::Json, "mask: [{paths: [/data], target: {name: new}}]", true);
         assert!(output.contains(r#""key": "(hidden)""#) && !output.contains("Zq"), "{output}");

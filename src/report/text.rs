@@ -259,7 +259,7 @@ impl Page {
     /// The text of an object that comes or goes. An uninstall would print the whole release, and a CRD pages.
     fn whole_object(&mut self, object: &ObjectReport, release: &Findings) {
         let is_wanted = self.is_unabridged || release.operation != Operation::Uninstall && !object.id().is_crd();
-        let Some(stated) = object.stated.as_ref().filter(|_| is_wanted) else { return };
+        let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else { return };
         let text = || yaml::emit(&essence::without_identity(stated));
         match object.action {
             Action::Create => self.block("", &text()),

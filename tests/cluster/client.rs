@@ -53,14 +53,12 @@ fn no_dry_run_changes_anything_whatever_the_name() {
     let patch = json!({"metadata": {"annotations": {"a": "x \u{2028} y"}}});
     let mut changed = role(name);
     changed["metadata"]["annotations"] = patch["metadata"]["annotations"].clone();
-    let json_patch = json!([{"op": "add", "path": "/metadata/annotations", "value": patch["metadata"]["annotations"]}]);
 
     Client::of(&sandbox.kubeconfig).run(async |cluster| {
         for verb in [
             Verb::Replace(changed.clone()),
             Verb::Patch(PatchKind::Strategic, patch.clone()),
             Verb::Patch(PatchKind::Merge, patch.clone()),
-            Verb::Patch(PatchKind::Json, json_patch),
             Verb::Apply { object: changed, force: true },
         ] {
             let reply = cluster.dry_run(&Request::as_helm(&target, verb)).await.unwrap();

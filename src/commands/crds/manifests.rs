@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::background::in_background;
 use crate::error::{Error, Result};
 use crate::release::manifest;
 use crate::terminal::prompt;
@@ -41,7 +42,7 @@ pub async fn read(path: &Path, has_repository: bool) -> Result<Option<Vec<Value>
         }
         parse(&contents).map(Some)
     };
-    tokio::task::spawn_blocking(read).await.map_err(|error| Error::new(error.to_string()))?
+    in_background(read).await
 }
 
 fn parse(contents: &[u8]) -> Result<Vec<Value>> {

@@ -19,7 +19,7 @@ const RERUN: &str = "the CRDs applied so far stay; run the same command again to
 /// Sends the requests that the plan tried, and waits until each CRD is established. It never deletes one.
 pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<()> {
     let steps: Vec<_> = plan.steps.iter().filter(|step| step.goes_first && step.problems.is_empty()).collect();
-    let changes = |step: &&&Step| step.live.as_ref().map(essence::of) != step.after.as_ref().map(essence::of);
+    let changes = |step: &&&Step| step.live.as_deref().map(essence::of) != step.after.as_deref().map(essence::of);
     for step in steps.iter().filter(changes) {
         let Some(request) = request_for(step, plan) else { continue };
         let written = cluster.write(&request, consent).await;

@@ -48,7 +48,7 @@ impl<'a> Recreation<'a> {
     pub fn save(cluster: &'a Cluster, plans: &'a [Plan]) -> Result<Self> {
         let steps = plans.iter().flat_map(|plan| &plan.steps).filter(|step| is_recreated(step));
         let objects: Vec<_> = steps
-            .filter_map(|step| Some(Doomed { step, target: step.target.as_ref()?, live: step.live.as_ref()? }))
+            .filter_map(|step| Some(Doomed { step, target: step.target.as_ref()?, live: step.live.as_deref()? }))
             .collect();
         if objects.is_empty() {
             return Ok(Self { cluster, objects, file: PathBuf::new() });

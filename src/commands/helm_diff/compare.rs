@@ -1,5 +1,7 @@
 //! Pairs up two sets of documents, masks them, and compares them line by line.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
@@ -137,7 +139,7 @@ impl Pair {
             || ObjectId::of(&Value::Null),
             |document| ObjectId { namespace: Some(document.name.namespace.clone()), ..ObjectId::of(&document.object) },
         );
-        let object = |side: &Option<Document>| side.as_ref().map(|document| document.object.clone());
+        let object = |side: &Option<Document>| side.as_ref().map(|document| Arc::new(document.object.clone()));
         let (before, stated) = (object(&self.old), object(&self.new));
         ObjectReport { before, stated, ..ObjectReport::new(&id, Source::Manifest, Action::Update) }
     }
@@ -154,7 +156,7 @@ impl Pair {
             }
             _ => Change::Modify,
         };
-        let [old, new] = [&masked.before, &masked.stated].map(|object| object.clone().unwrap_or_default());
+        let [old, new] = [&masked.before, &masked.stated].map(|object| object.as_deref().cloned().unwrap_or_default());
         let sides = [(&self.old, &old), (&self.new, &new)];
         let is_masked = sides.iter().any(|(side, masked)| side.as_ref().is_some_and(|side| side.object != **masked));
         let [old_text, new_text] = sides.map(|(side, masked)| match side {

@@ -218,9 +218,9 @@ impl Comparison {
 fn sides(object: &ObjectReport, namespace: &str) -> (Option<Document>, Option<Document>) {
     let after = match object.action {
         Action::Delete => None,
-        _ if object.before.is_none() => object.stated.as_ref().or(object.after.as_ref()),
-        _ => object.after.as_ref().or(object.stated.as_ref()),
+        _ if object.before.is_none() => object.stated.as_deref().or(object.after.as_deref()),
+        _ => object.after.as_deref().or(object.stated.as_deref()),
     };
     let document = |value| Document::of(essence::of(value), namespace);
-    (object.before.as_ref().map(document), after.map(document))
+    (object.before.as_deref().map(document), after.map(document))
 }

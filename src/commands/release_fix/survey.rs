@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::outcome::{Diff, Leftover, Object, RecordWrite, Release, Stuck};
 use super::spool::{Change, Spool};
+use crate::background::in_background;
 use crate::cluster::{Cluster, Store};
 use crate::config::{Config, Rule};
 use crate::error::{Error, Result};
@@ -76,9 +77,9 @@ impl Survey {
                 if let Err(error) = stored.and_then(|stored| work.revision(&entry, stored)) {
                     work.release.fail(Some(entry.revision), error);
                 }
-                work
+                Ok(work)
             };
-            work = tokio::task::spawn_blocking(examine).await?;
+            work = in_background(examine).await?;
         }
         let mut release = work.release;
         if let Some(stuck) = &mut release.stuck {

@@ -44,6 +44,11 @@ impl ChartCrds {
         let mut objects = Vec::new();
         Ok(Self { chart: Chart::assemble(files, &mut objects), objects })
     }
+
+    /// Those of every subchart, since only rendering tells which are enabled.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.objects.iter().flatten().flatten()
+    }
 }
 
 impl Helm {

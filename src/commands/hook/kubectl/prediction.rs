@@ -71,7 +71,7 @@ pub struct Recreation<'a> {
 impl Recreation<'_> {
     pub fn add_to(self, findings: &mut Findings, people: &[String]) {
         let mut report = ObjectReport::new(&self.id, Source::Manifest, Action::Recreate);
-        (report.before, report.stated) = (Some(self.live.clone()), Some(self.new.clone()));
+        (report.before, report.stated) = (Some(self.live.clone().into()), Some(self.new.clone().into()));
         report.notes.extend(self.why.clone());
         report.changes = self.changes(people);
         match self.obstacle() {
