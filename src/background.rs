@@ -1,6 +1,6 @@
 //! Work that would hold up the requests under way.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Starts `work` at once, on another thread.
 pub fn in_background<T, Work>(work: Work) -> impl Future<Output = Result<T>> + use<T, Work>
@@ -9,5 +9,5 @@ where
     Work: FnOnce() -> Result<T> + Send + 'static,
 {
     let running = tokio::task::spawn_blocking(work);
-    async { running.await? }
+    async { running.await.map_err(|error| Error::new(error.to_string()))? }
 }

@@ -5,6 +5,7 @@
 
 pub mod api;
 mod background;
+mod child;
 pub mod cluster;
 pub mod commands;
 pub mod config;

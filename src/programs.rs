@@ -1,15 +1,10 @@
-//! Finds and runs the real `helm` and `kubectl` behind the shims.
+//! Finds the real `helm` and `kubectl` behind the shims.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
 
 use rustix::fs::{Access, access};
-use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 
 use crate::error::Error;
 
@@ -75,38 +70,4 @@ pub fn is_ours(path: &Path) -> bool {
 
 fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
-}
-
-/// Runs `command` with `input` in place of the user's stdin. Dropping the future kills it.
-pub async fn capture(command: &mut Command, input: &[u8]) -> std::io::Result<Output> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // In a group of its own, its children can be ended with it. But a getter or a credential helper in such a group
-    // could not ask for a passphrase, so with a terminal it stays in ours, where Ctrl-C reaches them all.
-    let is_apart = File::open("/dev/tty").is_err();
-    if is_apart {
-        command.process_group(0);
-    }
-    let mut child = command.kill_on_drop(true).spawn()?;
-    let mut group = GroupKiller(child.id().filter(|_| is_apart).and_then(|id| Pid::from_raw(id.cast_signed())));
-    let stdin = child.stdin.take();
-    let feed = async {
-        if let Some(mut stdin) = stdin {
-            // If it leaves without reading, its own message says why.
-            let _ = stdin.write_all(input).await;
-        }
-    };
-    let ((), output) = tokio::join!(feed, child.wait_with_output());
-    // What it meant to leave running, such as a key agent, stays.
-    group.0.take();
-    output
-}
-
-struct GroupKiller(Option<Pid>);
-
-impl Drop for GroupKiller {
-    fn drop(&mut self) {
-        if let Some(group) = self.0 {
-            let _ = kill_process_group(group, Signal::KILL);
-        }
-    }
 }

@@ -63,24 +63,14 @@ impl Cluster {
         self.get_unparsed(target).await?.map(|answer| answer.parse().map(Value::Object)).transpose()
     }
 
-    /// The objects that match a label selector, which may be empty. Without a namespace, those of every namespace.
-    pub async fn list(
-        &self,
-        resource: &Resource,
-        namespace: Option<&str>,
-        selector: &str,
-    ) -> Result<Vec<Value>, ApiError> {
-        self.list_as(Listing { resource, namespace, selector, accept: JSON }, Some).await
+    /// Without a namespace, the objects of every namespace.
+    pub async fn list(&self, resource: &Resource, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
+        self.list_as(Listing { resource, namespace, selector: "", accept: JSON }, Some).await
     }
 
     /// Like [`Self::list`], with only the `metadata` of each object.
-    pub async fn list_metadata(
-        &self,
-        resource: &Resource,
-        namespace: Option<&str>,
-        selector: &str,
-    ) -> Result<Vec<Value>, ApiError> {
-        self.list_as(Listing { resource, namespace, selector, accept: METADATA_ONLY }, Some).await
+    pub async fn list_metadata(&self, resource: &Resource, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
+        self.list_as(Listing { resource, namespace, selector: "", accept: METADATA_ONLY }, Some).await
     }
 
     pub(super) async fn get_unparsed(&self, target: &Target) -> Result<Option<Answer>, ApiError> {

@@ -7,8 +7,8 @@ use crate::cluster::Access;
 use crate::error::{Exit, Result};
 use crate::helm::{Args, Helm, OwnFlag, Verb, find_subcommand};
 use crate::preview::Session;
-use crate::programs;
 use crate::text::steers_terminal;
+use crate::{child, programs};
 
 /// A shell is frozen while it waits.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -81,7 +81,7 @@ async fn help_of(subcommand: &str) -> Option<&'static str> {
     };
     let mut command = tokio::process::Command::new(std::env::current_exe().ok()?);
     command.arg0(front_end).args([subcommand, "-h"]);
-    let output = programs::capture(&mut command, &[]).await.ok().filter(|output| output.status.success())?;
+    let output = child::capture(&mut command, &[]).await.ok().filter(|output| output.status.success())?;
     // The process ends as soon as it has answered.
     Some(String::from_utf8(output.stdout).ok()?.leak())
 }

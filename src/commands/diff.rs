@@ -1,6 +1,7 @@
 //! `helm drift diff`: drift, or the plan of an upgrade.
 
 use super::options::{self, PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
+use super::output;
 use super::planner::Planner;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, OwnFlag, Verb};
@@ -39,7 +40,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     if args.is_set("help") {
         return super::print(&help());
     }
-    options::format(&args)?;
+    output::format(&args)?;
     match args.positionals().len() {
         1.. if args.is_set("all-namespaces") => {
             Err(Error::new("-A takes no release").hint("name a release with its -n, or give -A alone"))
@@ -50,10 +51,8 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
 }
 
 async fn drift(args: &Args) -> Result<Exit> {
-    let is_about_chart =
-        |flag: &&str| flag.starts_with("set") || ["values", "version", "repo", "install"].contains(flag);
     args.refuse_unknown_flags("helm drift diff")?;
-    if let Some(flag) = args.flags().map(|(flag, _)| flag).find(is_about_chart) {
+    if let Some(flag) = options::flag_for_a_chart(args, &["repo", "install"]) {
         return Err(Error::new(format!("--{flag} needs a chart"))
             .hint("to plan an upgrade, run `helm drift diff RELEASE CHART`"));
     }
@@ -61,7 +60,7 @@ async fn drift(args: &Args) -> Result<Exit> {
     let progress = Progress::start("Listing releases");
     let survey = session.drift(&select(&session, args).await?, &progress).await?;
     drop(progress);
-    options::finish(&options::report(&session, args, survey.releases, survey.unread), args)
+    output::finish(&output::report(&session, args, survey.releases, survey.unread), args)
 }
 
 /// The releases that the command line names, without uninstalled ones.
@@ -82,7 +81,7 @@ async fn plan(args: Args) -> Result<Exit> {
     let planner = Planner::prepare(args).await?;
     let proposal = planner.propose(&planner.args.positionals()[0], false).await?;
     let report = planner.report(vec![proposal.plan.findings]);
-    let exit = options::finish(&report, &planner.args);
+    let exit = output::finish(&report, &planner.args);
     // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
     std::mem::forget((report, proposal.plan.steps));
     exit

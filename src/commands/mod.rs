@@ -1,6 +1,7 @@
 //! The commands, and the dispatch of `helm drift SUBCOMMAND`.
 
 mod aliases;
+mod approval;
 pub mod complete;
 mod crds;
 mod diff;
@@ -8,11 +9,13 @@ mod guard;
 pub mod helm_diff;
 pub mod hook;
 mod options;
+mod output;
 mod planner;
 pub mod release_fix;
 mod revert;
 mod revision;
 mod state;
+mod writing;
 
 use std::fmt::Write;
 

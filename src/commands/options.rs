@@ -1,18 +1,13 @@
-//! The flags that the planning commands share, and showing a report by them.
+//! The flags that the planning commands share.
 
 use std::path::Path;
 
-use jiff::Timestamp;
-
 use crate::cluster::Access;
 use crate::config::Settings;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::helm::{Args, OwnFlag, Verb, parse_bool};
-use crate::plan::{Findings, Flags, Unread};
+use crate::plan::Flags;
 use crate::preview::Session;
-use crate::report::{Disclosure, Format, Look, Report};
-use crate::terminal::{self, Stream};
-use crate::text::count;
 
 /// Ours in every command that reports. `-o` is split off as Helm's, since a real run hands it on.
 pub const SHARED: [OwnFlag; 7] = [
@@ -115,46 +110,9 @@ fn note_on_config(args: &Args, flags: &Flags, settings: &Settings) -> Option<Str
     source.map(|file| format!("Set by {}: {}.", file.display(), configured.join(", ")))
 }
 
-pub fn format(args: &Args) -> Result<Format> {
-    args.value("output").map_or(Ok(Format::Text), str::parse)
-}
-
-pub fn report(session: &Session, args: &Args, releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
-    let (show_secrets, show_objects) = (args.is_set("show-secrets"), args.is_set("show-objects"));
-    let disclosure =
-        Disclosure { show_secrets, show_objects, config: &session.config, known_secrets: args.likely_secrets() };
-    Report::new(releases, unread, &disclosure)
-}
-
-pub fn show(report: &Report, format: Format, stream: Stream, args: &Args) -> Result<()> {
-    let colour = match args.value("color").or(args.value("colour")) {
-        _ if args.is_set("no-color") => false,
-        Some("always") => true,
-        Some("never") => false,
-        _ => stream.takes_colour(),
-    };
-    stream.write(&report.render(format, Look { colour, now: Timestamp::now() })?)
-}
-
-/// Prints the report as a command's result, and gives the exit code for it.
-pub fn finish(report: &Report, args: &Args) -> Result<Exit> {
-    show(report, format(args)?, Stream::Stdout, args)?;
-    Ok(match incomplete(report) {
-        Some(error) => {
-            terminal::fail(&error);
-            Exit::Error
-        }
-        None if report.has_blockers() => Exit::Blocked,
-        None if report.has_differences() && args.is_set("detailed-exitcode") => Exit::Differences,
-        None => Exit::Done,
-    })
-}
-
-/// The error for a report that has unread parts.
-pub fn incomplete(report: &Report) -> Option<Error> {
-    let first = report.unread().next()?;
-    let total = count(report.unread().count(), "item");
-    let error =
-        Error::new(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message));
-    Some(error.hint("nothing is known of them; check the connection and this account's permissions, then try again"))
+/// The first flag that means nothing without a chart: values, or one of `others`.
+pub fn flag_for_a_chart<'a>(args: &'a Args, others: &[&str]) -> Option<&'a str> {
+    let needs_chart =
+        |flag: &&str| flag.starts_with("set") || ["values", "version"].contains(flag) || others.contains(flag);
+    args.flags().map(|(flag, _)| flag).find(needs_chart)
 }

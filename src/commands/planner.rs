@@ -1,6 +1,7 @@
 //! Turns a Helm command line into plans, for the commands that show one or carry one out.
 
 use super::options;
+use super::output;
 use super::release_fix::{self, Prepared};
 use crate::config::CrdPolicy;
 use crate::error::Result;
@@ -108,6 +109,6 @@ impl Planner {
     }
 
     pub fn report(&self, findings: Vec<Findings>) -> Report {
-        options::report(&self.session, &self.args, findings, Vec::new())
+        output::report(&self.session, &self.args, findings, Vec::new())
     }
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::guard::approval::{self, Approval, Decision};
-use super::guard::{address, refusal, show_again, wait_until};
+use super::approval::{self, Approval, Decision};
 use super::options::{self, SHARED, SHARED_HELP};
+use super::output;
+use super::writing::{address, refusal, wait_until};
 use crate::api::{ApiError, Target};
 use crate::cluster::Cluster;
 use crate::consent::Consent;
@@ -59,8 +60,8 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     let approval = Approval { ignores_blockers: Some(false), ..Approval::from_args(&args)? };
     let command = Revert { helm: Helm::locate()?, session: options::open(&args).await?, args: &args };
     let plan = command.plan().await?;
-    let report = options::report(&command.session, &args, vec![plan.findings.clone()], Vec::new());
-    let exit = options::finish(&report, &args)?;
+    let report = output::report(&command.session, &args, vec![plan.findings.clone()], Vec::new());
+    let exit = output::finish(&report, &args)?;
     if args.is_dry_run() || matches!(exit, Exit::Error | Exit::Blocked) || deeds(&plan).is_empty() {
         return Ok(exit);
     }
@@ -85,7 +86,7 @@ fn check_usage(args: &Args) -> Result<()> {
         Some(word) => {
             Err(Error::new(format!("{word:?} names no object")).hint("write KIND/NAME, as in Deployment/web"))
         }
-        None => options::format(args).map(drop),
+        None => output::format(args).map(drop),
     }
 }
 
@@ -144,8 +145,8 @@ impl Revert<'_> {
                 }
                 is_outdated = true;
             }
-            let report = options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new());
-            if !show_again(&report, self.args)? {
+            let report = output::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new());
+            if !output::show_again(&report, self.args)? {
                 return Ok(Exit::Blocked);
             }
         }

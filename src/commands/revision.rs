@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::options::{self, SHARED, SHARED_HELP};
+use super::output;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Verb};
 use crate::object::{ObjectId, Shape, compare};
@@ -32,7 +33,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         [release, from, to] => (release, from, Some(to.as_str())),
         _ => return Err(Error::new("revision takes a release and one or two revisions").hint(USAGE)),
     };
-    options::format(&args)?;
+    output::format(&args)?;
     let session = options::open(&args).await?;
     let (old, new) = load(&session, release, Some(from), to).await?;
     let mut objects = differences(objects(&old)?, objects(&new)?);
@@ -42,18 +43,14 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         Ignoring::new(&rules, &object.id(), &stated).apply(object);
     }
     let findings = Findings {
-        name: release.clone(),
-        namespace: session.cluster.namespace().to_owned(),
-        context: session.cluster.context().to_owned(),
-        operation: Operation::Compare,
         revision: old.revision(),
         next_revision: Some(new.revision()),
         chart_version: Some(old.chart_version().to_owned()),
         next_chart_version: Some(new.chart_version().to_owned()),
         objects,
-        ..Findings::default()
+        ..session.findings(release, Operation::Compare)
     };
-    options::finish(&options::report(&session, &args, vec![findings], Vec::new()), &args)
+    output::finish(&output::report(&session, &args, vec![findings], Vec::new()), &args)
 }
 
 /// Two revisions of a release, by their numbers as typed. `None` stands for the last one.

@@ -28,7 +28,7 @@ use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm_version::Version;
 use crate::redact::Redactor;
-use crate::{interrupt, programs, terminal};
+use crate::{child, interrupt, programs, terminal};
 
 const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path";
 /// Collecting garbage takes a fifth of a render, so it waits until there is much of it.
@@ -111,7 +111,7 @@ impl Helm {
             command.envs(GO_MEMORY);
         }
         // Helm's debug log prints values and manifests.
-        programs::capture(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
+        child::capture(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
     }
 
     /// Passes Helm's warnings on, and turns its failure into an error.

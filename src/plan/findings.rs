@@ -226,6 +226,23 @@ pub struct Unread {
     pub message: String,
 }
 
+impl Operation {
+    /// The words before a release's name, in a heading or a question.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Drift => "Drift of",
+            Self::Upgrade => "Upgrade",
+            Self::Install => "Install",
+            Self::Rollback => "Roll back",
+            Self::Uninstall => "Uninstall",
+            Self::Revert => "Revert the drift of",
+            Self::Crds => "Apply the CRDs of",
+            Self::Compare => "Compare",
+            Self::Kubectl => "Run",
+        }
+    }
+}
+
 impl Findings {
     /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so they are not.
     pub fn has_differences(&self) -> bool {

@@ -78,6 +78,11 @@ pub fn oversized(release: &str, size: usize) -> Blocker {
     Blocker::of_release(BlockerReason::Invalid, release, message, remedy.into())
 }
 
+/// A missing permission blocks only the account that is about to write.
+pub fn no_permission(message: String, approach: &Approach) -> Option<Problem> {
+    approach.flags.will_write.then(|| Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT))
+}
+
 pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
     let message =
         rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));

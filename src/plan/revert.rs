@@ -7,6 +7,7 @@
 use serde_json::{Value, json};
 
 use super::drift::Ignoring;
+use super::ownership::RESOURCE_POLICY;
 use super::{Approach, BlockerReason, Cause, Change, ObjectReport, Step, converge, remedy};
 use crate::api::{PatchKind, Request, Target, Verb};
 use crate::merge::{apply, handover};
@@ -31,9 +32,7 @@ pub fn undone(shape: Shape<'_>, live: &Value, stated: &Value, changes: &[Change]
         }
         path.set(&mut object, value.clone());
         if path.last_field().is_none() {
-            let mut list = path.clone();
-            list.pop();
-            lists.push(list);
+            lists.push(path.parent());
         }
     }
     for list in lists {
@@ -140,7 +139,7 @@ pub fn remarks(step: &Step, drift: &ObjectReport, approach: &Approach) -> Vec<St
     };
     let stuck = drift.changes.iter().filter(|change| change.path.find(after) == change.path.find(live));
     let mut remarks: Vec<_> = stuck.map(|change| format!("the server keeps {} as it is", change.path)).collect();
-    let policy = |object| annotation(object, "helm.sh/resource-policy");
+    let policy = |object| annotation(object, RESOURCE_POLICY);
     if policy(live) == Some("keep") && policy(after).is_none() {
         remarks.push("without its resource policy, Helm deletes it if the chart drops it".to_owned());
     }

@@ -1,6 +1,6 @@
 //! Values that a chart renders differently each time: random passwords, certificates, timestamps.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -10,12 +10,12 @@ use crate::object::{ObjectId, Path, Shape, compare, secret};
 
 /// Where each object of `first` differs from its twin in `second`, another render of the same inputs.
 pub fn paths(first: &[Value], second: &[Value]) -> Vec<Vec<Path>> {
+    let by_id: HashMap<_, _> = second.iter().rev().map(|object| (ObjectId::of(object), object)).collect();
     let differing = |(index, object): (usize, &Value)| {
         let id = ObjectId::of(object);
         // An object with a random name has only its position in common with its twin.
         let beside = second.get(index).filter(|other| other["kind"] == object["kind"]);
-        let named = || second.iter().find(|other| ObjectId::of(other) == id);
-        match beside.filter(|other| *other == object).or_else(named).or(beside) {
+        match beside.filter(|other| *other == object).or(by_id.get(&id).copied()).or(beside) {
             Some(twin) if twin != object => {
                 let (object, twin) = (essence::of(object), essence::of(twin));
                 compare::exactly(Shape::of(&id), &object, &twin).into_iter().map(|it| it.path).collect()

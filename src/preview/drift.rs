@@ -125,8 +125,7 @@ impl Session {
         let autoscalers = Resource::new("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
         let namespaces: BTreeSet<_> = targets.filter_map(|target| target.namespace.as_deref()).collect();
         let lists =
-            join_all(namespaces.into_iter().map(|namespace| self.cluster.list(&autoscalers, Some(namespace), "")))
-                .await;
+            join_all(namespaces.into_iter().map(|namespace| self.cluster.list(&autoscalers, Some(namespace)))).await;
         let steered = lists.into_iter().flatten().flatten().filter_map(|autoscaler| {
             let target = &autoscaler["spec"]["scaleTargetRef"];
             Some((

@@ -19,6 +19,7 @@ pub use upgrade::{Order, Plan, Revisions};
 use crate::cluster::{Access, Cluster, Store};
 use crate::config::{Config, Settings};
 use crate::error::Result;
+use crate::plan::{Findings, Operation};
 use crate::terminal;
 
 /// The cluster, its release records and the config, as one command sees them.
@@ -34,6 +35,12 @@ impl Session {
         let cluster = Cluster::connect(access).await?;
         let store = Store::new(&cluster, std::env::var("HELM_DRIVER").ok().as_deref())?;
         Ok(Self { cluster, store, config })
+    }
+
+    /// Findings about a release in the session's namespace, so far without any.
+    pub fn findings(&self, release: &str, operation: Operation) -> Findings {
+        let (namespace, context) = (self.cluster.namespace().to_owned(), self.cluster.context().to_owned());
+        Findings { name: release.to_owned(), namespace, context, operation, ..Findings::default() }
     }
 
     /// The settings for a release in the session's namespace.

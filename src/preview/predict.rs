@@ -15,6 +15,7 @@ use crate::plan::{Approach, BlockerReason, Intent, Operation, Problem, Source, S
 
 /// How often an object that keeps changing is read again.
 const ATTEMPTS: usize = 4;
+pub const NO_PERMISSION: &str = "this account may not write it, so the server cannot try it";
 
 pub struct Predictor<'a> {
     cluster: &'a Cluster,
@@ -150,9 +151,8 @@ impl<'a> Predictor<'a> {
                 None => self.refuse(step, sent, problems),
             },
             Err(Verdict::NoPermission(message)) => {
-                self.merge_locally(step, sent, "this account may not write it, so the server cannot try it");
-                let problem = Problem::new(BlockerReason::Denied, message).remedy(remedy::USE_ANOTHER_ACCOUNT);
-                step.problems.extend(self.approach.flags.will_write.then_some(problem));
+                self.merge_locally(step, sent, NO_PERMISSION);
+                step.problems.extend(remedy::no_permission(message, self.approach));
             }
             Err(Verdict::NoNamespace(namespace)) => self.without_namespace(step, sent, &namespace).await,
             Err(Verdict::AlreadyExists) => self.merge_locally(

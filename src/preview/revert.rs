@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::objects::Reading;
-use super::predict::Predictor;
+use super::predict::{NO_PERMISSION, Predictor};
 use super::{Plan, Session, records};
 use crate::background::in_background;
 use crate::config::CrdPolicy;
@@ -115,15 +115,14 @@ impl Session {
             Ok(reply) => step.after = Some(Arc::new(reply.object)),
             Err(Verdict::Refused(problems)) => step.problems = problems,
             Err(Verdict::NoPermission(message)) => {
-                step.doubt = Some("this account may not write it, so the server cannot try it".into());
-                let problem = Problem::new(BlockerReason::Denied, message).remedy(remedy::USE_ANOTHER_ACCOUNT);
-                step.problems.extend(approach.flags.will_write.then_some(problem));
+                step.doubt = Some(NO_PERMISSION.into());
+                step.problems.extend(remedy::no_permission(message, approach));
             }
             Err(Verdict::Untestable(why)) => step.doubt = Some(why),
             Err(verdict) => return Err(verdict),
         }
-        if let Some(resource) = step.live.as_deref().filter(|_| crd::endangers_objects(step)).and_then(crd::resource) {
-            step.instances = Some(self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()));
+        if crd::endangers_objects(step) {
+            self.list_instances(step).await;
         }
         Ok(())
     }

@@ -208,17 +208,13 @@ impl Session {
             stored.target.map(|target| format!("It returns to the manifest of revision {}.", target.revision())),
         );
         Findings {
-            name: approach.situation.release.clone(),
-            namespace: approach.situation.namespace.clone(),
-            context: self.cluster.context().to_owned(),
-            operation: stored.operation,
             revision,
             next_revision: next.map(|_| revision + 1),
             chart_version: stored.baseline.map(|record| record.chart_version().to_owned()),
             next_chart_version: next.map(|record| record.chart_version().to_owned()),
             blockers: stored.blockers,
             notes: stored.notes,
-            ..Findings::default()
+            ..self.findings(&approach.situation.release, stored.operation)
         }
     }
 
@@ -243,9 +239,9 @@ impl Session {
         }
     }
 
-    async fn list_instances(&self, step: &mut Step) {
+    pub(super) async fn list_instances(&self, step: &mut Step) {
         step.instances = Some(match step.live.as_deref().and_then(crd::resource) {
-            Some(resource) => self.cluster.list(&resource, None, "").await.map_err(|error| error.to_string()),
+            Some(resource) => self.cluster.list(&resource, None).await.map_err(|error| error.to_string()),
             None => Err("it serves no version".to_owned()),
         });
     }

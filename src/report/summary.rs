@@ -14,17 +14,10 @@ const MOST_NAMED: usize = 3;
 
 pub fn heading(release: &Findings) -> String {
     let Findings { name, namespace, context, revision, .. } = release;
-    let title = match release.operation {
-        Operation::Drift => "Drift of",
-        Operation::Upgrade => "Upgrade",
-        Operation::Install => "Install",
-        Operation::Rollback => "Roll back",
-        Operation::Uninstall => "Uninstall",
-        Operation::Revert => "Revert the drift of",
-        Operation::Compare => "Compare",
-        Operation::Crds => return format!("Apply the CRDs of {name} (context {context})"),
-        Operation::Kubectl => "Run",
-    };
+    let title = release.operation.title();
+    if release.operation == Operation::Crds {
+        return format!("{title} {name} (context {context})");
+    }
     let revisions = match release.next_revision {
         Some(next) if *revision == 0 => Some(format!("revision {next}")),
         Some(next) => Some(format!("revision {revision} → {next}")),

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use dialoguer::Input;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
+use crate::background::in_background;
 use crate::error::{Error, Result};
 use crate::text::inert;
 
@@ -35,7 +36,7 @@ pub async fn line(question: &str) -> Result<String> {
     let question = inert(question).into_owned();
     let _modes = SavedModes::take();
     let ask = move || Input::<String>::new().with_prompt(question).allow_empty(true).report(true).interact_text();
-    match tokio::task::spawn_blocking(ask).await? {
+    match in_background(|| Ok(ask())).await? {
         Ok(answer) => Ok(answer),
         Err(dialoguer::Error::IO(error))
             if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::UnexpectedEof) =>

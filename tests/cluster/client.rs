@@ -151,13 +151,42 @@ fn many_objects_are_read_with_few_requests_and_a_long_list_survives_an_expired_t
     assert_eq!(fetch(&objects[500..]), (1, 12));
 
     relay.inject(Requests::reads("continue=").nth(1), Fault::Status(410));
-    let all = client
-        .run(async |cluster| {
-            cluster.list_metadata(&config_maps(), Some(&sandbox.namespace), "app.kubernetes.io/managed-by").await
-        })
-        .unwrap();
-    assert_eq!((all.len(), relay.count(&Requests::all())), (510, 4));
+    let all =
+        client.run(async |cluster| cluster.list_metadata(&config_maps(), Some(&sandbox.namespace)).await).unwrap();
+    let seeded = all.iter().filter(|it| it["metadata"]["name"] != "kube-root-ca.crt").count();
+    assert_eq!((seeded, relay.count(&Requests::all())), (511, 4));
     assert_eq!((&all[0]["metadata"]["name"], &all[0]["data"]), (&json!("c000"), &Value::Null));
+}
+
+#[test]
+fn objects_that_are_spread_over_namespaces_are_read_with_one_list_where_that_is_allowed() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    // No other test has this kind, so the list of the whole cluster holds only these.
+    let templates = Resource::new("v1", "PodTemplate", "podtemplates", true);
+    let (mut targets, mut expected) = (Vec::new(), Vec::new());
+    for number in 0..35 {
+        let (namespace, name) = (format!("{}-{}", sandbox.namespace, number / 7), format!("t{}", number % 7));
+        if number % 7 == 0 {
+            sandbox
+                .api
+                .create("test", json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
+        }
+        let metadata =
+            json!({"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "Helm"}});
+        let template = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
+        let object = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": template});
+        expected.push(Ok(Some(sandbox.api.create("test", object))));
+        targets.push(templates.named(&namespace, &name));
+    }
+    let relay = Relay::start(&sandbox);
+    let fetch = || {
+        assert!(Client::of(&relay.kubeconfig).run(async |cluster| cluster.fetch_all(&targets).await) == expected);
+        relay.count(&Requests::all())
+    };
+    assert_eq!(fetch(), 1);
+    relay.reset();
+    relay.inject(Requests::reads("/api/v1/podtemplates?"), Fault::Status(403));
+    assert_eq!(fetch(), 1 + 35);
 }
 
 #[test]

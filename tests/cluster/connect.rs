@@ -178,6 +178,21 @@ fn greet_over_socks(mut client: &TcpStream) -> io::Result<String> {
 }
 
 #[test]
+fn reads_share_a_connection_unless_http2_is_disabled() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let manifest: String =
+        (0..6).map(|it| format!("---\n{}\n", MANIFEST.replace("settings", &format!("c{it}")))).collect();
+    sandbox.helm(&["install", "shop", &sandbox.chart_of(&manifest)]).succeeds();
+    let connections = |sandbox: &Sandbox| {
+        let (proxy, greetings) = start_proxy(&sandbox.lab, greet_over_http);
+        diff(&edited(sandbox, |cluster, _| cluster["proxy-url"] = json!(format!("http://{proxy}"))), &[]).succeeds();
+        greetings.lock().unwrap().len()
+    };
+    assert_eq!(connections(&sandbox), 1);
+    assert!(connections(&sandbox.with_variable("DISABLE_HTTP2", "1")) > 1);
+}
+
+#[test]
 fn proxies_are_chosen_as_go_chooses_them() {
     let sandbox = with_release(Helm::V3_19);
     let greeting = |through: &Sandbox, greetings: &Mutex<Vec<String>>, part: &str| {

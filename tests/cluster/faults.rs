@@ -128,6 +128,25 @@ fn a_kind_that_the_user_may_not_read_is_unread() {
     assert_eq!(findings(&output), ["drifted ConfigMap/shop", "unread ServiceAccount/shop"]);
 }
 
+#[test]
+fn a_forbidden_namespace_is_unread_and_the_others_are_reported() {
+    let (open, closed) = (Sandbox::new(Helm::V3_19), Sandbox::new(Helm::V3_19));
+    // The cluster has other tests' releases too.
+    let release = open.namespace.clone();
+    for sandbox in [&open, &closed] {
+        sandbox.helm(&["install", &release, &sandbox.chart_of(MANIFEST)]).succeeds();
+        sandbox.api.patch("kubectl-edit", &sandbox.id("v1", "ConfigMap", &release), json!({"data": {"a": "2"}}));
+    }
+    let (relay, selector) = (Relay::start(&open), format!("name={release}"));
+    relay.inject(Requests::reads(&format!("/namespaces/{}/", closed.namespace)), Fault::Status(403));
+    let output = diff(relay.sandbox(), &["-A", "-l", &selector]).exits(1);
+    assert_eq!(findings(&output), [format!("drifted ConfigMap/{release}"), format!("unread {release}")]);
+    assert_eq!(output.json()["unread"][0]["namespace"], closed.namespace);
+
+    let output = relay.sandbox().release_fix(&["-A", "-l", &selector, "--dry-run"]).exits(1);
+    output.says(&format!("in {}", closed.namespace)).says("2 releases checked: 1 with errors.");
+}
+
 /// Only lower bounds are asserted, and a slow machine cannot break those.
 #[test]
 fn the_client_waits_as_long_as_the_server_or_the_user_asks() {

@@ -13,12 +13,10 @@ use crate::support::{Helm, Sandbox, wait_for, wait_until};
 const SETTINGS: &str =
     "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {a: {{ .Values.a | quote }}}\n";
 
-/// Notes its own process and its Helm's, then hangs until the test is over. Only without a terminal can it be killed
-/// along with Helm, so with one it leaves when Helm has gone.
+/// Notes its own process and its Helm's, then hangs until the test is over.
 const SLOW_POST_RENDERER: &str = r#"#!/bin/sh
 echo $$ $PPID >>started
-(: </dev/tty) 2>/dev/null && watched=$PPID || watched=$$
-while [ -e "$0" ] && kill -0 $watched 2>/dev/null; do sleep 0.1; done
+while [ -e "$0" ]; do sleep 0.1; done
 "#;
 
 fn start(mut command: Command) -> Child {

@@ -1,33 +1,32 @@
 //! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing else.
 
+mod apply;
+mod find;
 mod manifests;
-
-use std::path::Path;
 
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::guard::approval::{self, Approval, Decision};
-use super::guard::{crds, show_again};
+pub use self::apply::apply;
+use self::find::{Found, crds_of};
+use super::approval::{self, Approval, Decision};
 use super::options::{self, SHARED, SHARED_HELP};
+use super::output;
 use crate::api::Resource;
 use crate::config::CrdPolicy;
 use crate::error::{Error, Exit, Result};
-use crate::helm::{Args, Helm, OwnFlag, Verb, Workspace, private_folder};
+use crate::helm::{Args, Helm, OwnFlag, Verb};
 use crate::object::ObjectId;
 use crate::plan::ownership::Owner;
 use crate::plan::pairing::{Manifests, Rendered};
 use crate::plan::{Action, Approach, Behaviour, BlockerReason, Findings, Flags, Operation, Situation};
 use crate::preview::{Plan, Session, Stored};
-use crate::release::{Record, manifest};
+use crate::release::Record;
 use crate::report::Report;
 use crate::terminal::{self, Progress};
-use crate::text::count;
 
 const OWN: [OwnFlag; 4] =
     [OwnFlag::valued("crds"), OwnFlag::valued("release"), OwnFlag::valued("allow"), OwnFlag::valued("expect")];
-/// What `helm template` calls a release that has no name.
-const NAMELESS: &str = "release-name";
 
 pub fn help() -> String {
     format!(
@@ -65,7 +64,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         return Err(Error::new("name one chart, file or URL, or - for standard input").hint(hint));
     };
     args.refuse_unknown_flags("helm drift crds")?;
-    options::format(&args)?;
+    output::format(&args)?;
     let policy = args.value("crds").map_or(Ok(CrdPolicy::Update), str::parse)?;
     // A step with a blocker is not sent, so there is nothing to be gained by passing it.
     let approval = Approval { ignores_blockers: Some(false), ..Approval::from_args(&args)? };
@@ -74,7 +73,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     let found = command.find(source).await?;
 
     let mut plan = command.plan(&found).await?;
-    let exit = options::finish(&command.report(&plan), &args)?;
+    let exit = output::finish(&command.report(&plan), &args)?;
     if args.is_dry_run() || matches!(exit, Exit::Error | Exit::Blocked) {
         return Ok(exit);
     }
@@ -92,9 +91,9 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
             plan = command.plan(&found).await?;
         }
         if substance(&plan) == agreed {
-            return crds::apply(&command.session.cluster, &plan, &consent).await.map(|()| Exit::Done);
+            return apply(&command.session.cluster, &plan, &consent).await.map(|()| Exit::Done);
         }
-        if !show_again(&command.report(&plan), &args)? {
+        if !output::show_again(&command.report(&plan), &args)? {
             return Ok(Exit::Blocked);
         }
     }
@@ -113,78 +112,7 @@ struct Command<'a> {
     policy: CrdPolicy,
 }
 
-/// The CRDs of a source.
-#[derive(Default)]
-struct Found {
-    name: String,
-    /// Those that belong to no release.
-    plain: Vec<Value>,
-    /// Those that the named release's templates render.
-    templated: Vec<Value>,
-    notes: Vec<String>,
-}
-
 impl Command<'_> {
-    async fn find(&self, source: &str) -> Result<Found> {
-        let _progress = (source != "-").then(|| Progress::start("Finding the CRDs"));
-        let downloads = private_folder()?;
-        let mut path = Path::new(source).to_owned();
-        let is_url = source.contains("://") && !source.starts_with("oci://");
-        if is_url {
-            path = self.helm.download(source, self.args, downloads.path()).await?;
-        }
-        // A URL's other parts may hold a password or a token.
-        let name = path.file_name().map_or(source.into(), |name| name.to_string_lossy().into_owned());
-        let found = match manifests::read(&path, self.args.value("repo").is_some()).await {
-            Ok(Some(objects)) => self.of_manifests(if source == "-" { "stdin".to_owned() } else { name }, objects)?,
-            Ok(None) => self.of_chart(&path.to_string_lossy()).await?,
-            Err(error) => return Err(error.context(format!("cannot read {name}"))),
-        };
-        if found.plain.is_empty() && found.templated.is_empty() {
-            let hint = "a chart may need a value that enables its CRDs, such as --set crds.enabled=true";
-            return Err(Error::new(format!("{} has no CRDs", found.name)).hint(hint));
-        }
-        Ok(found)
-    }
-
-    fn of_manifests(&self, name: String, objects: Vec<Value>) -> Result<Found> {
-        let is_about_chart = |flag: &&str| flag.starts_with("set") || ["values", "version", "release"].contains(flag);
-        if let Some(flag) = self.args.flags().map(|(flag, _)| flag).find(is_about_chart) {
-            return Err(Error::new(format!("--{flag} needs a chart, and {name} is plain manifests"))
-                .hint("drop the flag, or name the chart's folder or archive"));
-        }
-        let (plain, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_crd);
-        let note = (!others.is_empty()).then(|| format!("Left out: {} of other kinds.", count(others.len(), "object")));
-        Ok(Found { name, plain, notes: note.into_iter().collect(), ..Found::default() })
-    }
-
-    async fn of_chart(&self, chart: &str) -> Result<Found> {
-        let release = self.args.value("release");
-        let mut args = self.args.clone();
-        args.set_positionals(vec![release.unwrap_or(NAMELESS).to_owned(), chart.to_owned()]);
-        args.push("install", None);
-        let workspace = Workspace::prepare(&self.helm, &mut args).await?;
-        let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
-        let rendered = self.helm.render(&args, &stored.upgraded()).await?;
-
-        let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
-        // Helm marks no hook as a release's.
-        for hook in rendered.hooks() {
-            plain.extend(manifest::objects(&hook.manifest)?);
-        }
-        plain.retain(is_crd);
-        let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };
-        found.name = release.unwrap_or(rendered.chart_name()).to_owned();
-        if release.is_none() && !found.templated.is_empty() {
-            found.notes.push(format!(
-                "The templates render {}. Helm installs over those only if it owns them: name their release with --release.",
-                count(found.templated.len(), "CRD")
-            ));
-            found.plain.append(&mut found.templated);
-        }
-        Ok(found)
-    }
-
     /// The named release's records, as an `upgrade --install` would read them.
     async fn stored(&self) -> Result<Stored> {
         let Some(release) = self.args.value("release") else { return Ok(Stored::default()) };
@@ -222,13 +150,9 @@ impl Command<'_> {
         };
         stored.blockers.retain(|blocker| blocker.reason == BlockerReason::Pending && !found.templated.is_empty());
         let mut findings = Findings {
-            name: found.name.clone(),
-            namespace: cluster.namespace().to_owned(),
-            context: cluster.context().to_owned(),
-            operation: Operation::Crds,
             blockers: stored.blockers,
             notes: found.notes.clone(),
-            ..Findings::default()
+            ..self.session.findings(&found.name, Operation::Crds)
         };
         let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
         let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
@@ -265,14 +189,6 @@ impl Command<'_> {
     }
 
     fn report(&self, plan: &Plan) -> Report {
-        options::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new())
+        output::report(&self.session, self.args, vec![plan.findings.clone()], Vec::new())
     }
-}
-
-fn is_crd(object: &Value) -> bool {
-    ObjectId::of(object).is_crd()
-}
-
-fn crds_of(record: &Record) -> Result<Vec<Value>> {
-    Ok(manifest::objects(record.manifest())?.into_iter().filter(is_crd).collect())
 }

@@ -1,14 +1,15 @@
 //! Carries out an agreed plan: our ways out, then Helm, then a look at what became of it.
 
-use super::crds;
 use super::recreate::Recreation;
-use crate::api::{Request, Resource, Target};
+use crate::api::Request;
 use crate::cluster::Cluster;
+use crate::commands::crds;
 use crate::commands::planner::{Planner, Proposal};
+use crate::commands::writing::{address, refusal};
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm::Args;
-use crate::plan::{Approach, Intent, Operation, Step, check, converge, crd};
+use crate::plan::{Approach, Intent, Operation, Step, check, converge};
 use crate::preview::Plan;
 use crate::terminal;
 
@@ -82,7 +83,7 @@ async fn converge(cluster: &Cluster, step: &Step, approach: &Approach, consent: 
                 return Ok(());
             }
             Err(error) if error.code() == Some(409) => {}
-            Err(error) => return Err(failed(super::refusal(step, &error))),
+            Err(error) => return Err(failed(refusal(step, &error))),
         }
     }
     Err(failed(Error::new("it keeps changing")))
@@ -107,12 +108,4 @@ async fn report_surprises(cluster: &Cluster, plan: &Plan) {
         surprises if surprises.is_empty() => terminal::say("The cluster matches the plan."),
         surprises => terminal::warn(&format!("the cluster differs from the plan:{surprises}")),
     }
-}
-
-/// Where the object is, also if its CRD came with it.
-pub fn address(step: &Step) -> Option<Target> {
-    step.target.clone().or_else(|| {
-        let resource = Resource { api_version: step.id.api_version.clone(), ..crd::resource(step.crd.as_ref()?)? };
-        Some(resource.named(step.id.namespace.as_deref().unwrap_or_default(), &step.id.name))
-    })
 }

@@ -1,7 +1,7 @@
 //! Plain `helm upgrade` and its kin, as the shim hands them over.
 
-use super::approval::Approval;
 use super::{negotiate, propose_all, show};
+use crate::commands::approval::Approval;
 use crate::commands::planner::{Planner, Proposal, WayOut};
 use crate::consent::{self, Consent, Question};
 use crate::error::{Error, Exit, Result};

@@ -1,23 +1,17 @@
 //! `helm drift upgrade|install|rollback|uninstall`, and the same commands through the shim: plan, ask, run Helm.
 
-pub mod approval;
-pub mod crds;
 mod execution;
 mod hooked;
 mod recreate;
 
-use std::time::{Duration, Instant};
-
-pub(super) use execution::address;
 pub use hooked::{hooked, without_plan};
 
-use self::approval::{Approval, Decision};
-use super::options::{self, PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
+use super::approval::{self, Approval, Decision};
+use super::options::{PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
+use super::output;
 use super::planner::{Planner, Proposal};
-use crate::api::ApiError;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Verb};
-use crate::plan::Step;
 use crate::report::{Format, Report};
 use crate::terminal::{self, Stream};
 
@@ -65,7 +59,7 @@ pub async fn run(verb: Verb, words: Vec<String>) -> Result<Exit> {
     let planner = Planner::prepare(args).await?;
     if planner.args.is_dry_run() {
         let findings = propose_all(&planner, false).await?.into_iter().map(|proposal| proposal.plan.findings);
-        return options::finish(&planner.report(findings.collect()), &planner.args);
+        return output::finish(&planner.report(findings.collect()), &planner.args);
     }
     let proposals = propose_all(&planner, true).await?;
     negotiate(&planner, proposals, &approval).await
@@ -92,9 +86,9 @@ async fn propose_all(planner: &Planner, will_write: bool) -> Result<Vec<Proposal
 /// Shows the plans on stderr, since stdout is Helm's. The error is for a plan with unread parts.
 fn show(planner: &Planner, proposals: &[Proposal]) -> Result<Report> {
     let report = planner.report(proposals.iter().map(|proposal| proposal.plan.findings.clone()).collect());
-    options::show(&report, Format::Text, Stream::Stderr, &planner.args)?;
+    output::show(&report, Format::Text, Stream::Stderr, &planner.args)?;
     terminal::say("");
-    options::incomplete(&report).map_or(Ok(report), Err)
+    output::incomplete(&report).map_or(Ok(report), Err)
 }
 
 /// Asks until the user has agreed to a plan that still holds, and carries it out.
@@ -128,32 +122,4 @@ async fn negotiate(planner: &Planner, mut proposals: Vec<Proposal>, approval: &A
             None => Ok(Exit::Done),
         };
     }
-}
-
-/// Shows the plan that has replaced the agreed one, in a command that runs no Helm. False if it cannot be carried out.
-pub(super) fn show_again(report: &Report, args: &Args) -> Result<bool> {
-    terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
-    options::show(report, Format::Text, Stream::Stderr, args)?;
-    options::incomplete(report).map_or(Ok(!report.has_blockers()), Err)
-}
-
-/// The error for a refused write. It gives the reason alone, since the server's message may quote a secret.
-pub(super) fn refusal(step: &Step, error: &ApiError) -> Error {
-    Error::new(match error {
-        ApiError::Refused(refusal) if step.id.is_crd() => refusal.message.clone(),
-        ApiError::Refused(refusal) => format!("the server refused it ({} {})", refusal.code, refusal.reason),
-        ApiError::Unanswered(reason) => reason.clone(),
-    })
-}
-
-/// Asks `is_done` until it says yes. False if it has not within `patience`.
-pub(super) async fn wait_until(patience: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
-    let deadline = Instant::now() + patience;
-    while !is_done().await? {
-        if Instant::now() > deadline {
-            return Ok(false);
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    Ok(true)
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{refusal, wait_until};
 use crate::api::{PatchKind, Propagation, Request, Target, Verb};
 use crate::cluster::Cluster;
 use crate::commands::state;
+use crate::commands::writing::{refusal, wait_until};
 use crate::consent::Consent;
 use crate::error::{Error, Result};
 use crate::object::{is_being_deleted, text_at};

@@ -14,7 +14,7 @@ use super::{complete, revision};
 use crate::config::Config;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Helm, Verb, Workspace};
-use crate::plan::Findings;
+use crate::plan::{Findings, Operation};
 use crate::preview::Session;
 use crate::release::Record;
 use crate::report::Disclosure;
@@ -133,7 +133,7 @@ impl Comparison {
         let (old, new) = revision::load(&session, release, old, new).await?;
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
         let [old, new] = sides.map(|side| side.map(documents::by_name));
-        self.show(&self.entries(old?, new?, heading(&session, release), &session.config))
+        self.show(&self.entries(old?, new?, session.findings(release, Operation::Compare), &session.config))
     }
 
     async fn releases(&self, first: &str, second: &str) -> Result<Exit> {
@@ -145,7 +145,7 @@ impl Comparison {
                 .hint("name two releases of one chart"));
         }
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
-        let release = heading(&session, old.name());
+        let release = session.findings(old.name(), Operation::Compare);
         let [old, new] = sides.map(|side| side.map(documents::by_template));
         self.show(&self.entries(old?, new?, release, &session.config))
     }
@@ -187,11 +187,6 @@ impl Comparison {
         Stream::Stdout.write(&output::render(entries, &self.options, colour)?)?;
         Ok(if self.args.is_set("detailed-exitcode") && !entries.is_empty() { Exit::Differences } else { Exit::Done })
     }
-}
-
-fn heading(session: &Session, release: &str) -> Findings {
-    let (namespace, context) = (session.cluster.namespace().to_owned(), session.cluster.context().to_owned());
-    Findings { name: release.to_owned(), namespace, context, ..Findings::default() }
 }
 
 async fn last_record(session: &Session, reference: &str) -> Result<Record> {

@@ -1,14 +1,15 @@
 //! `helm diff upgrade`: between manifests, or with `--three-way-merge` between live objects and the plan.
 
+use super::Comparison;
 use super::compare::Entry;
 use super::documents::{self, Document, Documents};
-use super::{Comparison, heading};
-use crate::commands::options::{incomplete, open, plan_flags};
+use crate::commands::options::{open, plan_flags};
+use crate::commands::output::incomplete;
 use crate::config::{KubeVersion, Settings};
 use crate::error::{Exit, Result};
 use crate::helm::{Helm, Workspace};
 use crate::plan::ownership::Owner;
-use crate::plan::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Source, essence, word};
+use crate::plan::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, essence, word};
 use crate::preview::{Order, Plan, Revisions, Session};
 use crate::release::Record;
 use crate::report::Report;
@@ -100,7 +101,9 @@ impl Comparison {
         let crds = plan.into_iter().flat_map(|plan| &plan.objects).filter(|object| object.source == Source::Crds);
         let crds = crds.filter(|crd| self.is_shown(crd)).filter_map(|crd| sides(crd, namespace).1);
         let new = documents::by_name(whole(rendered)?.into_iter().chain(crds).collect());
-        let against = |old| self.entries(old, new.clone(), heading(session, rendered.name()), &session.config);
+        let against = |old| {
+            self.entries(old, new.clone(), session.findings(rendered.name(), Operation::Compare), &session.config)
+        };
         if stored.is_empty() {
             return Ok(against(Documents::new()));
         }
@@ -139,7 +142,7 @@ impl Comparison {
             }
         }
         let (old, new) = (documents::by_name(old), documents::by_name(new));
-        entries.extend(self.entries(old, new, heading(session, &plan.name), &session.config));
+        entries.extend(self.entries(old, new, session.findings(&plan.name, Operation::Compare), &session.config));
         Ok(entries)
     }
 

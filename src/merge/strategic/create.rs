@@ -98,7 +98,9 @@ impl Half<'_> {
                 Some(key) => self.of_keyed_list(shape, name, key, from, new, patch)?,
                 None => self.of_scalar_list(name, from, new, patch),
             },
-            _ if self.updates() && !is_same => drop(patch.insert(name.to_owned(), wanted.clone())),
+            _ if self.updates() && !is_same => {
+                patch.insert(name.to_owned(), wanted.clone());
+            }
             _ => {}
         }
         Ok(())

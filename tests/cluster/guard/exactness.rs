@@ -173,4 +173,6 @@ fn uninstalls(sandbox: &Sandbox) {
     );
     assert_eq!(hooks(&plan), ["last"]);
     assert_eq!(sandbox.exact(Verb::Uninstall, &["shop"]).actions(), [""; 0]);
+    sandbox.drift(&["uninstall", "shop", "--yes"]).exits(1).says("there is no release");
+    sandbox.drift(&["uninstall", "shop", "--yes", "--ignore-not-found"]).succeeds();
 }

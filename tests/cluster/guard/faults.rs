@@ -16,7 +16,7 @@ fn recreating_survives_a_fault_at_any_write(sandbox: &Sandbox) {
     let values = || ["one", "two"].map(|name| Some(sandbox.api.find(&sandbox.config_map(name))?["data"]["a"].take()));
     // Two deletions, then Helm's record, and its creation of the second object.
     let ours = (1..=3).flat_map(|turn| Mishap::ALL.map(|mishap| (turn, mishap)));
-    let cases = ours.filter(|case| *case != (3, Mishap::Unanswered)).chain([(5, Mishap::Refused)]);
+    let cases = ours.filter(|case| *case != (3, Mishap::Unanswered)).chain([(5, Mishap::Refused), (5, Mishap::Killed)]);
     for (number, (turn, mishap)) in (1..).zip(cases) {
         let (old, setting) = (values(), format!("a={number}"));
         let upgrade = ["upgrade", "shop", &chart, "--set", &setting, "--recreate", "--allow", "recreate", "--yes"];
@@ -27,6 +27,11 @@ fn recreating_survives_a_fault_at_any_write(sandbox: &Sandbox) {
                 assert!(turn > 3 || values()[0] == old[0], "{mishap:?} {turn}\n{output}");
             }
             None => assert_eq!(saved(sandbox), old, "{mishap:?} {turn}"),
+        }
+        if (turn, mishap) == (5, Mishap::Killed) {
+            // Helm had recorded its start, and never its end.
+            sandbox.drift(&upgrade).exits(3).says("--unlock");
+            sandbox.release_fix(&["shop", "--unlock", "--older-than", "0", "--yes"]).succeeds();
         }
         sandbox.drift(&upgrade).succeeds();
         assert_eq!(values(), [0; 2].map(|_| Some(json!(format!("v{number}")))), "{mishap:?} {turn}");

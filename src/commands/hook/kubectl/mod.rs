@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 pub use self::invocation::Invocation;
 use self::program::Kubectl;
-use crate::commands::guard::approval::{self, Approval, Decision};
+use crate::commands::approval::{self, Approval, Decision};
 use crate::commands::guard::without_plan;
 use crate::config::Settings;
 use crate::error::{Exit, Result};

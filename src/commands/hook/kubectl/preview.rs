@@ -129,7 +129,7 @@ async fn try_out<'a>(
     let request =
         Request { target: target.clone(), verb: Verb::Create(fresh), manager: "kubectl", strict: invocation.is_strict };
     let instances = match target.id().is_crd().then(|| crd::resource(live)).flatten() {
-        Some(resource) => Some(cluster.list_metadata(&resource, None, "").await.map_err(|error| error.to_string())),
+        Some(resource) => Some(cluster.list_metadata(&resource, None).await.map_err(|error| error.to_string())),
         None => None,
     };
     let trial = cluster.dry_run(&request).await.err();

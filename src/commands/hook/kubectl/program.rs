@@ -12,7 +12,7 @@ use super::invocation::Invocation;
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Workspace, is_stdin, reads_once};
-use crate::{interrupt, programs};
+use crate::{child, interrupt, programs};
 
 pub struct Kubectl {
     program: PathBuf,
@@ -40,7 +40,7 @@ impl Kubectl {
     /// The objects that the command names, as kubectl reads them: from folders, URLs and kustomizations too.
     pub async fn list(&self, invocation: &Invocation) -> Result<Vec<Value>> {
         let input = self.stdin.as_ref().map(std::fs::read).transpose()?.unwrap_or_default();
-        let output = programs::capture(&mut self.command(&invocation.words_to_list()), &input).await?;
+        let output = child::capture(&mut self.command(&invocation.words_to_list()), &input).await?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() && !lacks_only_kinds(&stderr) {
             return Err(Error::new(unreadable_input(&stderr)));
@@ -52,7 +52,7 @@ impl Kubectl {
     /// A dry run of `kubectl apply`, without the force.
     pub async fn rehearse(&self, invocation: &Invocation, objects: &[&Value]) -> Result<Output> {
         let input: String = objects.iter().map(|object| object.to_string()).collect();
-        Ok(programs::capture(&mut self.command(&invocation.words_to_rehearse()), input.as_bytes()).await?)
+        Ok(child::capture(&mut self.command(&invocation.words_to_rehearse()), input.as_bytes()).await?)
     }
 
     pub async fn run(&self, words: &[String], _: &Consent) -> Result<Exit> {

@@ -89,7 +89,9 @@ pub async fn ask(plan: &Findings, approval: &Approval, settings: &Settings) -> R
     let risks: BTreeSet<_> = plan.risks.iter().map(|risk| risk.reason).collect();
     let is_open = |risk: &&RiskReason| !approval.allowed.contains(risk) && !settings.allow.contains(risk);
     let open: Vec<_> = risks.iter().filter(is_open).map(ToString::to_string).collect();
-    let text = question(plan);
+    let Findings { name, namespace, context, operation, .. } = plan;
+    let place = if *operation == Operation::Crds { String::new() } else { format!(" in namespace {namespace}") };
+    let text = format!("{} {name}{place} (context {context})?", operation.title());
     let flag = if approval.is_hooked {
         format!("{ALLOW_VARIABLE}={}", open.join(","))
     } else {
@@ -118,18 +120,4 @@ pub async fn ask(plan: &Findings, approval: &Approval, settings: &Settings) -> R
     Ok(consent::ask(question)
         .await?
         .map_or(Decision::Stopped(Exit::Declined), |consent| Decision::Agreed { consent, after_waiting }))
-}
-
-fn question(plan: &Findings) -> String {
-    let Findings { name, namespace, context, .. } = plan;
-    let deed = match plan.operation {
-        Operation::Crds => return format!("Apply the CRDs of {name} (context {context})?"),
-        Operation::Install => "Install",
-        Operation::Rollback => "Roll back",
-        Operation::Uninstall => "Uninstall",
-        Operation::Revert => "Revert the drift of",
-        Operation::Kubectl => "Run",
-        Operation::Upgrade | Operation::Drift | Operation::Compare => "Upgrade",
-    };
-    format!("{deed} {name} in namespace {namespace} (context {context})?")
 }

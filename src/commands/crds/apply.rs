@@ -1,15 +1,15 @@
-//! `--crds`: writes a plan's CRDs before Helm runs.
+//! Writes a plan's CRDs: for this command, and under `--crds` before Helm runs.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{refusal, wait_until};
 use crate::api::{Request, Verb};
 use crate::cluster::Cluster;
+use crate::commands::writing::{refusal, wait_until};
 use crate::consent::Consent;
 use crate::error::{Error, Result};
-use crate::plan::{Step, essence, request};
+use crate::plan::{Step, essence, remedy, request};
 use crate::preview::Plan;
 use crate::terminal::{self, Progress};
 
@@ -39,10 +39,8 @@ pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
             Ok(crd.as_ref().is_some_and(is_established))
         };
         if !wait_until(PATIENCE, is_ready).await? {
-            let hint = format!(
-                "see its conditions with `{}`",
-                crate::plan::remedy::kubectl("describe", &step.id, cluster.context())
-            );
+            let hint =
+                format!("see its conditions with `{}`", remedy::kubectl("describe", &step.id, cluster.context()));
             return Err(Error::new(format!("{} was not established within a minute", step.id)).hint(hint));
         }
     }

@@ -1,0 +1,97 @@
+//! Finds the CRDs in a chart, a file, a folder, a URL or standard input.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Command, manifests};
+use crate::commands::options;
+use crate::error::{Error, Result};
+use crate::helm::{Workspace, private_folder};
+use crate::object::ObjectId;
+use crate::release::{Record, manifest};
+use crate::terminal::Progress;
+use crate::text::count;
+
+/// What `helm template` calls a release that has no name.
+const NAMELESS: &str = "release-name";
+
+/// The CRDs of a source.
+#[derive(Default)]
+pub struct Found {
+    pub name: String,
+    /// Those that belong to no release.
+    pub plain: Vec<Value>,
+    /// Those that the named release's templates render.
+    pub templated: Vec<Value>,
+    pub notes: Vec<String>,
+}
+
+impl Command<'_> {
+    pub async fn find(&self, source: &str) -> Result<Found> {
+        let _progress = (source != "-").then(|| Progress::start("Finding the CRDs"));
+        let downloads = private_folder()?;
+        let mut path = Path::new(source).to_owned();
+        let is_url = source.contains("://") && !source.starts_with("oci://");
+        if is_url {
+            path = self.helm.download(source, self.args, downloads.path()).await?;
+        }
+        // A URL's other parts may hold a password or a token.
+        let name = path.file_name().map_or(source.into(), |name| name.to_string_lossy().into_owned());
+        let found = match manifests::read(&path, self.args.value("repo").is_some()).await {
+            Ok(Some(objects)) => self.of_manifests(if source == "-" { "stdin".to_owned() } else { name }, objects)?,
+            Ok(None) => self.of_chart(&path.to_string_lossy()).await?,
+            Err(error) => return Err(error.context(format!("cannot read {name}"))),
+        };
+        if found.plain.is_empty() && found.templated.is_empty() {
+            let hint = "a chart may need a value that enables its CRDs, such as --set crds.enabled=true";
+            return Err(Error::new(format!("{} has no CRDs", found.name)).hint(hint));
+        }
+        Ok(found)
+    }
+
+    fn of_manifests(&self, name: String, objects: Vec<Value>) -> Result<Found> {
+        if let Some(flag) = options::flag_for_a_chart(self.args, &["release"]) {
+            return Err(Error::new(format!("--{flag} needs a chart, and {name} is plain manifests"))
+                .hint("drop the flag, or name the chart's folder or archive"));
+        }
+        let (plain, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_crd);
+        let note = (!others.is_empty()).then(|| format!("Left out: {} of other kinds.", count(others.len(), "object")));
+        Ok(Found { name, plain, notes: note.into_iter().collect(), ..Found::default() })
+    }
+
+    async fn of_chart(&self, chart: &str) -> Result<Found> {
+        let release = self.args.value("release");
+        let mut args = self.args.clone();
+        args.set_positionals(vec![release.unwrap_or(NAMELESS).to_owned(), chart.to_owned()]);
+        args.push("install", None);
+        let workspace = Workspace::prepare(&self.helm, &mut args).await?;
+        let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
+        let rendered = self.helm.render(&args, &stored.upgraded()).await?;
+
+        let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
+        // Helm marks no hook as a release's.
+        for hook in rendered.hooks() {
+            plain.extend(manifest::objects(&hook.manifest)?);
+        }
+        plain.retain(is_crd);
+        let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };
+        found.name = release.unwrap_or(rendered.chart_name()).to_owned();
+        if release.is_none() && !found.templated.is_empty() {
+            found.notes.push(format!(
+                "The templates render {}. Helm installs over those only if it owns them: name their release with --release.",
+                count(found.templated.len(), "CRD")
+            ));
+            found.plain.append(&mut found.templated);
+        }
+        Ok(found)
+    }
+}
+
+fn is_crd(object: &Value) -> bool {
+    ObjectId::of(object).is_crd()
+}
+
+pub fn crds_of(record: &Record) -> Result<Vec<Value>> {
+    Ok(manifest::objects(record.manifest())?.into_iter().filter(is_crd).collect())
+}
