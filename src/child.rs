@@ -9,6 +9,11 @@ use tokio::process::Command;
 
 /// Runs `command` with `input` in place of the user's stdin. Dropping the future kills it.
 pub async fn capture(command: &mut Command, input: &[u8]) -> std::io::Result<Output> {
+    capture_with(command, async { input }).await
+}
+
+/// Like [`capture`], but the program starts up while its input is still on the way.
+pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRef<[u8]>>) -> std::io::Result<Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // In a group of its own, its children can be ended with it. But a getter or a credential helper in such a group
     // could not ask for a passphrase, so with a terminal it stays in ours.
@@ -24,7 +29,7 @@ pub async fn capture(command: &mut Command, input: &[u8]) -> std::io::Result<Out
     let feed = async {
         if let Some(mut stdin) = stdin {
             // If it leaves without reading, its own message says why.
-            let _ = stdin.write_all(input).await;
+            let _ = stdin.write_all(input.await.as_ref()).await;
         }
     };
     let ((), output) = tokio::join!(feed, ending);

@@ -107,11 +107,15 @@ impl Helm {
     }
 
     async fn capture(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
+        self.capture_with(command, async { input }).await
+    }
+
+    async fn capture_with(&self, command: &mut Command, input: impl Future<Output: AsRef<[u8]>>) -> Result<Output> {
         if GO_MEMORY.iter().all(|(name, _)| std::env::var_os(name).is_none()) {
             command.envs(GO_MEMORY);
         }
         // Helm's debug log prints values and manifests.
-        child::capture(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
+        child::capture_with(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
     }
 
     /// Passes Helm's warnings on, and turns its failure into an error.

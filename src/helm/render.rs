@@ -2,6 +2,7 @@
 
 use std::process::Output;
 
+use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,20 +16,23 @@ const FAILURE: &str = "the chart does not render";
 
 impl Helm {
     /// The record that the command would store. `history` is the release's last and baseline records, if it has any.
+    /// Helm starts up while they are being read.
     ///
     /// Helm's memory driver is tried first. It is several times faster than the ordinary dry run, and it renders
     /// releases that Helm would refuse, so finding those refusals is up to the caller.
-    pub async fn render(&self, args: &Args, history: &[&Record]) -> Result<Record> {
+    pub async fn render(&self, args: &Args, history: impl Future<Output = Vec<&Record>>) -> Result<Record> {
         if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) {
             return Err(Error::new(format!("{} renders no chart", args.verb().name())));
         }
         let words = args.preview_words()?;
-        let mut history = history.to_vec();
-        history.sort_by_key(|record| record.revision());
-        history.dedup_by_key(|record| record.revision());
-        let history = Value::from_iter(history.iter().map(|record| essentials(record, args.is_set("reuse-values"))));
+        let history = history.map(|mut records| {
+            records.sort_by_key(|record| record.revision());
+            Value::from_iter(records.iter().map(|record| essentials(record, args.is_set("reuse-values"))))
+        });
+        let history = history.shared();
 
-        let mut output = self.render_in_memory(args, &words, &history).await?;
+        let mut output = self.render_in_memory(args, &words, history.clone()).await?;
+        let history = history.await;
         if memory_driver_failed(&output) {
             output = self.capture(self.command().args(&words), &[]).await?;
         }
@@ -60,17 +64,22 @@ impl Helm {
         Ok(start.map(|start| printed[start..].to_owned()).unwrap_or_default())
     }
 
-    async fn render_in_memory(&self, args: &Args, words: &[String], history: &Value) -> Result<Output> {
+    async fn render_in_memory(
+        &self,
+        args: &Args,
+        words: &[String],
+        history: impl Future<Output = Value>,
+    ) -> Result<Output> {
         let mut command = self.command();
         command.args(words).env("HELM_DRIVER", "memory");
-        let history = as_yaml_safe_json(history);
+        let history = history.map(|history| as_yaml_safe_json(&history));
         if args.value("post-renderer").is_none() {
-            return self.capture(command.env("HELM_MEMORY_DRIVER_DATA", "/dev/stdin"), history.as_bytes()).await;
+            return self.capture_with(command.env("HELM_MEMORY_DRIVER_DATA", "/dev/stdin"), history).await;
         }
         // A Helm that the post-renderer starts inherits the variable, and its stdin holds the manifests.
         let folder = private_folder()?;
         let file = folder.path().join("history.json");
-        std::fs::write(&file, history)?;
+        std::fs::write(&file, history.await)?;
         self.capture(command.env("HELM_MEMORY_DRIVER_DATA", file), &[]).await
     }
 }

@@ -1,6 +1,7 @@
 //! Gathers what `plan` needs from the cluster and from Helm. Nothing here holds a `Consent`, so nothing can write.
 
 mod drift;
+mod inputs;
 mod objects;
 mod predict;
 mod records;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::background::in_background;
 use crate::error::Result;
-use crate::helm::{Args, Helm};
+use crate::helm::{Args, Helm, Verb};
 use crate::plan::pairing::{Hook, Rendered};
 use crate::plan::{Approach, volatile};
 use crate::release::{Record, manifest};
@@ -25,18 +26,25 @@ impl Renders {
         Self { first: record, second: None }
     }
 
-    pub async fn make(helm: &Helm, args: &Args, history: &[&Record]) -> Result<Self> {
+    /// `history` is as for [`Helm::render`].
+    pub async fn make(helm: &Helm, args: &Args, history: impl Future<Output = Vec<&Record>>) -> Result<Self> {
         // The plan reports these as a blocker, with everything else, where Helm would stop at once.
         let mut args = args.clone();
         if args.is_set("force") || args.is_set("force-replace") {
             args.remove("force-conflicts");
         }
-        let (first, mut second) = futures::try_join!(helm.render(&args, history), helm.render(&args, history))?;
+        // It may yet turn out that there is nothing to upgrade. Where there is, this flag changes nothing.
+        if args.verb() == Verb::Upgrade {
+            args.push("install", None);
+        }
+        let history = history.shared();
+        let render = || helm.render(&args, history.clone());
+        let (first, mut second) = futures::try_join!(render(), render())?;
         let rendered_at = Instant::now();
-        let old_text = history.iter().map(|record| whole_text(record)).collect::<String>();
+        let old_text = history.clone().await.into_iter().map(whole_text).collect::<String>();
         if volatile::may_tell_time(&whole_text(&first), &old_text, Timestamp::now()) {
             tokio::time::sleep_until(rendered_at + Duration::from_secs(1)).await;
-            second = helm.render(&args, history).await?;
+            second = render().await?;
         }
         Ok(Self { first, second: Some(second) })
     }

@@ -1,22 +1,22 @@
 //! Plans an upgrade, an install, a rollback or an uninstall.
 
-use futures::future::{OptionFuture, join_all};
+use futures::future::join_all;
 use serde_json::Value;
 
+use super::inputs::Inputs;
 use super::objects::Reading;
 use super::predict::Predictor;
-use super::rendering::Renders;
 use super::{Session, Stored};
 use crate::background::in_background;
 use crate::config::Settings;
 use crate::error::Result;
-use crate::helm::{Args, ChartCrds, Helm, Verb, Workspace};
+use crate::helm::{Args, Helm, Verb, Workspace};
 use crate::object::{ObjectId, compare};
 use crate::plan::pairing::{self, Manifests};
 use crate::plan::{
     self, Approach, Behaviour, Blocker, BlockerReason, Findings, Flags, Operation, Situation, Step, Unread, crd,
 };
-use crate::release::{Record, manifest};
+use crate::release::Record;
 use crate::terminal::Progress;
 
 /// A Helm command to plan. `args` have been through `workspace`.
@@ -43,19 +43,6 @@ pub struct Revisions {
     /// See [`Stored::upgraded`].
     pub stored: Vec<Record>,
     pub rendered: Record,
-}
-
-/// What a plan is made from, before any dry run.
-struct Inputs {
-    stored: Stored,
-    /// The objects of the baseline revision.
-    old: Vec<Value>,
-    /// `None` where there is nothing to install or to remove.
-    renders: Option<Renders>,
-    /// `None` for a command without a chart.
-    chart_crds: Option<ChartCrds>,
-    reading: Reading,
-    server_minor: u32,
 }
 
 impl Session {
@@ -85,37 +72,6 @@ impl Session {
         let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
         progress.set("Asking the API server");
         Ok((self.plan_objects(heading, manifests, reading, approach).await, revisions))
-    }
-
-    async fn inputs(&self, order: &Order<'_>, progress: &Progress) -> Result<Inputs> {
-        let has_chart = matches!(order.args.verb(), Verb::Upgrade | Verb::Install);
-        let chart_crds = OptionFuture::from(has_chart.then(|| order.workspace.read_crds()));
-        progress.set("Reading the release");
-        let mut stored = self.stored(order.release, order.args).await?;
-        for record in [&mut stored.last, &mut stored.baseline, &mut stored.target].into_iter().flatten() {
-            if let Some(repaired) = order.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
-                record.clone_from(repaired);
-            }
-        }
-
-        // While Helm renders, the objects that are already known are read.
-        progress.set("Rendering the chart");
-        let mut reading = Reading::default();
-        let read_known = async {
-            let text = stored.baseline.as_ref().map_or(String::new(), |record| record.manifest().to_owned());
-            let old = in_background(move || manifest::objects(&text)).await;
-            let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
-            reading.extend(&self.cluster, &self.wanted(old.iter())).await;
-            let chart_crds = chart_crds.await;
-            let shipped = chart_crds.iter().flatten().flat_map(ChartCrds::objects);
-            reading.extend(&self.cluster, &self.wanted(shipped)).await;
-            Ok((old, chart_crds))
-        };
-        let (renders, server_minor, (old, chart_crds)) =
-            futures::try_join!(self.renders(order, &stored), self.cluster.version(), read_known)?;
-        // Only now, since Helm says better what is wrong with a chart that cannot be read.
-        let chart_crds = chart_crds.transpose()?;
-        Ok(Inputs { stored, old, renders, chart_crds, reading, server_minor })
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
@@ -164,23 +120,8 @@ impl Session {
         Plan { findings: plan::conclude(findings, &steps, &approach), steps, approach }
     }
 
-    fn wanted<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<(ObjectId, &str)> {
+    pub(super) fn wanted<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<(ObjectId, &str)> {
         objects.map(|object| (ObjectId::of(object), self.cluster.namespace())).collect()
-    }
-
-    async fn renders(&self, order: &Order<'_>, stored: &Stored) -> Result<Option<Renders>> {
-        match stored.operation {
-            Operation::Upgrade => Renders::make(order.helm, order.args, &stored.upgraded()).await.map(Some),
-            Operation::Install => {
-                let mut args = order.args.clone();
-                if args.verb() == Verb::Upgrade {
-                    args.push("install", None);
-                }
-                Renders::make(order.helm, &args, &[]).await.map(Some)
-            }
-            Operation::Rollback => Ok(stored.target.clone().map(Renders::fixed)),
-            _ => Ok(stored.baseline.clone().map(Renders::fixed)),
-        }
     }
 
     fn situation(&self, order: &Order<'_>, stored: &Stored, server_minor: u32) -> Situation {

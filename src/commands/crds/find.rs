@@ -67,7 +67,7 @@ impl Command<'_> {
         args.push("install", None);
         let workspace = Workspace::prepare(&self.helm, &mut args).await?;
         let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
-        let rendered = self.helm.render(&args, &stored.upgraded()).await?;
+        let rendered = self.helm.render(&args, async { stored.upgraded() }).await?;
 
         let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
         // Helm marks no hook as a release's.

@@ -64,7 +64,7 @@ impl Comparison {
     /// Manifests can be compared even where no plan can be made.
     async fn render_alone(&self, session: &Session, helm: &Helm) -> Result<Revisions> {
         let stored = session.stored(&self.args.positionals()[0], &self.args).await?;
-        let rendered = helm.render(&self.args, &stored.upgraded()).await?;
+        let rendered = helm.render(&self.args, async { stored.upgraded() }).await?;
         Ok(Revisions { stored: stored.upgraded().into_iter().cloned().collect(), rendered })
     }
 
