@@ -175,6 +175,7 @@ fn a_file_past_a_limit_is_refused_by_that_limit() {
         (format!("k0: &k0 x\n{doubling}"), "aliases expand beyond the limit of 4 MiB"),
         ("ignore: &own [*own]".to_owned(), "aliases expand beyond the limit of 4 MiB"),
         (format!("ignore: {}{}", "[".repeat(40), "]".repeat(40)), "nested deeper than the limit of 32 levels"),
+        (format!("ignore: {}", "[".repeat(9999)), "nested deeper than the limit of 32 levels"),
         ("#".repeat(5 << 20), "larger than the limit of 4 MiB"),
     ] {
         let message = load(text.as_bytes()).unwrap_err().message;

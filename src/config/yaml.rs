@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::Path;
 
-use granit_parser::{Event, Parser};
+use granit_parser::{ErrorKind, Event, Parser};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
@@ -54,6 +54,10 @@ fn at(source_name: &str, line: usize, fault: &str) -> Error {
     Error::new(format!("{source_name}, line {line}: {fault}"))
 }
 
+fn too_deep() -> String {
+    format!("this is nested deeper than the limit of {MAX_DEPTH} levels")
+}
+
 /// A map or list whose end is still to come.
 struct Open {
     anchor: usize,
@@ -70,7 +74,10 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
     let mut anchored_sizes = HashMap::new();
     let (mut size, mut documents, mut filled) = (0, 0, None);
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| (error.marker().line(), error.info()))?;
+        let (event, span) = event.map_err(|error| {
+            let is_too_deep = matches!(error.kind(), ErrorKind::RecursionLimitExceeded);
+            (error.marker().line(), if is_too_deep { too_deep() } else { error.info() })
+        })?;
         let fault = |fault: String| Err((span.start.line(), fault));
         let (weight, anchor) = match &event {
             Event::Scalar(value, _, anchor, _) => (1 + value.len(), *anchor),
@@ -112,7 +119,7 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
             return fault(format!("aliases expand beyond the limit of {} MiB", MAX_EXPANDED >> 20));
         }
         if open.len() > MAX_DEPTH {
-            return fault(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"));
+            return fault(too_deep());
         }
     }
     Ok(filled)

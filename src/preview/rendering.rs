@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use crate::background::in_background;
 use crate::error::Result;
 use crate::helm::{Args, Helm, Verb};
+use crate::object::yaml::Allowance;
 use crate::plan::pairing::{Hook, Rendered};
 use crate::plan::{Approach, volatile};
 use crate::release::{Record, manifest};
@@ -52,7 +53,7 @@ impl Renders {
     pub async fn objects(&self) -> Result<Vec<Rendered>> {
         let (first, second) =
             (self.first.manifest().to_owned(), self.second.as_ref().map(|it| it.manifest().to_owned()));
-        in_background(move || rendered(&first, second.as_deref())).await
+        in_background(move || rendered(&first, second.as_deref(), &mut Default::default())).await
     }
 
     /// The hooks that the operation runs, in their order.
@@ -64,7 +65,7 @@ impl Renders {
         hooks.retain(|(_, hook)| stage(&hook.events).is_some());
         hooks.sort_by_key(|(_, hook)| (stage(&hook.events), hook.weight, &hook.name));
 
-        let mut planned = Vec::new();
+        let (mut planned, mut allowances) = (Vec::new(), Default::default());
         for (index, hook) in hooks {
             let twin = self.second.as_ref().and_then(|second| second.hooks().get(index));
             let events: Vec<_> = wanted
@@ -74,7 +75,7 @@ impl Renders {
                 .collect();
             let replaces_earlier =
                 hook.delete_policies.is_empty() || hook.delete_policies.iter().any(|it| it == "before-hook-creation");
-            let objects = rendered(&hook.manifest, twin.map(|twin| twin.manifest.as_str()))?;
+            let objects = rendered(&hook.manifest, twin.map(|twin| twin.manifest.as_str()), &mut allowances)?;
             planned.extend(objects.into_iter().map(|rendered| Hook {
                 rendered,
                 events: events.clone(),
@@ -89,11 +90,15 @@ fn whole_text(record: &Record) -> String {
     record.hooks().iter().fold(format!("{}\n", record.manifest()), |text, hook| text + &hook.manifest + "\n")
 }
 
-fn rendered(first: &str, second: Option<&str>) -> Result<Vec<Rendered>> {
-    let parse = |text| manifest::objects(text).map_err(|error| error.context("Helm cannot read the new manifest"));
-    let objects: Vec<Value> = parse(first)?;
+/// Each of the two renders has an allowance of its own.
+fn rendered(first: &str, second: Option<&str>, allowances: &mut [Allowance; 2]) -> Result<Vec<Rendered>> {
+    let parse = |text, allowance| {
+        manifest::objects_within(text, allowance).map_err(|error| error.context("Helm cannot read the new manifest"))
+    };
+    let [of_first, of_second] = allowances;
+    let objects: Vec<Value> = parse(first, of_first)?;
     let volatile = match second.filter(|second| *second != first) {
-        Some(second) => volatile::paths(&objects, &parse(second)?),
+        Some(second) => volatile::paths(&objects, &parse(second, of_second)?),
         None => vec![Vec::new(); objects.len()],
     };
     Ok(objects.into_iter().zip(volatile).map(|(object, volatile)| Rendered { object, volatile }).collect())

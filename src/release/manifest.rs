@@ -67,10 +67,20 @@ impl Document<'_> {
 
 /// The objects of a manifest, in order, with Lists flattened.
 pub fn objects(manifest: &str) -> Result<Vec<Value>> {
+    objects_within(manifest, &mut Allowance::default())
+}
+
+/// The objects of those documents that can be read. The limits hold for all of them together.
+pub fn readable_objects<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> impl Iterator<Item = Value> {
     let mut allowance = Allowance::default();
+    documents.into_iter().flat_map(move |document| objects_within(document.text, &mut allowance).unwrap_or_default())
+}
+
+/// Like [`objects`], for one of many texts that share the limits.
+pub fn objects_within(manifest: &str, allowance: &mut Allowance) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for document in documents(manifest) {
-        let value = document.parse(&mut allowance)?;
+        let value = document.parse(allowance)?;
         if !value.is_null() {
             flatten(value, &mut objects).map_err(|problem| document.error(1, problem))?;
         }

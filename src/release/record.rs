@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 use crate::object::text_at;
 
 const MAX_HOOKS: usize = 10_000;
+/// Even an empty one takes time and memory.
+const MAX_DOCUMENTS: usize = 100_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Hook {
@@ -93,14 +95,20 @@ impl Record {
         if fields.read::<Vec<IgnoredAny>>("hooks")?.len() > MAX_HOOKS {
             return Err(Error::new(format!("it has more hooks than the limit of {MAX_HOOKS}")));
         }
+        let manifest: String = fields.read("manifest")?;
+        let hooks = fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<Vec<_>>>()?;
+        let texts = hooks.iter().map(|hook| &hook.manifest).chain([&manifest]);
+        if texts.flat_map(|text| text.matches("\n---")).nth(MAX_DOCUMENTS).is_some() {
+            return Err(Error::new(format!("it has more YAML documents than the limit of {MAX_DOCUMENTS}")));
+        }
         let info: RawObject = fields.read("info")?;
         Ok(Self {
             name,
             namespace: fields.read("namespace")?,
             revision: fields.read("version")?,
             status: Status::from_name(&info.read::<String>("status")?),
-            manifest: fields.read("manifest")?,
-            hooks: fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<_>>()?,
+            manifest,
+            hooks,
             chart: OnceLock::new(),
             info,
             fields,

@@ -69,6 +69,25 @@ fn damage_is_named_without_quoting_the_record() {
 }
 
 #[test]
+fn hooks_and_documents_are_limited() {
+    let complaint = |record: Value| Record::from_json(&record.to_string()).unwrap_err().message;
+    assert!(complaint(json!({"name": "a", "hooks": vec![json!({}); 10_001]})).ends_with("limit of 10000"));
+    let half = "\n---".repeat(50_001);
+    assert!(Record::from_json(&json!({"name": "a", "manifest": half}).to_string()).is_ok());
+    assert!(
+        complaint(json!({"name": "a", "manifest": half, "hooks": [{"manifest": half}]})).ends_with("limit of 100000")
+    );
+}
+
+#[test]
+fn documents_that_are_read_one_by_one_share_the_limits() {
+    // Its aliases expand to 40 MiB of the 64.
+    let document =
+        format!("---\n{{apiVersion: v1, kind: A, a: &a {}, b: [{}]}}\n", "x".repeat(1 << 18), "*a,".repeat(159));
+    assert_eq!(super::manifest::readable_objects(super::manifest::documents(&document.repeat(3))).count(), 1);
+}
+
+#[test]
 fn a_record_that_kubernetes_would_refuse_is_not_encoded() {
     let mut record = Record::from_json(JSON).unwrap();
     let mut random = fastrand::Rng::with_seed(1);

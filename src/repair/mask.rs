@@ -24,7 +24,7 @@ impl<'a> Mask<'a> {
         redactor.extend(secret_values(&values));
         let manifests = record.hooks().iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]);
         let candidates = manifests.flat_map(manifest::documents).filter(|document| document.text.contains("Secret"));
-        for mut object in candidates.flat_map(|document| manifest::objects(document.text).unwrap_or_default()) {
+        for mut object in manifest::readable_objects(candidates) {
             if secret::is_secret(&object) {
                 secret::fold_string_data(&mut object);
                 let encoded = object["data"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());

@@ -167,7 +167,7 @@ fn type_of(object: &Value, list: Option<&Value>) -> Option<ApiType> {
 pub fn flux_owner(record: &Record) -> Option<String> {
     const NAME: &str = "helm.toolkit.fluxcd.io/name";
     let stamped = manifest::documents(record.manifest()).into_iter().filter(|document| document.text.contains(NAME));
-    stamped.flat_map(|document| manifest::objects(document.text).unwrap_or_default()).find_map(|object| {
+    manifest::readable_objects(stamped).find_map(|object| {
         let namespace = label(&object, "helm.toolkit.fluxcd.io/namespace").unwrap_or(record.namespace());
         Some(format!("{namespace}/{}", label(&object, NAME)?))
     })

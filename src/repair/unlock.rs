@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::object::ObjectId;
 use crate::release::{Entry, Record, Status, manifest};
@@ -24,10 +23,8 @@ pub fn mark_failed(record: &mut Record, was: Status) {
 
 /// What the dead operation may have left in the cluster: its objects that `deployed` lacks, and its running hooks.
 pub fn possible_leftovers(dead: &Record, deployed: Option<&Record>) -> Vec<ObjectId> {
-    let ids = |text: &str| -> Vec<ObjectId> {
-        let objects =
-            manifest::documents(text).into_iter().flat_map(|part| manifest::objects(part.text).unwrap_or_default());
-        objects.map(|object: Value| ObjectId::of(&object)).collect()
+    let ids = |documents: Vec<manifest::Document<'_>>| -> Vec<ObjectId> {
+        manifest::readable_objects(documents).map(|object| ObjectId::of(&object)).collect()
     };
     let place = |id: &ObjectId| {
         (
@@ -37,7 +34,8 @@ pub fn possible_leftovers(dead: &Record, deployed: Option<&Record>) -> Vec<Objec
             id.name.clone(),
         )
     };
-    let managed: HashSet<_> = deployed.iter().flat_map(|record| ids(record.manifest())).map(|id| place(&id)).collect();
-    let own = ids(dead.manifest()).into_iter().filter(|id| !managed.contains(&place(id)));
-    own.chain(dead.running_hooks().flat_map(|hook| ids(&hook.manifest))).collect()
+    let managed: HashSet<_> =
+        deployed.iter().flat_map(|record| ids(manifest::documents(record.manifest()))).map(|id| place(&id)).collect();
+    let own = ids(manifest::documents(dead.manifest())).into_iter().filter(|id| !managed.contains(&place(id)));
+    own.chain(ids(dead.running_hooks().flat_map(|hook| manifest::documents(&hook.manifest)).collect())).collect()
 }

@@ -68,9 +68,9 @@ fn emit(object: &Value) -> String {
 }
 
 pub fn parse(manifest: &str, namespace: &str, options: &Options) -> Result<Vec<Document>> {
-    let mut documents = Vec::new();
+    let (mut documents, mut allowance) = (Vec::new(), yaml::Allowance::default());
     for document in manifest::documents(manifest) {
-        let objects = manifest::objects(document.text)?;
+        let objects = manifest::objects_within(document.text, &mut allowance)?;
         let keeps_text = !options.normalize && objects.len() == 1 && !is_list(document.text);
         for object in objects.into_iter().filter(|object| options.include_tests || !is_test(object)) {
             let text = if keeps_text { document.text.trim().to_owned() } else { emit(&object) };

@@ -32,6 +32,12 @@ pub struct Allowance {
     aliased: usize,
 }
 
+impl Allowance {
+    fn is_spent(&self) -> bool {
+        self.parsed > MAX_PARSED_MIB << 20 || self.aliased > MAX_ALIASED_MIB << 20
+    }
+}
+
 /// Reads the first document. One with no content is null.
 pub fn parse(text: &str) -> Result<Value> {
     parse_within(text, &mut Allowance::default())
@@ -41,6 +47,10 @@ pub fn parse(text: &str) -> Result<Value> {
 pub fn parse_within(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {
     let before = allowance.clone();
     read(text, allowance).or_else(|fault| {
+        // Mending reads all the text, which is what a limit is there to prevent.
+        if allowance.is_spent() {
+            return Err(fault);
+        }
         let text = mended(text).ok_or(fault)?;
         *allowance = before;
         read(&text, allowance)

@@ -103,6 +103,7 @@ fn limits_are_named() {
     let multiply = |level: usize| format!("a{}: &a{0} [{}]\n", level + 1, format!("*a{level},").repeat(9));
     let laughs = format!("a0: &a0 {}\n{}", "x".repeat(9999), (0..12).map(multiply).collect::<String>());
     assert!(complaint(&laughs).contains("aliases expand past the limit of 64 MiB"));
+    assert!(complaint(&"- {}\n".repeat(900_000)).contains("needs more than the limit of 512 MiB"));
 }
 
 #[test]
