@@ -1,14 +1,12 @@
 //! Questions on the terminal.
 
 use std::fs::File;
-use std::io::{ErrorKind, IsTerminal};
+use std::io::{BufRead, BufReader, IsTerminal};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use dialoguer::Input;
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
-
+use super::Stream;
 use crate::background::in_background;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::text::inert;
 
 static STDIN_HELD_INPUT: AtomicBool = AtomicBool::new(false);
@@ -31,35 +29,20 @@ pub async fn confirm(question: &str) -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Reads one line. Ctrl-C and the end of input give an empty one.
+/// Reads one line. The end of input gives an empty one.
+///
+/// The terminal edits the line itself. Its modes are never changed, so no signal can leave it unusable.
 pub async fn line(question: &str) -> Result<String> {
-    let question = inert(question).into_owned();
-    let _modes = SavedModes::take();
-    let ask = move || Input::<String>::new().with_prompt(question).allow_empty(true).report(true).interact_text();
-    match in_background(|| Ok(ask())).await? {
-        Ok(answer) => Ok(answer),
-        Err(dialoguer::Error::IO(error))
-            if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::UnexpectedEof) =>
-        {
-            Ok(String::new())
-        }
-        Err(error) => Err(Error::new(format!("cannot read the answer: {error}"))),
-    }
-}
-
-/// Puts the terminal's modes back even when a signal ends the command in the middle of a question.
-struct SavedModes(File, Termios);
-
-impl SavedModes {
-    fn take() -> Option<Self> {
-        let terminal = File::open("/dev/tty").ok()?;
-        let modes = tcgetattr(&terminal).ok()?;
-        Some(Self(terminal, modes))
-    }
-}
-
-impl Drop for SavedModes {
-    fn drop(&mut self) {
-        let _ = tcsetattr(&self.0, OptionalActions::Now, &self.1);
-    }
+    Stream::Stderr.write(&format!("{}: ", inert(question)))?;
+    let read = || {
+        let mut answer = Vec::new();
+        match std::io::stdin().is_terminal() {
+            true => std::io::stdin().lock().read_until(b'\n', &mut answer)?,
+            false => BufReader::new(File::open("/dev/tty")?).read_until(b'\n', &mut answer)?,
+        };
+        Ok(answer)
+    };
+    let answer = in_background(read).await.map_err(|error| error.context("cannot read the answer"))?;
+    let Some(answer) = answer.strip_suffix(b"\n") else { return Stream::Stderr.write("\n").map(|()| String::new()) };
+    Ok(String::from_utf8_lossy(answer).into_owned())
 }
