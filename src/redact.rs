@@ -45,7 +45,7 @@ impl Redactor {
 
     /// `None` if the secrets are too many to search for.
     fn searcher(&self) -> Option<&AhoCorasick> {
-        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.spellings);
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(&self.spellings);
         self.searcher.get_or_init(build).as_ref().ok()
     }
 

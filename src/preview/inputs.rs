@@ -29,21 +29,18 @@ pub struct Inputs {
 impl Session {
     pub(super) async fn inputs(&self, order: &Order<'_>, progress: &Progress) -> Result<Inputs> {
         let has_chart = matches!(order.args.verb(), Verb::Upgrade | Verb::Install);
-        let chart_crds = OptionFuture::from(has_chart.then(|| order.workspace.read_crds()));
-        let (known, mut reading) = (SetOnce::new(), Reading::default());
-        let read = async {
+        let known = SetOnce::new();
+        let read_release = async {
             progress.set("Reading the release");
             // This is the only place that sets it.
             let _ = known.set(self.repaired(order).await?);
             progress.set("Rendering the chart");
-            let read_objects = async {
-                let old = self.read_old(known.wait().await.baseline.as_ref(), &mut reading).await?;
-                let chart_crds = chart_crds.await;
-                let shipped = chart_crds.iter().flatten().flat_map(ChartCrds::objects);
-                reading.extend(&self.cluster, &self.wanted(shipped)).await;
-                Ok((old, chart_crds))
-            };
-            futures::try_join!(self.cluster.version(), read_objects)
+            futures::try_join!(self.cluster.version(), self.read_old(known.wait().await.baseline.as_ref()))
+        };
+        let read_crds = async {
+            let chart_crds = OptionFuture::from(has_chart.then(|| order.workspace.read_crds())).await;
+            let reading = self.read(chart_crds.iter().flatten().flat_map(ChartCrds::objects)).await;
+            Ok((chart_crds, reading))
         };
         let render = async {
             if has_chart {
@@ -52,7 +49,9 @@ impl Session {
             let Stored { target, baseline, .. } = known.wait().await;
             Ok(target.as_ref().or(baseline.as_ref()).cloned().map(Renders::fixed))
         };
-        let ((server_minor, (old, chart_crds)), renders) = futures::try_join!(read, render)?;
+        let ((server_minor, (old, mut reading)), (chart_crds, live_crds), renders) =
+            futures::try_join!(read_release, read_crds, render)?;
+        reading.absorb(live_crds);
         // Only now, since Helm says better what is wrong with a chart that cannot be read.
         let chart_crds = chart_crds.transpose()?;
         Ok(Inputs { stored: known.into_inner().unwrap_or_default(), old, renders, chart_crds, reading, server_minor })
@@ -69,12 +68,18 @@ impl Session {
         Ok(stored)
     }
 
-    /// The baseline's objects. Their live versions go into `reading`.
-    async fn read_old(&self, baseline: Option<&Record>, reading: &mut Reading) -> Result<Vec<Value>> {
+    /// The baseline's objects, and their live versions.
+    pub(super) async fn read_old(&self, baseline: Option<&Record>) -> Result<(Vec<Value>, Reading)> {
         let text = baseline.map_or(String::new(), |record| record.manifest().to_owned());
         let old = in_background(move || manifest::objects(&text)).await;
         let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
-        reading.extend(&self.cluster, &self.wanted(old.iter())).await;
-        Ok(old)
+        let reading = self.read(old.iter()).await;
+        Ok((old, reading))
+    }
+
+    async fn read(&self, objects: impl Iterator<Item = &Value>) -> Reading {
+        let mut reading = Reading::default();
+        reading.extend(&self.cluster, &self.wanted(objects)).await;
+        reading
     }
 }

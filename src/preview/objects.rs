@@ -41,6 +41,17 @@ impl Reading {
         }
     }
 
+    /// Takes in what was read side by side with this. The next [`Self::extend`] brings the catalog up to date.
+    pub fn absorb(&mut self, other: Self) {
+        for target in other.asked {
+            if !self.asked.contains(&target) {
+                self.live.objects.extend(other.live.objects.get(&target).map(|it| (target.clone(), it.clone())));
+                self.failures.extend(other.failures.get(&target).map(|it| (target.clone(), it.clone())));
+                self.asked.insert(target);
+            }
+        }
+    }
+
     /// Why nothing is known of this object, if that is so.
     pub fn unread(&self, id: &ObjectId, namespace: &str) -> Option<Unread> {
         if let Lookup::Unavailable(reason) = self.live.catalog.lookup(&id.api_version, &id.kind) {

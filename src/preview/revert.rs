@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::objects::Reading;
 use super::predict::{NO_PERMISSION, Predictor};
 use super::{Plan, Session, records};
-use crate::background::in_background;
 use crate::config::CrdPolicy;
 use crate::error::{Error, Result};
 use crate::helm::Helm;
@@ -22,7 +21,7 @@ use crate::plan::{
     self, Action, Approach, Behaviour, Blocker, BlockerReason, Cause, Findings, Flags, Intent, Method, ObjectReport,
     Operation, Problem, Situation, Step, Unread, crd, remedy, revert,
 };
-use crate::release::{History, manifest};
+use crate::release::History;
 use crate::terminal::Progress;
 
 /// Which of a release's objects to revert, and how.
@@ -85,11 +84,7 @@ impl Session {
     /// The stored objects of the revision that drift compares, and the live ones.
     async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading)> {
         let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
-        let stored = in_background(move || manifest::objects(record.manifest())).await?;
-        let wanted: Vec<_> = stored.iter().map(|object| (ObjectId::of(object), history.namespace.as_str())).collect();
-        let mut reading = Reading::default();
-        reading.extend(&self.cluster, &wanted).await;
-        Ok((stored, reading))
+        self.read_old(Some(&record)).await
     }
 
     /// Fills in the step's outcome. The error is a verdict that says nothing of the revert itself.
