@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 
-/// No further round starts after this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// After this long, no round starts beyond the fewest that give a median.
+const PATIENCE: Duration = Duration::from_secs(45);
+const FEWEST_ROUNDS: u8 = 3;
 /// GNU's `time` is made to print what BSD's does, but for the unit of memory.
 const TIME: (&[&str], f64) = match cfg!(target_os = "macos") {
     true => (&["-p", "-l"], 1.0),
@@ -58,8 +59,10 @@ impl Lab {
 
     /// Each job's run of median time, with the greatest memory of all its runs.
     pub fn measure(&self, jobs: [&Job; 2], runs: u8) -> Result<[Cost; 2]> {
+        // A first run fills the discovery caches, and lets the server settle after what was just installed.
+        jobs.iter().try_for_each(|job| self.run(job).map(drop))?;
         let (started, mut costs) = (Instant::now(), [Vec::new(), Vec::new()]);
-        for _ in (0..runs).take_while(|_| started.elapsed() < PATIENCE) {
+        for _ in (0..runs).take_while(|round| *round < FEWEST_ROUNDS || started.elapsed() < PATIENCE) {
             for (job, costs) in jobs.iter().zip(&mut costs) {
                 costs.push(self.run(job)?);
             }

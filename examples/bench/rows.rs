@@ -170,8 +170,6 @@ impl Bench {
     }
 
     fn compare(&self, title: &str, [(name, job), (other_name, other_job)]: [(&str, &Job); 2]) -> Result<()> {
-        // The first run fills Helm's and kubectl's discovery caches.
-        self.lab.measure([job, other_job], 1)?;
         let [cost, other_cost] = self.lab.measure([job, other_job], self.options.runs)?;
         print(title, [(name, cost), (other_name, other_cost)])
     }
