@@ -11,19 +11,19 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Exit, Result};
+use crate::parallel;
 
 /// The process that signals are passed on to, or 0.
 static HANDED_TO: AtomicI32 = AtomicI32::new(0);
 
 /// Long enough for spawned tasks to be dropped. A thread that waits for the keyboard is left behind.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
-const MOST_THREADS: usize = 8;
 const PARENT_CHECK_EVERY: Duration = Duration::from_millis(200);
 
 /// Runs `command` to its end, or until a signal ends it with 128 plus the signal's number.
 pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    // Each thread has a heap of its own, so more than can run at once only cost memory. One may wait for input.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    // One of the threads for blocking work may be waiting for input.
+    let threads = parallel::threads();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime = runtime.worker_threads(threads).max_blocking_threads(threads + 1).enable_all().build()?;
     let outcome = runtime.block_on(async {

@@ -16,6 +16,7 @@ pub mod helm_version;
 pub mod interrupt;
 pub mod merge;
 pub mod object;
+mod parallel;
 pub mod plan;
 pub mod preview;
 pub mod programs;

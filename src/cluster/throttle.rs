@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::api::ApiError;
 
-const CONCURRENCY: usize = 32;
+const CONCURRENCY: usize = 64;
 /// After a quiet spell, this long's worth of requests may start at once.
 const BURST: Duration = Duration::from_secs(1);
 

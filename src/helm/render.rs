@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Args, Helm, Verb, private_folder};
+use crate::background::in_background;
 use crate::error::{Error, Result};
 use crate::redact::secret_values;
 use crate::release::{Record, Status};
@@ -37,13 +38,7 @@ impl Helm {
             output = self.capture(self.command().args(&words), &[]).await?;
         }
         self.conclude(&output, FAILURE, || [args.secrets(), secret_values(&history)].concat())?;
-        // Downloads and plugins print on stdout too, before the record.
-        let printed = String::from_utf8(output.stdout)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        let record = printed.lines().rfind(|line| line.starts_with('{')).ok_or_else(|| {
-            Error::new("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
-        })?;
-        Record::from_json(record).map_err(|error| error.context("cannot read Helm's dry run"))
+        in_background(move || printed_record(output.stdout)).await
     }
 
     /// The manifests, hooks included, of a first install into no particular cluster.
@@ -82,6 +77,16 @@ impl Helm {
         std::fs::write(&file, history.await)?;
         self.capture(command.env("HELM_MEMORY_DRIVER_DATA", file), &[]).await
     }
+}
+
+fn printed_record(stdout: Vec<u8>) -> Result<Record> {
+    let printed =
+        String::from_utf8(stdout).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    // Downloads and plugins print on stdout too, before the record.
+    let record = printed.lines().rfind(|line| line.starts_with('{')).ok_or_else(|| {
+        Error::new("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
+    })?;
+    Record::from_json(record).map_err(|error| error.context("cannot read Helm's dry run"))
 }
 
 /// Helm's own errors start with "Error:". The memory driver's are log lines, as is a panic.

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::config::RiskReason;
 use crate::object::{Shape, is_being_deleted};
+use crate::parallel;
 
 /// Adds the steps to `findings`, which already has the release's heading and its own blockers.
 pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> Findings {
@@ -25,8 +26,7 @@ pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> 
         !findings.blockers.is_empty() || steps.iter().flat_map(|step| &step.problems).any(|it| it.is_early);
     let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == approach.events()[0]));
 
-    for step in steps {
-        let report = describe(step, approach);
+    for (step, report) in steps.iter().zip(parallel::map(steps, |step| describe(step, approach))) {
         findings.blockers.extend(blocker(step, approach, has_first_hooks));
         for mut risk in risks::of(step, &report, approach, has_first_hooks) {
             let can_be_kept = step.intent == Intent::Delete && approach.operation() != Operation::Uninstall;

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::config::{Config, Rule};
 use crate::object::{ObjectId, Path, pointer_step, secret};
+use crate::parallel;
 use crate::plan::{Cause, Change, Findings, ObjectReport};
 use crate::redact::{HIDDEN, Redactor};
 use crate::text::inert;
@@ -161,6 +162,14 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
         }
     }
 
+    // Whole objects are shared, and are copied only if they have to change.
+    let whole = findings.objects.iter_mut().flat_map(|it| [&mut it.before, &mut it.after, &mut it.stated]);
+    let whole: Vec<_> = whole.flatten().filter(|_| !in_values.is_empty()).collect();
+    let tainted = parallel::map(&whole, |object| holds(object, &in_values));
+    for (object, _) in whole.into_iter().zip(tainted).filter(|(_, is_tainted)| *is_tainted) {
+        scrub(Arc::make_mut(object), &in_values);
+    }
+
     let mut messages: Vec<&mut String> = findings.notes.iter_mut().collect();
     messages.extend(findings.blockers.iter_mut().map(|blocker| &mut blocker.message));
     messages.extend(findings.risks.iter_mut().map(|risk| &mut risk.message));
@@ -170,9 +179,6 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
         let changed =
             object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
         changed.flatten().filter(|value| holds(value, &in_values)).for_each(|value| scrub(value, &in_values));
-        // These are shared, and are copied only if they have to change.
-        let whole = [&mut object.before, &mut object.after, &mut object.stated].into_iter().flatten();
-        whole.filter(|value| holds(value, &in_values)).for_each(|value| scrub(Arc::make_mut(value), &in_values));
     }
     messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
 }
