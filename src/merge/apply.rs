@@ -75,7 +75,8 @@ fn merge(shape: Shape<'_>, live: &Value, new: &Value) -> Value {
     }
 }
 
-/// Stated items come in their stated order; each is preceded by the live-only items that it has passed.
+/// Stated items come in their stated order; each is preceded by the live-only items that it has passed. One
+/// stated item takes the place of all the live ones with its key.
 fn merge_items(shape: Shape<'_>, live: &[Value], stated: &[Value]) -> Option<Vec<Value>> {
     let kind = shape.list_kind();
     let (live_keys, stated_keys) = (ItemKey::of_items(&kind, live)?, ItemKey::of_items(&kind, stated)?);
@@ -83,7 +84,7 @@ fn merge_items(shape: Shape<'_>, live: &[Value], stated: &[Value]) -> Option<Vec
     let position = |key: &ItemKey| live_keys.iter().position(|other| other == key);
     let (mut merged, mut passed) = (Vec::new(), 0);
     let live_only = |range: std::ops::Range<usize>| {
-        range.filter(|at| !is_stated.contains(&live_keys[*at])).map(|at| live[at].clone())
+        range.filter(|at| !is_stated.contains(&live_keys[*at].first())).map(|at| live[at].clone())
     };
     for (index, (key, item)) in stated_keys.iter().zip(stated).enumerate() {
         let next_shared =
@@ -152,7 +153,9 @@ mod tests {
         let list = |names: &str| names.chars().map(|name| json!({"name": name})).collect::<Vec<_>>();
         let pod = Shape::of(&ObjectId::of(&json!({"apiVersion": "v1", "kind": "Pod"})));
         let containers = pod.field_or_unknown("spec").field_or_unknown("containers");
-        for (live, stated, expected) in [("AXB", "BAC", "XBAC"), ("AX", "AC", "AXC"), ("AXB", "AB", "AXB")] {
+        for (live, stated, expected) in
+            [("AXB", "BAC", "XBAC"), ("AX", "AC", "AXC"), ("AXB", "AB", "AXB"), ("BAB", "AB", "AB")]
+        {
             assert_eq!(merge_items(containers, &list(live), &list(stated)), Some(list(expected)));
         }
     }

@@ -67,6 +67,12 @@ impl ItemKey {
         self.occurrence > 0
     }
 
+    /// The key of the first item with these values.
+    #[must_use]
+    pub fn first(&self) -> Self {
+        Self { occurrence: 0, ..self.clone() }
+    }
+
     fn position(&self, items: &[Value]) -> Option<usize> {
         let matches = |item: &Value| self.fields.iter().all(|(name, value)| key_field(item, name) == value);
         items.iter().enumerate().filter(|(_, item)| matches(item)).nth(self.occurrence).map(|(index, _)| index)

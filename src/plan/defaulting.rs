@@ -64,6 +64,10 @@ impl Server<'_> {
             {
                 None
             }
+            // A stated type gets no `rollingUpdate`, but the default strategy has one.
+            "updateStrategy" if id.kind == "StatefulSet" && old.get("rollingUpdate").is_none() => {
+                Some(json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}))
+            }
             "volumeName" => None,
             "apiGroup" if parent["kind"] == "ServiceAccount" => None,
             _ if id.is("", "Service") && ALLOCATED.contains(&name) => {

@@ -18,7 +18,8 @@ const IMMUTABLE: [&str; 9] = [
 ];
 const WEBHOOK: [&str; 2] = ["admission webhook", "failed calling webhook"];
 /// A 500 with these words is about the object, not about the server.
-const MALFORMED: [&str; 7] = [
+const MALFORMED: [&str; 8] = [
+    "$setElementOrder",
     "typed patch object",
     "typed live object",
     "merge key",

@@ -4,7 +4,7 @@
 //! so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -16,6 +16,9 @@ use crate::support::{Helm, Id, Sandbox, Verb, settled};
 
 const OBJECTS: usize = 5;
 const WORKERS: usize = 2;
+
+/// Seeds with a corner that few others reach. They run in every test of the first seeds.
+const RARE: [u64; 5] = [304, 362, 427, 434, 808];
 
 /// How each triple is installed and upgraded; the seed picks one in turn.
 const SETUPS: [(Route, Helm, &[&str]); 12] = [
@@ -37,13 +40,14 @@ const SETUPS: [(Route, Helm, &[&str]); 12] = [
 fn plans_for_random_triples_are_exact() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let (first, count): (u64, u64) = (setting("DRIFT_TEST_SEED", 0), setting("DRIFT_TEST_TRIPLES", 36));
-    let (next, refused) = (AtomicU64::new(first), AtomicU64::new(0));
+    let rare = RARE.into_iter().filter(|seed| first == 0 && *seed >= count);
+    let all: Vec<_> = (first..first + count).chain(rare).collect();
+    let (next, refused) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let sandbox = Sandbox::new(Helm::V3_19);
         serve_widgets(&sandbox);
         let (reader, shapes) = (sandbox.read_only(), shapes());
-        let seeds =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < first + count);
+        let seeds = std::iter::from_fn(|| all.get(next.fetch_add(1, Ordering::Relaxed)).copied());
         let fails = |seed: &u64| {
             let outcome = catch_unwind(AssertUnwindSafe(|| check(&sandbox, &reader, &shapes, *seed)));
             refused.fetch_add(matches!(outcome, Ok(false)).into(), Ordering::Relaxed);
@@ -56,7 +60,7 @@ fn plans_for_random_triples_are_exact() {
         let workers: Vec<_> = (0..WORKERS).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    println!("{count} triples, {} wrong; Helm failed as predicted in {}", wrong.len(), refused.into_inner());
+    println!("{} triples, {} wrong; Helm failed as predicted in {}", all.len(), wrong.len(), refused.into_inner());
     assert!(wrong.is_empty(), "wrong for the seeds {wrong:?}");
 }
 
