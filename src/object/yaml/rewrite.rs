@@ -20,14 +20,18 @@ pub fn rewrite(text: &str, old: &Value, new: &Value) -> String {
     let ended = mended(&ended).unwrap_or(ended);
     let mut rewritten = edited(&ended, old, new, line_end)
         .filter(|edited| parse(edited).is_ok_and(|read| read == *new))
-        .unwrap_or_else(|| {
-            let comments: String = ended.split_inclusive('\n').take_while(|line| line.starts_with('#')).collect();
-            comments + &emit(new).replace('\n', line_end)
-        });
+        .unwrap_or_else(|| opening_comments(&ended, line_end) + &emit(new).replace('\n', line_end));
     if !text.ends_with('\n') && !rewritten.ends_with(&line_end.repeat(2)) {
         rewritten.truncate(rewritten.strip_suffix(line_end).map_or(rewritten.len(), str::len));
     }
     rewritten
+}
+
+fn opening_comments(text: &str, line_end: &str) -> String {
+    // For Helm each of these ends a comment, and what follows it is content.
+    const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+    let lines = text.lines().take_while(|line| line.starts_with('#'));
+    lines.flat_map(|line| [line.split(BREAKS).next().unwrap_or_default(), line_end]).collect()
 }
 
 fn edited(text: &str, old: &Value, new: &Value, line_end: &str) -> Option<String> {

@@ -152,6 +152,11 @@ fn a_rewrite_does_not_change_the_other_users_of_an_anchor() {
     assert_eq!(rewritten("# Source: a\na: &v old\nb: *v\n", "{a: new, b: old}"), "# Source: a\na: new\nb: old\n");
 }
 
+#[test]
+fn a_rewrite_keeps_no_content_that_shares_a_line_with_a_comment() {
+    assert_eq!(rewritten("# Source: a\rold: &v 1\nb: *v\n", "{b: 1}"), "# Source: a\nb: 1\n");
+}
+
 fn any_value() -> impl Strategy<Value = Value> {
     let text = || {
         prop_oneof![
