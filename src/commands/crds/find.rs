@@ -9,6 +9,7 @@ use crate::commands::options;
 use crate::error::{Error, Result};
 use crate::helm::{Workspace, private_folder};
 use crate::object::ObjectId;
+use crate::object::yaml::Allowance;
 use crate::release::{Record, manifest};
 use crate::terminal::Progress;
 use crate::text::count;
@@ -71,8 +72,9 @@ impl Command<'_> {
 
         let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
         // Helm marks no hook as a release's.
+        let mut allowance = Allowance::default();
         for hook in rendered.hooks() {
-            plain.extend(manifest::objects(&hook.manifest)?);
+            plain.extend(manifest::objects_within(&hook.manifest, &mut allowance)?);
         }
         plain.retain(is_crd);
         let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };

@@ -13,7 +13,8 @@ use self::files::{Files, SETTINGS};
 use super::render::{ChartSettings, as_yaml_safe_json, field};
 use super::{Args, Helm, private_folder};
 use crate::error::{Error, Result};
-use crate::object::{ObjectId, yaml};
+use crate::object::ObjectId;
+use crate::object::yaml::{self, Allowance};
 use crate::redact::secret_values;
 use crate::release::{Record, manifest};
 
@@ -42,7 +43,7 @@ impl ChartCrds {
             Error::from(error).context("cannot read the chart").hint("check that `helm lint` accepts it")
         })?;
         let mut objects = Vec::new();
-        Ok(Self { chart: Chart::assemble(files, &mut objects), objects })
+        Ok(Self { chart: Chart::assemble(files, &mut objects, &mut Allowance::default()), objects })
     }
 
     /// Those of every subchart, since only rendering tells which are enabled.
@@ -90,7 +91,7 @@ impl Helm {
 }
 
 impl Chart {
-    fn assemble(files: Files, objects: &mut Vec<Result<Vec<Value>>>) -> Self {
+    fn assemble(files: Files, objects: &mut Vec<Result<Vec<Value>>>, allowance: &mut Allowance) -> Self {
         let (mut settings, mut crds, mut subcharts) = (Files::new(), Files::new(), BTreeMap::<String, Files>::new());
         for (path, content) in files {
             match path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
@@ -111,10 +112,11 @@ impl Chart {
         let number = objects.len();
         let name = metadata["name"].as_str().unwrap_or_default();
         objects.push(crds.iter().try_fold(Vec::new(), |mut all, (path, content)| {
-            all.extend(manifest::objects(&text(content)).map_err(|error| error.context(format!("{name}/{path}")))?);
+            let found = manifest::objects_within(&text(content), allowance);
+            all.extend(found.map_err(|error| error.context(format!("{name}/{path}")))?);
             Ok(all)
         }));
-        let subcharts = subcharts.into_values().map(|files| Self::assemble(files, objects)).collect();
+        let subcharts = subcharts.into_values().map(|files| Self::assemble(files, objects, allowance)).collect();
         Self { number, metadata, settings, has_own_crds: !crds.is_empty(), subcharts }
     }
 
@@ -178,4 +180,20 @@ fn items(list: &Value) -> &[Value] {
 
 fn text(content: &[u8]) -> std::borrow::Cow<'_, str> {
     String::from_utf8_lossy(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_crd_files_of_a_chart_and_its_subcharts_share_the_limits() {
+        // Its aliases expand to 40 MiB of the 64.
+        let file = format!("apiVersion: v1\nkind: A\na: &a {}\nb: [{}]\n", "x".repeat(1 << 20), ["*a"; 40].join(","));
+        let files = ["crds/a.yaml", "charts/sub/crds/a.yaml"].map(|path| (path.to_owned(), file.clone().into_bytes()));
+        let mut objects = Vec::new();
+        Chart::assemble(files.into(), &mut objects, &mut Allowance::default());
+        assert_eq!(objects[0].as_ref().map(Vec::len).ok(), Some(1));
+        assert!(objects[1].as_ref().is_err_and(|error| error.to_string().contains("64 MiB")));
+    }
 }
