@@ -32,10 +32,13 @@ pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRe
             let _ = stdin.write_all(input.await.as_ref()).await;
         }
     };
-    let ((), output) = tokio::join!(feed, ending);
-    // What it meant to leave running, such as a key agent, stays.
-    family.root.take();
-    output
+    let end = async {
+        let output = ending.await;
+        // Its number is now free for reuse. What it meant to leave running, such as a key agent, stays.
+        family.root.take();
+        output
+    };
+    tokio::join!(feed, end).1
 }
 
 /// A process and its descendants, which are killed when this is dropped.
