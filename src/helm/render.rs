@@ -16,7 +16,7 @@ use crate::text::escaped_in_json;
 const FAILURE: &str = "the chart does not render";
 
 impl Helm {
-    /// The record that the command would store. `history` is the release's last and baseline records, if it has any.
+    /// The record that the command would store. `history` is the release's last and baseline records, each once.
     /// Helm starts up while they are being read.
     ///
     /// Helm's memory driver is tried first. It is several times faster than the ordinary dry run, and it renders

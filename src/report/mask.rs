@@ -178,14 +178,13 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
         messages.extend(&mut object.notes);
         let changed =
             object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
-        changed.flatten().filter(|value| holds(value, &in_values)).for_each(|value| scrub(value, &in_values));
+        changed.flatten().filter(|_| !in_values.is_empty()).for_each(|value| scrub(value, &in_values));
     }
     messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
 }
 
 fn holds(value: &Value, redactor: &Redactor) -> bool {
     match value {
-        _ if redactor.is_empty() => false,
         Value::String(text) => text.len() >= SHORTEST_TRACED && redactor.finds(text),
         Value::Array(items) => items.iter().any(|item| holds(item, redactor)),
         Value::Object(fields) => fields.values().any(|value| holds(value, redactor)),
