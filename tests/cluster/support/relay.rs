@@ -277,6 +277,10 @@ impl Shared {
             text += &format!("{name}: {}\r\n", String::from_utf8_lossy(value.as_bytes()));
         }
         client.write_all((text + "\r\n").as_bytes())?;
+        // These have no body, so a client would take the last chunk for the start of its next answer.
+        if matches!(head.status.as_u16(), 204 | 304) {
+            return Ok(());
+        }
         while let Some(frame) = self.runtime.block_on(body.frame()) {
             if let Some(data) = frame.map_err(io::Error::other)?.data_ref().filter(|data| !data.is_empty()) {
                 client.write_all(&[format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat())?;
@@ -322,4 +326,20 @@ fn status(code: u16) -> String {
     let message = format!("injected fault: {reason}");
     json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
         .to_string()
+}
+
+#[test]
+fn nothing_follows_an_answer_that_has_no_body() {
+    let relay = Relay::start(&Sandbox::new(super::Helm::V3_19));
+    let discover = |tag: &str| {
+        let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        let mut client = TcpStream::connect(relay.address).unwrap();
+        write!(client, "GET /api HTTP/1.1\r\naccept: {accept}\r\nif-none-match: {tag}\r\n\r\n").unwrap();
+        client.shutdown(std::net::Shutdown::Write).unwrap();
+        io::read_to_string(client).unwrap()
+    };
+    let first = discover("\"none\"");
+    let second = discover(first.lines().find_map(|line| line.strip_prefix("etag: ")).unwrap());
+    assert!(second.starts_with("HTTP/1.1 304"), "{second}");
+    assert_eq!(second.split_once("\r\n\r\n").unwrap().1, "");
 }
