@@ -1,5 +1,6 @@
 //! A line diff with word highlights.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use console::Style;
@@ -39,9 +40,9 @@ pub fn narrowed(old: &str, new: &str, width: usize) -> (String, String) {
     let is_paired = old.lines().count() == new.lines().count();
     let narrow = |text: &str, other: &str| {
         let mut partners = other.lines().filter(|_| is_paired);
-        let lines = text.split_inclusive('\n').map(|line| match (partners.next(), line.chars().nth(width)) {
-            (_, None) => line.to_owned(),
-            (partner, Some(_)) => {
+        let lines = text.split_inclusive('\n').map(|line| match (partners.next(), is_wider(line, width)) {
+            (_, false) => Cow::Borrowed(line),
+            (partner, true) => {
                 let line = line.trim_end_matches('\n');
                 let differing = partner.filter(|partner| *partner != line);
                 let shared = differing
@@ -49,12 +50,16 @@ pub fn narrowed(old: &str, new: &str, width: usize) -> (String, String) {
                 let start = shared.saturating_sub(width / 2);
                 let ellipsis = |is_cut| if is_cut { "…" } else { "" };
                 let shown: String = line.chars().skip(start).take(width).collect();
-                format!("{}{shown}{}\n", ellipsis(start > 0), ellipsis(line.chars().nth(start + width).is_some()))
+                format!("{}{shown}{}\n", ellipsis(start > 0), ellipsis(is_wider(line, start + width))).into()
             }
         });
         lines.collect()
     };
     (narrow(old, new), narrow(new, old))
+}
+
+fn is_wider(line: &str, width: usize) -> bool {
+    line.len() > width && line.chars().nth(width).is_some()
 }
 
 fn line(tag: ChangeTag, pieces: &[(bool, &str)], colour: bool) -> String {

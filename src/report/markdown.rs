@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::text::Page;
+use super::page::Page;
 use super::{Look, Report, summary};
-use crate::plan::{Action, Findings, ObjectReport, Source, word};
+use crate::plan::{Findings, word};
 use crate::text::{count, inert};
 
 /// GitHub's limit for a comment. Bytes are counted, which errs on the safe side.
@@ -83,10 +83,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
         warnings.map(|(label, text)| Piece(Weight::Warning, format!("- **{}** {}\n", escaped(&label), escaped(&text)))),
     );
 
-    let is_listed = |object: &&ObjectReport| {
-        object.is_reported() && (object.source != Source::Hook || object.action == Action::Fail)
-    };
-    let objects: Vec<_> = release.objects.iter().filter(is_listed).collect();
+    let objects: Vec<_> = release.objects.iter().filter(|object| summary::is_listed(object)).collect();
     if !objects.is_empty() {
         pieces.push(Piece(Weight::Verdict, "\n| Object | What happens | Fields |\n|---|---|---|\n".to_owned()));
     }

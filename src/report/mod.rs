@@ -1,9 +1,11 @@
 //! What is shown of a plan or of drift. Renderers see only a [`Report`], and a report is always masked.
 
 mod change;
+mod details;
 pub mod lines;
 pub mod markdown;
 mod mask;
+mod page;
 mod summary;
 mod text;
 

@@ -37,6 +37,11 @@ pub fn heading(release: &Findings) -> String {
     format!("{title} {name} in {namespace} (context {context}){}{details}", if details.is_empty() { "" } else { ": " })
 }
 
+/// Whether the object gets an entry of its own. Hooks that will run are named together.
+pub fn is_listed(object: &ObjectReport) -> bool {
+    object.is_reported() && (object.source != Source::Hook || object.action == Action::Fail)
+}
+
 /// `Kind/name`, with the namespace where it is not the release's.
 pub fn title(object: &ObjectReport, release: &Findings) -> String {
     let elsewhere = object.namespace.as_ref().filter(|namespace| **namespace != release.namespace);
