@@ -28,7 +28,11 @@ pub fn paths(first: &[Value], second: &[Value]) -> Vec<Vec<Path>> {
 
 /// Whether a line that `rendered` has and `stored` lacks seems to tell the time. Two renders within one second
 /// would agree on such a value, so a later one is needed to see it change.
-pub fn may_tell_time(rendered: &str, stored: &str, now: Timestamp) -> bool {
+pub fn may_tell_time<'a>(
+    rendered: impl IntoIterator<Item = &'a str>,
+    stored: impl IntoIterator<Item = &'a str>,
+    now: Timestamp,
+) -> bool {
     // A chart's clock may be in any zone, so the date is yesterday's, today's or tomorrow's.
     let days = [-86_400, 0, 86_400].map(|offset| Timestamp::from_second(now.as_second() + offset).unwrap_or(now));
     let dates = days.iter().flat_map(|day| {
@@ -36,8 +40,8 @@ pub fn may_tell_time(rendered: &str, stored: &str, now: Timestamp) -> bool {
     });
     let epochs = [-1, 0].map(|offset| (now.as_second() / 1000 + offset).to_string());
     let marks: Vec<String> = dates.chain(epochs).collect();
-    let known: HashSet<&str> = stored.lines().collect();
-    rendered.lines().filter(|line| !known.contains(line)).any(|line| {
+    let known: HashSet<&str> = stored.into_iter().flat_map(str::lines).collect();
+    rendered.into_iter().flat_map(str::lines).filter(|line| !known.contains(line)).any(|line| {
         let decoded =
             line.rsplit(' ').next().and_then(|word| secret::decode(word.trim_matches('"'))).unwrap_or_default();
         marks.iter().any(|mark| line.contains(mark) || decoded.contains(mark))
@@ -66,8 +70,8 @@ mod tests {
     #[test]
     fn only_new_lines_with_the_present_time_count() {
         let now: Timestamp = "2026-03-04T05:06:07Z".parse().unwrap();
-        assert!(may_tell_time("at: 20260304050607", "", now));
-        assert!(may_tell_time(&format!("at: {}", now.as_second() - 2), "", now));
-        assert!(!may_tell_time("built: 2026-03-04\nsince: 2020-01-01", "built: 2026-03-04", now));
+        assert!(may_tell_time(["at: 20260304050607"], [], now));
+        assert!(may_tell_time([format!("at: {}", now.as_second() - 2).as_str()], [], now));
+        assert!(!may_tell_time(["built: 2026-03-04\nsince: 2020-01-01"], ["built: 2026-03-04"], now));
     }
 }

@@ -5,56 +5,105 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 
 use super::objects::Reading;
-use super::rendering::Renders;
-use super::{Order, Session, Stored};
+use super::{Order, Session, Stored, rendering};
 use crate::background::in_background;
 use crate::error::Result;
 use crate::helm::{ChartCrds, Verb};
+use crate::helm_version::Version;
+use crate::plan::pairing::Manifests;
+use crate::plan::{Approach, Behaviour, Operation, Situation};
 use crate::release::{Record, manifest};
 use crate::terminal::Progress;
 
 pub struct Inputs {
     pub stored: Stored,
-    /// The objects of the baseline revision.
-    pub old: Vec<Value>,
-    /// `None` where there is nothing to install or to remove.
-    pub renders: Option<Renders>,
-    /// `None` for a command without a chart.
-    pub chart_crds: Option<ChartCrds>,
-    /// The live objects whose names are known without rendering.
+    /// The record whose hooks and new manifest count. `None` where there is nothing to install or to remove.
+    pub next: Option<Record>,
+    pub approach: Approach,
+    pub manifests: Manifests,
     pub reading: Reading,
-    pub server_minor: u32,
+}
+
+/// What can be had before a second render has ended.
+struct Gathered {
+    next: Option<Record>,
+    approach: Approach,
+    old: Vec<Value>,
+    new: Vec<Value>,
+    crds: Vec<Value>,
+    reading: Reading,
 }
 
 impl Session {
     pub(super) async fn inputs(&self, order: &Order<'_>, progress: &Progress) -> Result<Inputs> {
-        let has_chart = matches!(order.args.verb(), Verb::Upgrade | Verb::Install);
-        let known = SetOnce::new();
-        let read_release = async {
+        let (stored, first) = (SetOnce::new(), SetOnce::new());
+        let read_records = async {
             progress.set("Reading the release");
             // This is the only place that sets it.
-            let _ = known.set(self.repaired(order).await?);
+            let _ = stored.set(self.repaired(order).await?);
             progress.set("Rendering the chart");
-            futures::try_join!(self.cluster.version(), self.read_old(known.wait().await.baseline.as_ref()))
+            Ok(())
+        };
+        let history = async { stored.wait().await.upgraded() };
+        let render = order.has_chart().then(|| rendering::twice(order.helm, order.args, history, &first));
+        let render = async { OptionFuture::from(render).await.transpose() };
+        let ((), second, gathered) = futures::try_join!(read_records, render, self.gather(order, &stored, &first))?;
+
+        let Gathered { next, approach, old, new, crds, reading } = gathered;
+        let mut manifests = Manifests { stored: old, crds, ..Manifests::default() };
+        if let Some(next) = &next {
+            manifests.hooks = rendering::hooks(next, second.as_ref(), &approach)?;
+            manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
+        }
+        Ok(Inputs { stored: stored.into_inner().unwrap_or_default(), next, approach, manifests, reading })
+    }
+
+    /// Each part starts as soon as what it needs of the records and of the first render is there.
+    async fn gather(&self, order: &Order<'_>, stored: &SetOnce<Stored>, first: &SetOnce<Record>) -> Result<Gathered> {
+        let read_old = async {
+            let baseline = stored.wait().await.baseline.as_ref();
+            futures::try_join!(self.cluster.version(), self.read_old(baseline))
         };
         let read_crds = async {
-            let chart_crds = OptionFuture::from(has_chart.then(|| order.workspace.read_crds())).await;
+            let chart_crds = OptionFuture::from(order.has_chart().then(|| order.workspace.read_crds())).await;
             let reading = self.read(chart_crds.iter().flatten().flat_map(ChartCrds::objects)).await;
             Ok((chart_crds, reading))
         };
-        let render = async {
-            if has_chart {
-                return Renders::make(order.helm, order.args, async { known.wait().await.upgraded() }).await.map(Some);
-            }
-            let Stored { target, baseline, .. } = known.wait().await;
-            Ok(target.as_ref().or(baseline.as_ref()).cloned().map(Renders::fixed))
+        let read_next = async {
+            let Stored { operation, target, baseline, .. } = stored.wait().await;
+            let next = if order.has_chart() { Some(first.wait().await) } else { target.as_ref().or(baseline.as_ref()) };
+            let new = OptionFuture::from(next.filter(|_| *operation != Operation::Uninstall).map(rendering::objects));
+            Ok((next.cloned(), new.await.transpose()?.unwrap_or_default()))
         };
-        let ((server_minor, (old, mut reading)), (chart_crds, live_crds), renders) =
-            futures::try_join!(read_release, read_crds, render)?;
+        let (version, (server_minor, (old, mut reading)), (chart_crds, live_crds), (next, new)) =
+            futures::try_join!(order.helm.version(), read_old, read_crds, read_next)?;
         reading.absorb(live_crds);
         // Only now, since Helm says better what is wrong with a chart that cannot be read.
         let chart_crds = chart_crds.transpose()?;
-        Ok(Inputs { stored: known.into_inner().unwrap_or_default(), old, renders, chart_crds, reading, server_minor })
+
+        let approach = self.approach(order, stored.wait().await, version, server_minor);
+        let hooks = next.as_ref().map(|next| rendering::hooks(next, None, &approach)).transpose()?.unwrap_or_default();
+        let wanted = self.wanted(new.iter().chain(hooks.iter().map(|hook| &hook.rendered.object)));
+        let crds =
+            chart_crds.zip(next.as_ref()).map(|(crds, rendered)| order.helm.chart_crds(order.args, crds, rendered));
+        let ((), crds) = futures::join!(reading.extend(&self.cluster, &wanted), OptionFuture::from(crds));
+        Ok(Gathered { next, approach, old, new, crds: crds.transpose()?.unwrap_or_default(), reading })
+    }
+
+    fn approach(&self, order: &Order<'_>, stored: &Stored, helm: Version, server_minor: u32) -> Approach {
+        let followed = stored.target.as_ref().or(stored.last.as_ref());
+        let situation = Situation {
+            release: order.release.to_owned(),
+            namespace: self.cluster.namespace().to_owned(),
+            operation: stored.operation,
+            context: self.cluster.context().to_owned(),
+            via_upgrade: order.args.verb() == Verb::Upgrade,
+            followed_is_server_side: followed.is_some_and(Record::is_server_side),
+            baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
+            history_is_clean: stored.history_is_clean,
+            server_minor,
+        };
+        Approach { helm: Behaviour::of(helm), flags: order.flags.clone(), situation, settings: order.settings.clone() }
     }
 
     /// The release's records, as `--fix-apis` will leave them.
@@ -70,8 +119,8 @@ impl Session {
 
     /// The baseline's objects, and their live versions.
     pub(super) async fn read_old(&self, baseline: Option<&Record>) -> Result<(Vec<Value>, Reading)> {
-        let text = baseline.map_or(String::new(), |record| record.manifest().to_owned());
-        let old = in_background(move || manifest::objects(&text)).await;
+        let baseline = baseline.cloned();
+        let old = in_background(move || manifest::objects(baseline.as_ref().map_or("", Record::manifest))).await;
         let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
         let reading = self.read(old.iter()).await;
         Ok((old, reading))

@@ -1,10 +1,13 @@
 //! Gets the new manifest and hooks, and learns which of their values are volatile.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::select;
 use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use crate::background::in_background;
@@ -15,91 +18,91 @@ use crate::plan::pairing::{Hook, Rendered};
 use crate::plan::{Approach, volatile};
 use crate::release::{Record, manifest};
 
-/// Two renders of the same inputs. What differs between them is volatile.
-pub struct Renders {
-    pub first: Record,
-    second: Option<Record>,
-}
-
-impl Renders {
-    /// A stored revision, which is the same every time.
-    pub fn fixed(record: Record) -> Self {
-        Self { first: record, second: None }
+/// Renders the same inputs twice at once. The render that ends first is put in `first` without waiting for the other,
+/// which is returned. `history` is as for [`Helm::render`].
+pub async fn twice(
+    helm: &Helm,
+    args: &Args,
+    history: impl Future<Output = Vec<&Record>>,
+    first: &SetOnce<Record>,
+) -> Result<Record> {
+    // The plan reports these as a blocker, with everything else, where Helm would stop at once.
+    let mut args = args.clone();
+    if args.is_set("force") || args.is_set("force-replace") {
+        args.remove("force-conflicts");
     }
+    // It may yet turn out that there is nothing to upgrade. Where there is, this flag changes nothing.
+    if args.verb() == Verb::Upgrade {
+        args.push("install", None);
+    }
+    let history = history.shared();
+    let render = || helm.render(&args, history.clone());
+    let (one, other) = (pin!(render()), pin!(render()));
+    let (sooner, later) = select(one, other).await.factor_first();
+    let (sooner, rendered_at) = (sooner?, Instant::now());
+    // This is the only place that sets it.
+    let _ = first.set(sooner.clone());
 
-    /// `history` is as for [`Helm::render`].
-    pub async fn make(helm: &Helm, args: &Args, history: impl Future<Output = Vec<&Record>>) -> Result<Self> {
-        // The plan reports these as a blocker, with everything else, where Helm would stop at once.
-        let mut args = args.clone();
-        if args.is_set("force") || args.is_set("force-replace") {
-            args.remove("force-conflicts");
-        }
-        // It may yet turn out that there is nothing to upgrade. Where there is, this flag changes nothing.
-        if args.verb() == Verb::Upgrade {
-            args.push("install", None);
-        }
-        let history = history.shared();
-        let render = || helm.render(&args, history.clone());
-        let (first, mut second) = futures::try_join!(render(), render())?;
-        let rendered_at = Instant::now();
-        let old_text = history.clone().await.into_iter().map(whole_text).collect::<String>();
-        if volatile::may_tell_time(&whole_text(&first), &old_text, Timestamp::now()) {
+    let stored: Vec<Record> = history.clone().await.into_iter().cloned().collect();
+    let tells_time = in_background(move || {
+        Ok(volatile::may_tell_time(sooner.texts(), stored.iter().flat_map(Record::texts), Timestamp::now()))
+    });
+    match futures::try_join!(later, tells_time)? {
+        (second, false) => Ok(second),
+        (_, true) => {
             tokio::time::sleep_until(rendered_at + Duration::from_secs(1)).await;
-            second = render().await?;
+            render().await
         }
-        Ok(Self { first, second: Some(second) })
-    }
-
-    pub async fn objects(&self) -> Result<Vec<Rendered>> {
-        let (first, second) =
-            (self.first.manifest().to_owned(), self.second.as_ref().map(|it| it.manifest().to_owned()));
-        in_background(move || rendered(&first, second.as_deref(), &mut Default::default())).await
-    }
-
-    /// The hooks that the operation runs, in their order.
-    pub fn hooks(&self, approach: &Approach) -> Result<Vec<Hook>> {
-        let mut wanted = if approach.flags.no_hooks { Vec::new() } else { approach.events().to_vec() };
-        wanted.extend(approach.flags.include_tests.then_some("test"));
-        let mut hooks: Vec<_> = self.first.hooks().iter().enumerate().collect();
-        let stage = |events: &[String]| wanted.iter().position(|event| events.iter().any(|it| it == event));
-        hooks.retain(|(_, hook)| stage(&hook.events).is_some());
-        hooks.sort_by_key(|(_, hook)| (stage(&hook.events), hook.weight, &hook.name));
-
-        let (mut planned, mut allowances) = (Vec::new(), Default::default());
-        for (index, hook) in hooks {
-            let twin = self.second.as_ref().and_then(|second| second.hooks().get(index));
-            let events: Vec<_> = wanted
-                .iter()
-                .filter(|event| hook.events.iter().any(|it| it == *event))
-                .map(|it| (*it).to_owned())
-                .collect();
-            let replaces_earlier =
-                hook.delete_policies.is_empty() || hook.delete_policies.iter().any(|it| it == "before-hook-creation");
-            let objects = rendered(&hook.manifest, twin.map(|twin| twin.manifest.as_str()), &mut allowances)?;
-            planned.extend(objects.into_iter().map(|rendered| Hook {
-                rendered,
-                events: events.clone(),
-                replaces_earlier,
-            }));
-        }
-        Ok(planned)
     }
 }
 
-fn whole_text(record: &Record) -> String {
-    record.hooks().iter().fold(format!("{}\n", record.manifest()), |text, hook| text + &hook.manifest + "\n")
+/// The objects of a record's manifest.
+pub fn objects(record: &Record) -> impl Future<Output = Result<Vec<Value>>> + use<> {
+    let record = record.clone();
+    in_background(move || parse(record.manifest(), &mut Allowance::default()))
 }
 
-/// Each of the two renders has an allowance of its own.
-fn rendered(first: &str, second: Option<&str>, allowances: &mut [Allowance; 2]) -> Result<Vec<Rendered>> {
-    let parse = |text, allowance| {
-        manifest::objects_within(text, allowance).map_err(|error| error.context("Helm cannot read the new manifest"))
+/// The `objects` of `first`, each with the places where another render differs.
+pub async fn with_volatile(objects: Vec<Value>, first: &Record, second: Option<&Record>) -> Result<Vec<Rendered>> {
+    let twins = match second.filter(|second| second.manifest() != first.manifest()) {
+        Some(second) => Some(self::objects(second).await?),
+        None => None,
     };
-    let [of_first, of_second] = allowances;
-    let objects: Vec<Value> = parse(first, of_first)?;
-    let volatile = match second.filter(|second| *second != first) {
-        Some(second) => volatile::paths(&objects, &parse(second, of_second)?),
-        None => vec![Vec::new(); objects.len()],
-    };
-    Ok(objects.into_iter().zip(volatile).map(|(object, volatile)| Rendered { object, volatile }).collect())
+    Ok(compared(objects, twins))
+}
+
+/// The hooks that the operation runs, in their order.
+pub fn hooks(first: &Record, second: Option<&Record>, approach: &Approach) -> Result<Vec<Hook>> {
+    let mut wanted = if approach.flags.no_hooks { Vec::new() } else { approach.events().to_vec() };
+    wanted.extend(approach.flags.include_tests.then_some("test"));
+    let mut hooks: Vec<_> = first.hooks().iter().enumerate().collect();
+    let stage = |events: &[String]| wanted.iter().position(|event| events.iter().any(|it| it == event));
+    hooks.retain(|(_, hook)| stage(&hook.events).is_some());
+    hooks.sort_by_key(|(_, hook)| (stage(&hook.events), hook.weight, &hook.name));
+
+    let (mut planned, mut of_first, mut of_second) = (Vec::new(), Allowance::default(), Allowance::default());
+    for (index, hook) in hooks {
+        let events: Vec<_> = wanted
+            .iter()
+            .filter(|event| hook.events.iter().any(|it| it == *event))
+            .map(|it| (*it).to_owned())
+            .collect();
+        let replaces_earlier =
+            hook.delete_policies.is_empty() || hook.delete_policies.iter().any(|it| it == "before-hook-creation");
+        let objects = parse(&hook.manifest, &mut of_first)?;
+        let twin = second.and_then(|second| second.hooks().get(index)).filter(|twin| twin.manifest != hook.manifest);
+        let twins = twin.map(|twin| parse(&twin.manifest, &mut of_second)).transpose()?;
+        let hook = |rendered| Hook { rendered, events: events.clone(), replaces_earlier };
+        planned.extend(compared(objects, twins).into_iter().map(hook));
+    }
+    Ok(planned)
+}
+
+fn parse(text: &str, allowance: &mut Allowance) -> Result<Vec<Value>> {
+    manifest::objects_within(text, allowance).map_err(|error| error.context("Helm cannot read the new manifest"))
+}
+
+fn compared(objects: Vec<Value>, twins: Option<Vec<Value>>) -> Vec<Rendered> {
+    let volatile = twins.map_or_else(|| vec![Vec::new(); objects.len()], |twins| volatile::paths(&objects, &twins));
+    objects.into_iter().zip(volatile).map(|(object, volatile)| Rendered { object, volatile }).collect()
 }

@@ -13,9 +13,7 @@ use crate::error::Result;
 use crate::helm::{Args, Helm, Verb, Workspace};
 use crate::object::{ObjectId, compare};
 use crate::plan::pairing::{self, Manifests};
-use crate::plan::{
-    self, Approach, Behaviour, Blocker, BlockerReason, Findings, Flags, Operation, Situation, Step, Unread, crd,
-};
+use crate::plan::{self, Approach, Blocker, BlockerReason, Findings, Flags, Operation, Step, Unread, crd};
 use crate::release::Record;
 use crate::terminal::Progress;
 
@@ -31,11 +29,23 @@ pub struct Order<'a> {
     pub repaired: &'a [Record],
 }
 
+impl Order<'_> {
+    pub(super) fn has_chart(&self) -> bool {
+        matches!(self.args.verb(), Verb::Upgrade | Verb::Install)
+    }
+}
+
 pub struct Plan {
     pub findings: Findings,
     /// What the findings were drawn from, for carrying the plan out and checking it afterwards.
     pub steps: Vec<Step>,
     pub approach: Approach,
+}
+
+impl Plan {
+    fn concluded(findings: Findings, steps: Vec<Step>, approach: Approach) -> Self {
+        Self { findings: plan::conclude(findings, &steps, &approach), steps, approach }
+    }
 }
 
 /// The two sides of an upgrade or an install, as records.
@@ -48,46 +58,38 @@ pub struct Revisions {
 impl Session {
     /// The plan, and for a command that renders a chart, the revisions that it was made from.
     pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
-        let (version, inputs) = futures::try_join!(order.helm.version(), self.inputs(&order, progress))?;
-        let Inputs { mut stored, old, renders, chart_crds, reading, server_minor } = inputs;
-        let situation = self.situation(&order, &stored, server_minor);
-        let approach =
-            Approach { helm: Behaviour::of(version), flags: order.flags, situation, settings: order.settings };
-
-        let rendered = renders.as_ref().filter(|_| chart_crds.is_some()).map(|renders| renders.first.clone());
+        let Inputs { stored, next, approach, manifests, reading } = self.inputs(&order, progress).await?;
+        let rendered = next.clone().filter(|_| order.has_chart());
         let upgraded = stored.upgraded().into_iter().cloned().collect();
         let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
-        let too_large = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
-        let mut manifests = Manifests { stored: old, ..Manifests::default() };
-        if let Some(renders) = &renders {
-            manifests.hooks = renders.hooks(&approach)?;
-            if approach.operation() != Operation::Uninstall {
-                manifests.new = renders.objects().await?;
-            }
-            if let Some(chart_crds) = chart_crds {
-                manifests.crds = order.helm.chart_crds(order.args, chart_crds, &renders.first).await?;
-            }
-        }
-        stored.blockers.extend(too_large.await?.map(|size| plan::remedy::oversized(order.release, size)));
-        let heading = self.heading(stored, renders.as_ref().map(|renders| &renders.first), &approach);
+        let oversize = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
+        let mut findings = self.heading(stored, next.as_ref(), &approach);
         progress.set("Asking the API server");
-        Ok((self.plan_objects(heading, manifests, reading, approach).await, revisions))
+        let (steps, permission) = futures::join!(
+            self.predict_all(&mut findings, manifests, reading, &approach),
+            self.storage_blocker(&approach)
+        );
+        findings.blockers.extend(oversize.await?.map(|size| plan::remedy::oversized(order.release, size)));
+        findings.blockers.extend(permission);
+        Ok((Plan::concluded(findings, steps, approach), revisions))
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
-    pub async fn plan_manifests(&self, findings: Findings, manifests: Manifests, approach: Approach) -> Plan {
-        self.plan_objects(findings, manifests, Reading::default(), approach).await
+    pub async fn plan_manifests(&self, mut findings: Findings, manifests: Manifests, approach: Approach) -> Plan {
+        let steps = self.predict_all(&mut findings, manifests, Reading::default(), &approach).await;
+        Plan::concluded(findings, steps, approach)
     }
 
-    async fn plan_objects(
+    /// The steps with their outcomes. Those of which nothing can be known go to `findings` instead.
+    async fn predict_all(
         &self,
-        mut findings: Findings,
+        findings: &mut Findings,
         manifests: Manifests,
         mut reading: Reading,
-        approach: Approach,
-    ) -> Plan {
+        approach: &Approach,
+    ) -> Vec<Step> {
         reading.extend(&self.cluster, &self.wanted(manifests.objects())).await;
-        let mut steps = pairing::steps(manifests, &reading.live, &approach);
+        let mut steps = pairing::steps(manifests, &reading.live, approach);
         steps.retain(|step| {
             let Some(unread) = reading.unread(&step.id, self.cluster.namespace()) else { return true };
             // A CRD that nothing will write only adds detail.
@@ -101,45 +103,22 @@ impl Session {
             }
             false
         });
-        self.attach_crds(&mut steps, &reading, &approach).await;
+        self.attach_crds(&mut steps, &reading, approach).await;
 
-        let predictor = Predictor::new(&self.cluster, &approach, &steps);
-        let (predictions, permission) = futures::join!(
-            join_all(steps.iter_mut().map(|step| predictor.predict(step))),
-            self.storage_blocker(&approach)
-        );
-        let mut predictions = predictions.into_iter();
+        let predictor = Predictor::new(&self.cluster, approach, &steps);
+        let mut predictions = join_all(steps.iter_mut().map(|step| predictor.predict(step))).await.into_iter();
         steps.retain(|step| {
             let Some(Err(why)) = predictions.next() else { return true };
             findings.unread.push(Unread::new(&step.id, format!("its dry run got no answer: {why}")));
             false
         });
-        findings.blockers.extend(permission);
         join_all(steps.iter_mut().filter(|step| crd::endangers_objects(step)).map(|step| self.list_instances(step)))
             .await;
-        Plan { findings: plan::conclude(findings, &steps, &approach), steps, approach }
+        steps
     }
 
     pub(super) fn wanted<'a>(&self, objects: impl Iterator<Item = &'a Value>) -> Vec<(ObjectId, &str)> {
         objects.map(|object| (ObjectId::of(object), self.cluster.namespace())).collect()
-    }
-
-    fn situation(&self, order: &Order<'_>, stored: &Stored, server_minor: u32) -> Situation {
-        Situation {
-            release: order.release.to_owned(),
-            namespace: self.cluster.namespace().to_owned(),
-            operation: stored.operation,
-            context: self.cluster.context().to_owned(),
-            via_upgrade: order.args.verb() == Verb::Upgrade,
-            followed_is_server_side: stored
-                .target
-                .as_ref()
-                .or(stored.last.as_ref())
-                .is_some_and(Record::is_server_side),
-            baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
-            history_is_clean: stored.history_is_clean,
-            server_minor,
-        }
     }
 
     fn heading(&self, mut stored: Stored, next: Option<&Record>, approach: &Approach) -> Findings {
@@ -189,7 +168,7 @@ impl Session {
 
     /// Helm has to record the operation, whatever else it may write.
     async fn storage_blocker(&self, approach: &Approach) -> Option<Blocker> {
-        if !approach.flags.will_write || approach.operation() == Operation::Crds {
+        if !approach.flags.will_write {
             return None;
         }
         let records = self.store.resource().named(self.cluster.namespace(), "");

@@ -1,5 +1,7 @@
 //! Changes to a record. Whatever they don't name keeps its JSON text.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::raw::RawObject;
@@ -28,15 +30,15 @@ impl Record {
     }
 
     pub fn set_manifest(&mut self, manifest: String) {
-        self.fields.set("manifest", &manifest);
-        self.manifest = manifest;
+        Arc::make_mut(&mut self.fields).set("manifest", &manifest);
+        self.manifest = manifest.into();
     }
 
     /// Changes the body only. The storage object has a `status` label too.
     pub fn set_status(&mut self, status: Status, description: &str) {
         self.info.set("status", status.name());
         self.info.set("description", description);
-        self.fields.set("info", &self.info);
+        Arc::make_mut(&mut self.fields).set("info", &self.info);
         self.status = status;
     }
 
@@ -75,7 +77,7 @@ impl Record {
     fn set_hooks(&mut self, hooks: Vec<(Hook, RawObject)>) {
         let fields: Vec<RawObject>;
         (self.hooks, fields) = hooks.into_iter().unzip();
-        self.fields.set("hooks", &fields);
+        Arc::make_mut(&mut self.fields).set("hooks", &fields);
     }
 }
 

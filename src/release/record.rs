@@ -1,7 +1,7 @@
 //! One revision of a release.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -44,16 +44,16 @@ impl Hook {
     }
 }
 
-/// What is not read here stays the JSON text it was.
+/// What is not read here stays the JSON text it was. Copies share their large parts.
 #[derive(Clone)]
 pub struct Record {
-    pub(super) fields: RawObject,
+    pub(super) fields: Arc<RawObject>,
     pub(super) info: RawObject,
     name: String,
     namespace: String,
     revision: u64,
     pub(super) status: Status,
-    pub(super) manifest: String,
+    pub(super) manifest: Arc<String>,
     pub(super) hooks: Vec<Hook>,
     chart: OnceLock<ChartMetadata>,
 }
@@ -107,11 +107,11 @@ impl Record {
             namespace: fields.read("namespace")?,
             revision: fields.read("version")?,
             status: Status::from_name(&info.read::<String>("status")?),
-            manifest,
+            manifest: manifest.into(),
             hooks,
             chart: OnceLock::new(),
             info,
-            fields,
+            fields: fields.into(),
         })
     }
 
@@ -143,6 +143,11 @@ impl Record {
 
     pub fn hooks(&self) -> &[Hook] {
         &self.hooks
+    }
+
+    /// The manifest, then each hook's.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        [self.manifest()].into_iter().chain(self.hooks.iter().map(|hook| hook.manifest.as_str()))
     }
 
     pub fn is_server_side(&self) -> bool {

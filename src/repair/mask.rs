@@ -22,8 +22,8 @@ impl<'a> Mask<'a> {
         let mut redactor = Redactor::default();
         let values = record.raw("config").and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
         redactor.extend(secret_values(&values));
-        let manifests = record.hooks().iter().map(|hook| hook.manifest.as_str()).chain([record.manifest()]);
-        let candidates = manifests.flat_map(manifest::documents).filter(|document| document.text.contains("Secret"));
+        let candidates =
+            record.texts().flat_map(manifest::documents).filter(|document| document.text.contains("Secret"));
         for mut object in manifest::readable_objects(candidates) {
             if secret::is_secret(&object) {
                 secret::fold_string_data(&mut object);
