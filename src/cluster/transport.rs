@@ -53,12 +53,12 @@ impl Transport {
         loop {
             self.throttle.pace().await;
             let session = self.credentials.session().await;
-            let failure =
-                match tokio::time::timeout(timeout, self.exchange(&session, call.purpose, call.to_http()?)).await {
-                    Ok(Ok(answer)) => return Ok(answer),
-                    Ok(Err(failure)) => failure,
-                    Err(_) => Failure::TimedOut(format!("no answer within {timeout:?}")),
-                };
+            let exchange = self.exchange(&session, call.purpose, call.to_http()?);
+            let failure = match tokio::time::timeout(timeout, exchange).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(failure)) => failure,
+                Err(_) => Failure::TimedOut(format!("no answer within {timeout:?}")),
+            };
             let is_unauthorized = matches!(&failure, Failure::Refused { refusal, .. } if refusal.code == 401);
             if is_unauthorized && !renewed && self.credentials.renew(&session).await.is_some() {
                 renewed = true;

@@ -18,7 +18,8 @@ pub enum Loss {
 /// What the objects of `live` can lose when it becomes `new`.
 pub fn losses(live: &Value, new: &Value) -> BTreeSet<Loss> {
     let mut losses = BTreeSet::new();
-    for old in served(live) {
+    // A CRD that Helm leaves alone is its own successor, and too large to compare with itself.
+    for old in served(live).filter(|_| !std::ptr::eq(live, new)) {
         match served(new).find(|version| version["name"] == old["name"]) {
             None => {
                 losses.insert(Loss::Unserved(old["name"].as_str().unwrap_or_default().to_owned()));

@@ -7,20 +7,19 @@ use ring::digest::{Context, SHA256};
 use serde_json::{Value, json};
 
 use super::{Findings, ObjectReport, Source, Step, essence};
+use crate::parallel;
 
 const BYTES: usize = 8;
 
 /// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.
 pub fn of(findings: &Findings, steps: &[Step]) -> String {
     let mut hash = Context::new(&SHA256);
-    let mut add = |value: Value| hash.update(value.to_string().as_bytes());
-    add(json!([findings.name, findings.namespace, findings.operation, findings.revision, findings.method]));
-    for (step, report) in
-        steps.iter().zip(&findings.objects).filter(|(step, _)| step.source != Source::Crds || step.writes())
-    {
-        add(describe(step, report));
-    }
-    findings.risks.iter().for_each(|risk| add(json!([risk.reason, risk.kind, risk.name])));
+    let mut add = |json: String| hash.update(json.as_bytes());
+    add(json!([findings.name, findings.namespace, findings.operation, findings.revision, findings.method]).to_string());
+    let covered = steps.iter().zip(&findings.objects).filter(|(step, _)| step.source != Source::Crds || step.writes());
+    let covered: Vec<_> = covered.collect();
+    parallel::map(&covered, |(step, report)| describe(step, report).to_string()).into_iter().for_each(&mut add);
+    findings.risks.iter().for_each(|risk| add(json!([risk.reason, risk.kind, risk.name]).to_string()));
     hash.finish().as_ref()[..BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
