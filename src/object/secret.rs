@@ -8,6 +8,17 @@ pub fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
 }
 
+/// Whether a secret may stand at this JSON pointer, in a Secret or in another object.
+pub fn may_be_at(pointer: &str, in_secret: bool) -> bool {
+    // kubectl, kapp and Fleet each keep a copy of the whole object in an annotation.
+    let annotation = pointer.strip_prefix("/metadata/annotations/");
+    let is_copy = annotation.is_some_and(|name| name.contains("applied") || name.ends_with("original"));
+    // Every field but these, so that a misspelt `stringData` is hidden too.
+    let is_public = ["apiVersion", "kind", "metadata", "type", "immutable"]
+        .contains(&pointer.split('/').nth(1).unwrap_or_default());
+    is_copy || in_secret && !is_public
+}
+
 /// Moves `stringData` into `data`, as the server does. Other objects stay as they are.
 pub fn fold_string_data(object: &mut Value) {
     let is_foldable = is_secret(object) && (object["data"].is_object() || object["data"].is_null());

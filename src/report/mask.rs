@@ -132,13 +132,7 @@ impl Mask<'_> {
     }
 
     fn covers(&self, pointer: &str) -> bool {
-        // kubectl, kapp and Fleet each keep a copy of the whole object in an annotation.
-        let annotation = pointer.strip_prefix("/metadata/annotations/");
-        let is_copy = annotation.is_some_and(|name| name.contains("applied") || name.ends_with("original"));
-        // Every field but these, so that a misspelt `stringData` is hidden too.
-        let is_public = ["apiVersion", "kind", "metadata", "type", "immutable"]
-            .contains(&pointer.split('/').nth(1).unwrap_or_default());
-        is_copy || self.is_secret && !is_public || self.rules.iter().any(|rule| rule.covers(pointer))
+        secret::may_be_at(pointer, self.is_secret) || self.rules.iter().any(|rule| rule.covers(pointer))
     }
 }
 
@@ -165,9 +159,9 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
     // Whole objects are shared, and are copied only if they have to change.
     let whole = findings.objects.iter_mut().flat_map(|it| [&mut it.before, &mut it.after, &mut it.stated]);
     let whole: Vec<_> = whole.flatten().filter(|_| !in_values.is_empty()).collect();
-    let tainted = parallel::map(&whole, |object| holds(object, &in_values));
+    let tainted = parallel::map(&whole, |object| in_values.finds(object));
     for (object, _) in whole.into_iter().zip(tainted).filter(|(_, is_tainted)| *is_tainted) {
-        scrub(Arc::make_mut(object), &in_values);
+        in_values.scrub_strings(Arc::make_mut(object));
     }
 
     let mut messages: Vec<&mut String> = findings.notes.iter_mut().collect();
@@ -178,25 +172,7 @@ fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
         messages.extend(&mut object.notes);
         let changed =
             object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
-        changed.flatten().filter(|_| !in_values.is_empty()).for_each(|value| scrub(value, &in_values));
+        changed.flatten().for_each(|value| in_values.scrub_strings(value));
     }
     messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
-}
-
-fn holds(value: &Value, redactor: &Redactor) -> bool {
-    match value {
-        Value::String(text) => text.len() >= SHORTEST_TRACED && redactor.finds(text),
-        Value::Array(items) => items.iter().any(|item| holds(item, redactor)),
-        Value::Object(fields) => fields.values().any(|value| holds(value, redactor)),
-        _ => false,
-    }
-}
-
-fn scrub(value: &mut Value, redactor: &Redactor) {
-    match value {
-        Value::String(text) if text.len() >= SHORTEST_TRACED => *text = redactor.scrub(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, redactor)),
-        Value::Object(fields) => fields.values_mut().for_each(|value| scrub(value, redactor)),
-        _ => {}
-    }
 }

@@ -1,12 +1,15 @@
 //! Keeps known secret values out of text that someone else wrote, such as an error from Helm or the API server.
 
+mod search;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+
+use self::search::Searcher;
 
 pub const HIDDEN: &str = "(hidden)";
 /// Anything shorter turns up by chance in ordinary words.
@@ -15,7 +18,7 @@ const SHORTEST_SECRET: usize = 4;
 #[derive(Default, Clone)]
 pub struct Redactor {
     spellings: BTreeSet<String>,
-    searcher: OnceLock<Result<AhoCorasick, BuildError>>,
+    searcher: OnceLock<Option<Searcher>>,
 }
 
 impl Redactor {
@@ -38,15 +41,31 @@ impl Redactor {
         self.spellings.is_empty()
     }
 
-    /// Whether [`Self::scrub`] would change `text`.
-    pub fn finds(&self, text: &str) -> bool {
-        self.searcher().is_none_or(|searcher| searcher.is_match(text))
+    /// Whether [`Self::scrub_strings`] would change `value`.
+    pub fn finds(&self, value: &Value) -> bool {
+        match value {
+            _ if self.is_empty() => false,
+            Value::String(text) => self.searcher().is_none_or(|searcher| !searcher.spans(text).is_empty()),
+            Value::Array(items) => items.iter().any(|item| self.finds(item)),
+            Value::Object(fields) => fields.values().any(|value| self.finds(value)),
+            _ => false,
+        }
+    }
+
+    /// Scrubs every string in `value`.
+    pub fn scrub_strings(&self, value: &mut Value) {
+        match value {
+            _ if self.is_empty() => {}
+            Value::String(text) => *text = self.scrub(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_strings(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|value| self.scrub_strings(value)),
+            _ => {}
+        }
     }
 
     /// `None` if the secrets are too many to search for.
-    fn searcher(&self) -> Option<&AhoCorasick> {
-        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(&self.spellings);
-        self.searcher.get_or_init(build).as_ref().ok()
+    fn searcher(&self) -> Option<&Searcher> {
+        self.searcher.get_or_init(|| Searcher::new(&self.spellings)).as_ref()
     }
 
     /// `text` with every secret replaced. Secrets that overlap are hidden as one, so no part of either is left.
@@ -55,21 +74,12 @@ impl Redactor {
             return text.to_owned();
         }
         let Some(searcher) = self.searcher() else { return HIDDEN.to_owned() };
-        let mut spans: Vec<(usize, usize)> = Vec::new();
-        // Matches arrive in the order of their ends.
-        for found in searcher.find_overlapping_iter(text) {
-            let mut start = found.start();
-            while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end > start) {
-                start = start.min(earlier);
-            }
-            spans.push((start, found.end()));
-        }
         let mut scrubbed = String::with_capacity(text.len());
         let mut copied = 0;
-        for (start, end) in spans {
-            scrubbed.push_str(&text[copied..start]);
+        for span in searcher.spans(text) {
+            scrubbed.push_str(&text[copied..span.start]);
             scrubbed.push_str(HIDDEN);
-            copied = end;
+            copied = span.end;
         }
         scrubbed + &text[copied..]
     }
