@@ -39,8 +39,9 @@ impl<'a> Mask<'a> {
         let texts = [&edit.before, &edit.after];
         let mut documents = texts.map(|text| yaml::parse(text).unwrap_or_default());
         let mut hidden = HashSet::new();
-        documents.iter_mut().for_each(|document| self.hide_covered(document, &mut hidden));
-        if hidden.is_empty() {
+        documents.iter_mut().for_each(|document| self.hide_covered(document, None, &mut hidden));
+        // YAML may quote, fold or indent a secret, so it is looked for in the values, not only in the text.
+        if hidden.is_empty() && !documents.iter().any(|document| self.redactor.finds(document)) {
             return texts.map(|text| self.redactor.scrub(text));
         }
         documents.map(|mut document| {
@@ -50,27 +51,28 @@ impl<'a> Mask<'a> {
                     *value = HIDDEN.into();
                 }
             });
+            self.redactor.scrub_strings(&mut document);
             if document.is_null() { String::new() } else { self.redactor.scrub(&yaml::emit(&document)) }
         })
     }
 
-    fn hide_covered(&self, object: &mut Value, hidden: &mut HashSet<String>) {
-        if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
-            return items.iter_mut().for_each(|item| self.hide_covered(item, hidden));
+    fn hide_covered(&self, object: &mut Value, list: Option<&Value>, hidden: &mut HashSet<String>) {
+        if let Some(mut items) = object.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take) {
+            items.iter_mut().for_each(|item| self.hide_covered(item, Some(object), hidden));
+            object["items"] = items.into();
+            return;
         }
         let mut id = ObjectId::of(object);
+        if let Some(implied) = list.and_then(|list| manifest::implied_type(list, object)) {
+            (id.api_version, id.kind) = implied;
+        }
         id.namespace.get_or_insert_with(|| self.namespace.clone());
         let rules: Vec<&Rule> = self.rules.iter().filter(|rule| rule.selects(&id, object)).collect();
-        // An item of a SecretList states no kind.
         let may_be_secret = id.kind.is_empty() || id.kind == "Secret";
-        let is_secret = |pointer: &str| {
-            ["/data", "/stringData", "/metadata/annotations/kubectl.kubernetes.io~1last-applied"]
-                .iter()
-                .any(|start| may_be_secret && pointer.starts_with(start))
-        };
         visit(object, &mut String::new(), &mut |pointer, value| {
             let names_object = matches!(pointer, "" | "/apiVersion" | "/kind" | "/metadata/name");
-            if !names_object && (is_secret(pointer) || rules.iter().any(|rule| rule.covers(pointer))) {
+            let is_covered = secret::may_be_at(pointer, may_be_secret) || rules.iter().any(|rule| rule.covers(pointer));
+            if is_covered && !names_object {
                 hidden.insert(std::mem::replace(value, HIDDEN.into()).to_string());
             }
         });

@@ -199,6 +199,29 @@ fn a_diff_hides_secrets_and_masked_values_wherever_they_move() {
 }
 
 #[test]
+fn a_diff_hides_what_a_plan_hides() {
+    let secret = "{apiVersion: v1, kind: Secret, stringData: {key: \"covert one\\ncovert two\"}}";
+    let job = "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  annotations:\n   ";
+    let stale = "{apiVersion: batch/v1beta1, kind: CronJob}";
+    let manifests = [
+        format!("{secret}\n---\n{job} key: |-\n      covert one\n      covert two\n"),
+        format!("{job} kapp.k14s.io/original: covert\n"),
+        format!(
+            "{{apiVersion: v1, kind: List, items: [{stale}, {{apiVersion: v1, kind: Secret, stringdata: covert}}]}}"
+        ),
+        "{apiVersion: batch/v1beta1, kind: CronJobList, items: [{spec: {schedule: covert}}]}".to_owned(),
+    ];
+    let config =
+        Config::parse("mask: [{paths: [/spec/schedule], target: {kind: CronJob}}]", "config".as_ref()).unwrap();
+    for manifest in manifests {
+        let (record, masks) = (record(&manifest, &[]), config.settings("b", "a", "").mask);
+        let mask = Mask::new(&record, &masks);
+        let shown: String = repair(&record, &rules(MODERN)).edits.iter().flat_map(|edit| mask.texts(edit)).collect();
+        assert!(shown.contains("batch/v1\n") && shown.contains("(hidden)") && !shown.contains("covert"), "{shown}");
+    }
+}
+
+#[test]
 fn leftovers_are_what_the_deployed_revision_lacks() {
     let map = |name: &str| format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}\n");
     let (dead, deployed) = (record(&(map("old") + &map("new")), &[]), record(&map("old, namespace: b"), &[]));
