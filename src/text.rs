@@ -54,6 +54,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "a, b and c", or past `most` names, "a, b and 4 more". A single one more is named.
+pub fn some_of(names: &[String], most: usize) -> String {
+    match names {
+        _ if names.len() > most + 1 => format!("{} and {} more", names[..most].join(", "), names.len() - most),
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => names.concat(),
+    }
+}
+
 /// "2 hours ago".
 pub fn ago(then: Timestamp, now: Timestamp) -> String {
     let seconds = usize::try_from(now.as_second() - then.as_second()).unwrap_or(0);

@@ -8,7 +8,7 @@ use super::ownership::RESOURCE_POLICY;
 use super::{Action, Approach, Change, Intent, Method, ObjectReport, Risk, Source, Step, crd_schema, remedy};
 use crate::config::RiskReason;
 use crate::object::{ObjectId, text_at};
-use crate::text::count;
+use crate::text::{count, some_of};
 
 /// How many fields a message names before it counts the rest.
 const MOST_NAMED: usize = 8;
@@ -59,7 +59,7 @@ fn replacement(report: &ObjectReport) -> Option<String> {
         }
         _ => change.path.to_string(),
     });
-    let lost = some_of(described.collect());
+    let lost = named(&described.collect::<Vec<_>>());
     let restart = if report.restarts { "; its pods restart" } else { "; no pod restarts" };
     let pods = if has_pods(&report.id()) { restart } else { "" };
     (report.action != Action::Fail).then(|| match lost {
@@ -152,13 +152,10 @@ fn schema_change(step: &Step, live: &Value) -> Option<String> {
     });
     let mut described: Vec<_> = described.collect();
     described.sort_by_key(|(affected, _)| std::cmp::Reverse(*affected));
-    some_of(described.into_iter().map(|(_, text)| text).collect()).map(|losses| format!("the new schema {losses}"))
+    named(&described.into_iter().map(|(_, text)| text).collect::<Vec<_>>())
+        .map(|losses| format!("the new schema {losses}"))
 }
 
-fn some_of(mut things: Vec<String>) -> Option<String> {
-    if things.len() > MOST_NAMED {
-        let rest = things.split_off(MOST_NAMED).len();
-        things.push(format!("and {rest} more"));
-    }
-    (!things.is_empty()).then(|| things.join(", "))
+fn named(things: &[String]) -> Option<String> {
+    (!things.is_empty()).then(|| some_of(things, MOST_NAMED))
 }

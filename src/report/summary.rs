@@ -7,10 +7,10 @@ use std::hash::Hash;
 
 use crate::config::RiskReason;
 use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, word};
-use crate::text::count;
+use crate::text::{count, some_of};
 
 /// How many objects a sentence names before it counts the rest.
-const MOST_NAMED: usize = 3;
+pub const MOST_NAMED: usize = 3;
 
 pub fn heading(release: &Findings) -> String {
     let Findings { name, namespace, context, revision, .. } = release;
@@ -134,7 +134,7 @@ pub fn verdict(release: &Findings) -> Option<String> {
     match &release.changed_before_failure[..] {
         [] if !release.blockers.is_empty() => Some(format!("This {operation} would fail.")),
         changed if !release.blockers.is_empty() => {
-            Some(format!("This {operation} would fail, after {} had already changed.", some_of(changed)))
+            Some(format!("This {operation} would fail, after {} had already changed.", some_of(changed, MOST_NAMED)))
         }
         _ if !release.unread.is_empty() => {
             Some(format!("This is incomplete: {} could not be read.", count(release.unread.len(), "object")))
@@ -148,19 +148,6 @@ pub fn verdict(release: &Findings) -> Option<String> {
     }
 }
 
-/// "a, b, c and 4 more".
-pub fn some_of(names: &[String]) -> String {
-    match names {
-        [first @ .., last] if !first.is_empty() && names.len() <= MOST_NAMED + 1 => {
-            format!("{} and {last}", first.join(", "))
-        }
-        _ if names.len() > MOST_NAMED => {
-            format!("{} and {} more", names[..MOST_NAMED].join(", "), names.len() - MOST_NAMED)
-        }
-        _ => names.concat(),
-    }
-}
-
 /// For each reason why objects are unverified, a sentence that names them.
 pub fn doubts(release: &Findings) -> Vec<String> {
     // A hook that replaces its earlier self has been validated, and a test is not run.
@@ -170,14 +157,14 @@ pub fn doubts(release: &Findings) -> Vec<String> {
     };
     let doubted = release.objects.iter().filter(matters);
     let reasons = doubted.filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
-    grouped(reasons).into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names))).collect()
+    grouped(reasons).into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names, MOST_NAMED))).collect()
 }
 
 /// Each risk with its reason. Objects that run the same risk share a sentence.
 pub fn risks(release: &Findings) -> Vec<(RiskReason, String)> {
     let risks = release.risks.iter().map(|risk| ((risk.reason, &risk.message), format!("{}/{}", risk.kind, risk.name)));
     let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
-        RiskReason::Replace => (reason, format!("{}: {message}.", some_of(&names))),
+        RiskReason::Replace => (reason, format!("{}: {message}.", some_of(&names, MOST_NAMED))),
         _ => (reason, format!("{}: {message}.", names.join(", "))),
     };
     grouped(risks).into_iter().map(sentence).collect()

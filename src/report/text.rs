@@ -10,7 +10,7 @@ use super::{Look, Report, summary};
 use crate::object::Step;
 use crate::parallel;
 use crate::plan::{Action, Blocker, Cause, Change, Findings, ObjectReport, Source};
-use crate::text::{count, inert};
+use crate::text::{count, inert, some_of};
 
 /// A label that changes alike on this many objects is said once.
 const FEWEST_ALIKE: usize = 3;
@@ -132,7 +132,11 @@ impl Page {
             let state = match (&object.before, &missing[..]) {
                 (None, _) => "not in the cluster".to_owned(),
                 (_, []) => count(object.changes.len(), "difference"),
-                _ => format!("{}; lacks {}", count(object.changes.len(), "difference"), summary::some_of(&missing)),
+                _ => format!(
+                    "{}; lacks {}",
+                    count(object.changes.len(), "difference"),
+                    some_of(&missing, summary::MOST_NAMED)
+                ),
             };
             self.indented(Style::new(), &format!("{}  {state}", object.id()));
         }
