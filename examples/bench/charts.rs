@@ -7,6 +7,7 @@ use crate::Result;
 
 pub const SERVICE: &str = include_str!("templates/service.yaml");
 pub const STRING: &str = include_str!("templates/string.yaml");
+pub const SECRET: &str = include_str!("templates/secret.yaml");
 pub const LINES: &str = include_str!("templates/lines.yaml");
 pub const CRD: &str = include_str!("templates/crd.yaml");
 pub const LIST: &str = include_str!("templates/list.yaml");

@@ -28,6 +28,8 @@ pub enum Row {
     Objects,
     /// The plan for a 1 MB line, against 100 kB
     String,
+    /// The plan for a Secret of 1 MB, against 100 kB
+    Secret,
     /// The plan for a file of 20,000 changed lines, against 2,000
     Lines,
     /// The plan for a CRD of 10,000 changed fields, against 1,000
@@ -79,6 +81,7 @@ impl Bench {
         let growing = [
             (Row::Objects, "objects", charts::SERVICE, 17),
             (Row::String, "string", charts::STRING, 10_000),
+            (Row::Secret, "secret", charts::SECRET, 10_000),
             (Row::Lines, "lines", charts::LINES, 2_000),
             (Row::Crd, "crd", charts::CRD, 1_000),
             (Row::List, "list", charts::LIST, 300),
