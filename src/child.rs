@@ -76,6 +76,7 @@ fn children(parent: Pid) -> Vec<Pid> {
 #[cfg(test)]
 mod tests {
     use std::io::{BufRead, BufReader};
+    use std::time::Duration;
 
     use super::*;
 
@@ -89,5 +90,24 @@ mod tests {
         drop(Family { root: Some(Pid::from_child(&child)), is_apart: false });
         assert_eq!(lines.next(), None);
         assert!(!child.wait().unwrap().success());
+    }
+
+    #[tokio::test]
+    async fn what_a_program_left_running_stays_though_its_input_never_came() {
+        let folder = tempfile::tempdir().unwrap();
+        let appears = async |name| {
+            while !folder.path().join(name).exists() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let agent = "while kill -0 $$; do sleep 0.01; done; touch orphaned; \
+                     while [ -e orphaned ]; do sleep 0.01; done; touch survived";
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("({agent}) >/dev/null 2>&1 &")]).current_dir(&folder);
+        tokio::select! {
+            _ = capture_with(&mut shell, std::future::pending::<&[u8]>()) => unreachable!(),
+            () = appears("orphaned") => std::fs::remove_file(folder.path().join("orphaned")).unwrap(),
+        }
+        assert!(tokio::time::timeout(Duration::from_secs(20), appears("survived")).await.is_ok());
     }
 }

@@ -72,10 +72,7 @@ impl Command<'_> {
 
         let mut plain = self.helm.chart_crds(&args, shipped.await?, &rendered).await?;
         // Helm marks no hook as a release's.
-        let mut allowance = Allowance::default();
-        for hook in rendered.hooks() {
-            plain.extend(manifest::objects_within(&hook.manifest, &mut allowance)?);
-        }
+        plain.extend(hook_crds_of(&rendered)?);
         plain.retain(is_crd);
         let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };
         found.name = release.unwrap_or(rendered.chart_name()).to_owned();
@@ -96,4 +93,32 @@ fn is_crd(object: &Value) -> bool {
 
 pub fn crds_of(record: &Record) -> Result<Vec<Value>> {
     Ok(manifest::objects(record.manifest())?.into_iter().filter(is_crd).collect())
+}
+
+fn hook_crds_of(record: &Record) -> Result<Vec<Value>> {
+    let (mut crds, mut allowance) = (Vec::new(), Allowance::default());
+    for hook in record.hooks() {
+        crds.extend(manifest::objects_within(&hook.manifest, &mut allowance)?.into_iter().filter(is_crd));
+    }
+    Ok(crds)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn crds_are_found_in_hooks_that_share_the_limits() {
+        let find = |manifests: &[&str]| {
+            let hooks: Vec<_> = manifests.iter().map(|manifest| json!({"manifest": manifest})).collect();
+            hook_crds_of(&Record::from_json(&json!({"name": "shop", "hooks": hooks}).to_string()).unwrap())
+        };
+        let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}";
+        // Its aliases expand to 40 MiB of the 64.
+        let large = format!("apiVersion: v1\nkind: A\na: &a {}\nb: [{}]\n", "x".repeat(1 << 20), ["*a"; 40].join(","));
+        assert_eq!(find(&[&large, crd]).unwrap().len(), 1);
+        assert!(find(&[&large, &large]).is_err_and(|error| error.to_string().contains("64 MiB")));
+    }
 }
