@@ -66,6 +66,8 @@ impl Session {
         };
         let read_crds = async {
             let chart_crds = OptionFuture::from(order.has_chart().then(|| order.workspace.read_crds())).await;
+            // Helm waits for the records, which these large reads would hold up.
+            stored.wait().await;
             let reading = self.read(chart_crds.iter().flatten().flat_map(ChartCrds::objects)).await;
             Ok((chart_crds, reading))
         };
