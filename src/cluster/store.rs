@@ -6,7 +6,8 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Cluster;
-use super::read::{Listing, METADATA_ONLY};
+use super::read::{Listing, METADATA_ONLY, Page, listed_object};
+use super::wire::JSON;
 use crate::api::Resource;
 use crate::background::in_background;
 use crate::config::Selector;
@@ -51,11 +52,7 @@ impl Store {
         selector: Option<&str>,
     ) -> Result<Vec<History>> {
         let selector: Selector = selector.unwrap_or_default().parse()?;
-        let records = match name {
-            None => "owner=helm".to_owned(),
-            Some(name) if is_label_value(name) => format!("owner=helm,name={name}"),
-            Some(_) => return Ok(Vec::new()),
-        };
+        let Some(records) = records_of(name) else { return Ok(Vec::new()) };
         let listing = Listing { resource: &self.resource, namespace, selector: &records, accept: METADATA_ONLY };
         let entries = self.cluster.list_as(listing, |object| Entry::from_metadata(&object)).await.map_err(|error| {
             let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
@@ -64,6 +61,18 @@ impl Store {
         let mut histories = History::group(entries);
         histories.retain(|history| selector.matches(|key| history.last().labels.get(key).map(String::as_str)));
         Ok(histories)
+    }
+
+    /// A deployed revision of the release, which can be asked for before the index has named it. This is only a
+    /// shortcut: where it gives nothing, [`Self::load`] says what is wrong.
+    pub async fn deployed(&self, namespace: &str, name: &str) -> Option<(Entry, Record)> {
+        let selector = records_of(Some(name))? + ",status=deployed";
+        let listing =
+            Listing { resource: &self.resource, namespace: Some(namespace), selector: &selector, accept: JSON };
+        let answer = self.cluster.page(listing, 1, "").await.ok()?;
+        let stored = listed_object(answer.parse::<Page>().ok()?.items().first()?, &self.resource).ok()?;
+        let entry = Entry::from_metadata(&stored)?;
+        Some((entry, in_background(move || Record::from_storage(&stored)).await.ok()?))
     }
 
     pub async fn load(&self, entry: &Entry) -> Result<Record> {
@@ -81,6 +90,14 @@ impl Store {
                 .hint("Something else is working on this release. Try again when it has finished.")),
             Err(error) => Err(self.cluster.explain(&attempt, &error)),
         }
+    }
+}
+
+/// The label selector for the records of one release, or of all.
+fn records_of(name: Option<&str>) -> Option<String> {
+    match name {
+        None => Some("owner=helm".to_owned()),
+        Some(name) => is_label_value(name).then(|| format!("owner=helm,name={name}")),
     }
 }
 

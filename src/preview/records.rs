@@ -1,5 +1,7 @@
 //! Picks the records that Helm would read.
 
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 
 use super::Session;
@@ -41,7 +43,10 @@ impl Session {
 
     pub async fn stored(&self, release: &str, args: &Args) -> Result<Stored> {
         let installs = args.verb() == Verb::Install || args.is_set("install");
-        let history = match self.history(release).await? {
+        // Nearly every command needs the deployed record, and the render waits for it.
+        let deployed = self.store.deployed(self.cluster.namespace(), release).map(Ok);
+        let (history, deployed) = futures::try_join!(self.history(release), deployed)?;
+        let history = match history {
             Some(history) => history,
             None if installs => {
                 return Ok(Stored { operation: Operation::Install, history_is_clean: true, ..Stored::default() });
@@ -61,11 +66,12 @@ impl Session {
             Verb::Rollback => Some(rollback_target(&history, args)?),
             Verb::Install | Verb::Uninstall => None,
         };
-        let load = async |entry: Option<&Entry>| match entry {
-            Some(entry) => self.store.load(entry).await.map(Some),
-            None => Ok(None),
+        let load = async |entry: &Entry| match &deployed {
+            Some((its_entry, record)) if its_entry == entry => Ok(record.clone()),
+            _ => self.store.load(entry).await,
         };
-        let (last, other) = futures::try_join!(self.store.load(history.last()), load(other))?;
+        let load_other = OptionFuture::from(other.map(load)).map(Option::transpose);
+        let (last, other) = futures::try_join!(load(history.last()), load_other)?;
         let mut stored = Stored { history_is_clean: is_clean(&history), ..Stored::default() };
         match args.verb() {
             Verb::Upgrade if last.status() != Status::Uninstalled => {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::fixtures::*;
 use super::table::{Route, on_routes};
-use crate::support::{Helm, Sandbox, Verb};
+use crate::support::{Fault, Helm, Relay, Report, Requests, Sandbox, Verb};
 
 const NOTHING: [&str; 0] = [];
 
@@ -59,6 +59,32 @@ fn a_pending_release_is_a_blocker_and_the_plan_is_still_shown() {
         assert!(plan.blockers()[0]["remedy"].as_str().unwrap().contains("release-fix"), "{:?}", plan.blockers());
         assert_eq!(plan.causes("ConfigMap/settings"), ["chart /data/a"]);
     }
+}
+
+#[test]
+fn the_deployed_record_comes_with_the_index_and_is_used_only_if_helm_would() {
+    let relay = Relay::start(&Sandbox::new(Helm::V3_19));
+    let sandbox = relay.sandbox();
+    let [first, second] = ["a", "b"].map(|name| sandbox.chart_of(&named(name, &config_map(""))));
+    sandbox.helm(&["install", "shop", &first]).succeeds();
+    sandbox.helm(&["upgrade", "shop", &second]).succeeds();
+    let records_read_singly = || {
+        let plan = Report {
+            json: sandbox.drift(&["diff", "shop", &first, "-o", "json"]).succeeds().json()["releases"][0].take(),
+        };
+        assert_eq!(plan.actions(), ["create ConfigMap/a", "delete ConfigMap/b"]);
+        let count = relay.count(&Requests::reads("/secrets/"));
+        relay.reset();
+        count
+    };
+    relay.reset();
+    assert_eq!(records_read_singly(), 0);
+
+    relay.inject(Requests::reads("deployed"), Fault::Status(403));
+    assert_eq!(records_read_singly(), 1);
+
+    sandbox.rewrite_record("shop", 1, |record| record["info"]["status"] = "deployed".into());
+    assert_eq!(records_read_singly(), 1);
 }
 
 #[test]
