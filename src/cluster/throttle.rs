@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use crate::api::ApiError;
 
-const CONCURRENCY: usize = 64;
+/// As many as Helm may send in one burst, by default.
+const CONCURRENCY: usize = 100;
 /// After a quiet spell, this long's worth of requests may start at once.
 const BURST: Duration = Duration::from_secs(1);
 

@@ -262,6 +262,6 @@ fn a_server_that_falls_silent_does_not_time_out_a_long_queue_one_by_one() {
     access.set("request-timeout", "300ms").unwrap();
     let fetched = Client::with(&access).run(async |cluster| cluster.fetch_all(&targets).await);
     assert_eq!(fetched, vec![Err(ApiError::Unanswered("no answer within 300ms".into())); 500]);
-    // Two rounds of the 64 requests that may be under way at once.
-    assert!(relay.count(&Requests::all()) <= 128);
+    // Two rounds of the 100 requests that may be under way at once.
+    assert!(relay.count(&Requests::all()) <= 200);
 }
