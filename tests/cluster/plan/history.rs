@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::fixtures::*;
 use super::table::{Route, on_routes};
-use crate::support::{Fault, Helm, Relay, Report, Requests, Sandbox, Verb};
+use crate::support::{Fault, Helm, Relay, Requests, Sandbox, Verb};
 
 const NOTHING: [&str; 0] = [];
 
@@ -69,9 +69,7 @@ fn the_deployed_record_comes_with_the_index_and_is_used_only_if_helm_would() {
     sandbox.helm(&["install", "shop", &first]).succeeds();
     sandbox.helm(&["upgrade", "shop", &second]).succeeds();
     let records_read_singly = || {
-        let plan = Report {
-            json: sandbox.drift(&["diff", "shop", &first, "-o", "json"]).succeeds().json()["releases"][0].take(),
-        };
+        let plan = sandbox.drift(&["diff", "shop", &first, "-o", "json"]).succeeds().report();
         assert_eq!(plan.actions(), ["create ConfigMap/a", "delete ConfigMap/b"]);
         let count = relay.count(&Requests::reads("/secrets/"));
         relay.reset();
