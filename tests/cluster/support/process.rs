@@ -3,6 +3,8 @@
 use std::fmt;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -127,4 +129,13 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// Tests that a script starts in the background ignore SIGINT, and so would every child. A handler is not inherited.
+pub(super) fn let_children_be_interrupted() {
+    static HANDLER: Once = Once::new();
+    HANDLER.call_once(|| {
+        let always = Arc::new(AtomicBool::new(true));
+        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
+    });
 }

@@ -4,9 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
-use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
@@ -32,7 +30,6 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(mut command: Command) -> Terminal {
-        let_children_be_interrupted();
         let controller = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         fcntl_setfd(&controller, FdFlags::CLOEXEC).unwrap();
         grantpt(&controller).unwrap();
@@ -139,13 +136,4 @@ impl Drop for Terminal {
             let _ = self.child.wait();
         }
     }
-}
-
-/// Tests that a script starts in the background ignore SIGINT, and so would every child. A handler is not inherited.
-fn let_children_be_interrupted() {
-    static HANDLER: Once = Once::new();
-    HANDLER.call_once(|| {
-        let always = Arc::new(AtomicBool::new(true));
-        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
-    });
 }

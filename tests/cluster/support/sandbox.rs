@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::process::let_children_be_interrupted;
 use super::{Api, Helm, Id, Lab, Output, Run, repository, tool, wait_until};
 
 const BINARY_NAMES: [&str; 3] = ["helm-drift", "kubectl-release_fix", "kubectl_complete-release_fix"];
@@ -196,6 +197,7 @@ impl Sandbox {
 
     /// Any program in the sandbox's environment, for [`Run::run`] or [`super::Terminal::start`].
     pub fn command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+        let_children_be_interrupted();
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.folder()).env_clear();
         command.env("PATH", self.search_path()).env("HOME", self.home()).env("TMPDIR", self.temporary());
