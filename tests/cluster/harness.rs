@@ -4,6 +4,9 @@ use serde_json::json;
 
 use crate::support::{Helm, Sandbox, Terminal};
 
+mod webhooks;
+mod workloads;
+
 #[test]
 fn the_audit_trail_has_a_users_real_writes_and_nothing_else() {
     let sandbox = Sandbox::new(Helm::V3_19);

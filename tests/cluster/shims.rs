@@ -18,7 +18,9 @@ fn with_shims(sandbox: &Sandbox) -> Sandbox {
 }
 
 fn job(image: &str) -> String {
-    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "c", "image": image}]});
+    // It never ends, so its status holds still while a test reads the plan.
+    let pod = json!({"restartPolicy": "Never", "initContainers": [{"name": "wait", "image": "slow"}],
+        "containers": [{"name": "c", "image": image}]});
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "import"}, "spec": {"template": {"spec": pod}}})
         .to_string()
 }
@@ -75,9 +77,7 @@ fn plain_helm_is_planned_first() {
 
 #[test]
 fn plain_helm_asks_about_live_edits_and_risks_and_nothing_else() {
-    for (helm, force) in
-        [(Helm::V3_19, ["--force", "--no-hooks"]), (Helm::V4_2, ["--force-replace", "--server-side=false"])]
-    {
+    for (helm, force) in [(Helm::V3_19, &["--force"][..]), (Helm::V4_2, &["--force-replace", "--server-side=false"])] {
         let sandbox = with_shims(&Sandbox::new(helm));
         let chart = sandbox.chart_of("{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {a: chart}}");
         let on_terminal = |verb| Terminal::start(sandbox.command("helm", &[verb, "shop", &chart]));
@@ -87,7 +87,7 @@ fn plain_helm_asks_about_live_edits_and_risks_and_nothing_else() {
 
         let mark = sandbox.mark();
         on_terminal("upgrade").expect("undoes 1 live edit").expect("[y/N]").send("\r").finish().exits(4);
-        let forced = [&["upgrade", "shop", &chart], &force[..]].concat();
+        let forced = [&["upgrade", "shop", &chart], force].concat();
         sandbox.helm(&forced).exits(4).says("HELM_DRIFT_ALLOW=replace");
         sandbox
             .helm(&["upgrade", "shop", &sandbox.chart_of("{{ fail \"broken\" }}")])
@@ -152,7 +152,7 @@ fn kubectl_apply_force_asks_only_when_it_would_delete() {
     let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
     let all = |image: &str, size: &str| {
         let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
-            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}});
+            "spec": {"storageClassName": "slow", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}});
         let settings =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"a": image}});
         format!("{}{claim}{settings}", job(image))

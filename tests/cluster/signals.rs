@@ -89,9 +89,9 @@ fn a_closed_pipe_keeps_the_exit_code_and_leaves_nothing() {
 #[test]
 fn sigterm_during_the_real_run_lets_helm_record_the_release() {
     let sandbox = Sandbox::new(Helm::V3_19);
-    // There is no kubelet, so this Pod keeps --wait waiting.
-    let chart =
-        sandbox.chart_of("{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: c}]}}");
+    // This Pod never starts, so it keeps --wait waiting.
+    let chart = sandbox
+        .chart_of("{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: slow}]}}");
     wait_until("the service account", || sandbox.api.find(&sandbox.id("v1", "ServiceAccount", "default")).is_some());
     let mut child = start(sandbox.command("helm-drift", &["install", "shop", &chart, "--wait", "--yes", "-f", "-"]));
     wait_until("Helm to start", || sandbox.api.find(&sandbox.id("v1", "Pod", "p")).is_some());

@@ -41,6 +41,7 @@ fn each_command_asks_and_takes_no_for_an_answer(sandbox: &Sandbox) {
 fn a_risk_needs_the_name_or_its_own_flag(sandbox: &Sandbox) {
     let with_claim = |name: &str| sandbox.chart_of(&named(name, &claim()));
     sandbox.helm(&["install", "shop", &with_claim("first")]).succeeds();
+    sandbox.await_bound_claims();
     let upgrade = ["upgrade", "shop", &with_claim("second")];
     let with = |flags: &[&'static str]| [&upgrade[..], flags].concat();
     sandbox.refuses(4, &with(&["--yes"])).says("PersistentVolumeClaim/first").says("--allow delete-data");
@@ -48,6 +49,7 @@ fn a_risk_needs_the_name_or_its_own_flag(sandbox: &Sandbox) {
     sandbox.refuses(1, &with(&["--allow", "everything"])).says("delete-data");
     sandbox.without_writes(|| sandbox.answering(&with(&["--yes"]), "Type shop", "y").exits(4));
     sandbox.answering(&upgrade, "Type shop", "shop").succeeds();
+    sandbox.await_bound_claims();
 
     sandbox.refuses(4, &["rollback", "shop", "--yes"]).says("PersistentVolumeClaim/second");
     sandbox.refuses(4, &["uninstall", "shop", "--yes"]).says("--allow delete-data");

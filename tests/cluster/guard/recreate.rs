@@ -60,7 +60,7 @@ fn the_old_objects_come_back_when_helm_fails_first(sandbox: &Sandbox) {
     let front = sandbox.id("v1", "Service", "front");
     let old = [&web, &front].map(|id| sandbox.api.get(id)["spec"].take());
 
-    // No pod ever runs here, so the hook times out.
+    // The Job is suspended, so the hook times out.
     let hook = with_metadata("annotations: {helm.sh/hook: pre-upgrade}", &job("shop/backup:1"));
     let next = sandbox.chart_of(&(manifest(2) + &documents(&[("backup", hook)])));
     let output = sandbox.drift(&upgrade(&next, &["--timeout", "1s"])).exits(1).says("the pre-upgrade hooks have run");

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::kit::{Gadgets, document, on_both};
 use crate::plan::fixtures::*;
-use crate::support::{Helm, Sandbox, wait_for, wait_until};
+use crate::support::{Helm, Sandbox, wait_until};
 
 on_both!(
     a_hand_added_annotation_stays_without_force_and_goes_with_it,
@@ -45,8 +45,7 @@ fn a_hand_added_annotation_stays_without_force_and_goes_with_it(sandbox: &Sandbo
 fn force_never_deletes_a_bound_claim(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(&named("data", &claim()));
     sandbox.helm(&["install", "shop", &chart]).succeeds();
-    let claim = sandbox.id("v1", "PersistentVolumeClaim", "data");
-    sandbox.api.patch("kube-controller-manager", &claim, json!({"spec": {"volumeName": sandbox.namespace}}));
+    sandbox.await_bound_claims();
     let flags = ["--force", "--recreate", "--allow", "replace,recreate,delete-data"];
     let refused = sandbox.refuses(3, &[&["upgrade", "shop", &chart], &flags[..], client_side(sandbox)].concat());
     refused.says("immutable").says("it holds data");
@@ -57,7 +56,7 @@ fn a_claim_template_grows_under_a_running_pod(sandbox: &Sandbox) {
     sandbox.helm(&["install", "shop", &chart("8Gi")]).succeeds();
     let (set, pod) = (sandbox.id("apps/v1", "StatefulSet", "db"), sandbox.id("v1", "Pod", "db-0"));
     let claim = sandbox.id("v1", "PersistentVolumeClaim", "data-db-0");
-    wait_for("the pod", || sandbox.api.find(&pod));
+    wait_until("the pod to be ready", || sandbox.api.get(&set)["status"]["availableReplicas"] == 1);
     let (old, kept) = (sandbox.uid(&set), [sandbox.uid(&pod), sandbox.uid(&claim)]);
 
     let upgrade = ["upgrade", "shop", &chart("20Gi"), "--recreate"];

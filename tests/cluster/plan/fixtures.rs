@@ -49,9 +49,15 @@ pub fn claim() -> String {
     object("v1", "PersistentVolumeClaim", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
 }
 
+/// Suspended, so that it makes no pod and never ends.
 pub fn job(image: &str) -> String {
     let pod = format!("{{restartPolicy: Never, containers: [{{name: main, image: '{image}'}}]}}");
     object("batch/v1", "Job", &format!("spec: {{suspend: true, template: {{spec: {pod}}}}}"))
+}
+
+/// A Job whose pod runs, and is not tried again. The image's name decides how it ends.
+pub fn running_job(image: &str) -> String {
+    job(image).replace("suspend: true", "backoffLimit: 0")
 }
 
 fn workload(kind: &str, spec: &str, pod: &str, container: &str) -> String {

@@ -34,7 +34,7 @@ fn cases() -> Vec<Case> {
             .edited("metadata: {labels: {by: hand}}")
             .client_side(loses("/metadata/labels/by")),
         added("new", config_map("a: '1'")).client_side(action("create")),
-        case("bound-claim", claim()).edited("spec: {volumeName: volume-SPACE}").client_side(blocked("immutable")),
+        case("bound-claim", claim()).client_side(blocked("immutable")),
         case("job", job("shop/migrate:1")).client_side(blocked("immutable")),
         case("claim-template", stateful_set("8Gi", ""))
             .becomes(stateful_set("20Gi", ""))

@@ -74,7 +74,12 @@ impl Api {
 
     /// Any request; the body is given with its content type. Returns the status and the JSON answer, or null.
     pub fn request(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> (u16, Value) {
-        let attempt = || async {
+        self.attempt(method, path, body).unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+
+    /// The same, to a server that may be down.
+    pub(super) fn attempt(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> kube::Result<(u16, Value)> {
+        let send = || async {
             let request = http::Request::builder().method(method).uri(path);
             let request = match body {
                 Some((kind, value)) => request.header("content-type", kind).body(value.to_string().into_bytes().into()),
@@ -83,13 +88,28 @@ impl Api {
             let response = self.client.send(request.unwrap()).await?;
             let status = response.status().as_u16();
             let bytes = response.into_body().collect().await?.to_bytes();
-            Ok::<_, kube::Error>((status, serde_json::from_slice(&bytes).unwrap_or(Value::Null)))
+            Ok((status, serde_json::from_slice(&bytes).unwrap_or(Value::Null)))
         };
         // The server asks for patience while a new CRD's storage starts.
         wait_for("the server to take requests", || {
-            let answer = RUNTIME.block_on(attempt()).unwrap_or_else(|error| panic!("{method} {path}: {error}"));
-            (answer.0 != 429).then_some(answer)
+            Some(RUNTIME.block_on(send())).filter(|it| !matches!(it, Ok((429, _))))
         })
+    }
+
+    /// Passes on each object that a watch reports as added or modified, until the connection ends.
+    pub(super) fn watch(&self, path: &str, mut react: impl FnMut(Value)) {
+        let request = http::Request::get(path).body(kube::client::Body::empty()).unwrap();
+        let Ok(response) = RUNTIME.block_on(self.client.send(request)) else { return };
+        let (mut body, mut unread) = (response.into_body(), Vec::new());
+        while let Some(Ok(frame)) = RUNTIME.block_on(body.frame()) {
+            unread.extend(frame.into_data().unwrap_or_default());
+            while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                let mut event: Value = serde_json::from_slice(unread.drain(..=end).as_slice()).unwrap_or_default();
+                if event["type"] == "ADDED" || event["type"] == "MODIFIED" {
+                    react(event["object"].take());
+                }
+            }
+        }
     }
 
     #[track_caller]

@@ -8,6 +8,7 @@ const SERVER_METADATA: [&str; 6] =
     ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink"];
 const CONTROLLER_ANNOTATIONS: [&str; 2] =
     ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+const BINDING_ANNOTATIONS: [&str; 2] = ["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller"];
 
 /// The object without what a controller writes afterwards or, if it was just `created`, what the server allocates.
 pub fn settled(object: &Value, created: bool) -> Value {
@@ -26,6 +27,10 @@ pub fn settled(object: &Value, created: bool) -> Value {
     if created && kind == "Service" {
         remove("/spec", &["clusterIP", "clusterIPs", "healthCheckNodePort"]);
         (0..ports).for_each(|index| remove(&format!("/spec/ports/{index}"), &["nodePort"]));
+    }
+    if created && kind == "PersistentVolumeClaim" {
+        remove("/spec", &["volumeName"]);
+        remove("/metadata/annotations", &BINDING_ANNOTATIONS);
     }
     if created && kind == "Job" {
         remove("/spec", &["selector"]);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
+use super::workloads::Workloads;
 use super::{Api, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,17 +15,25 @@ pub enum Helm {
     V3_14,
     V3_17,
     V3_19,
+    V4_0,
+    /// From before 4.1.2, which changed how `generateName` is checked.
+    V4_1_1,
+    V4_1,
     V4_2,
 }
 
 impl Helm {
-    pub const ALL: [Helm; 4] = [Helm::V3_14, Helm::V3_17, Helm::V3_19, Helm::V4_2];
+    pub const ALL: [Helm; 7] =
+        [Helm::V3_14, Helm::V3_17, Helm::V3_19, Helm::V4_0, Helm::V4_1_1, Helm::V4_1, Helm::V4_2];
 
     pub fn version(self) -> &'static str {
         match self {
             Helm::V3_14 => "3.14.4",
             Helm::V3_17 => "3.17.3",
             Helm::V3_19 => "3.19.0",
+            Helm::V4_0 => "4.0.0",
+            Helm::V4_1_1 => "4.1.1",
+            Helm::V4_1 => "4.1.3",
             Helm::V4_2 => "4.2.0",
         }
     }
@@ -73,6 +82,7 @@ pub struct Lab {
     folder: PathBuf,
     /// `lab serve`, which stops the cluster when its stdin closes, as it does however this process ends.
     supervisor: Option<Mutex<Child>>,
+    workloads: Option<Workloads>,
 }
 
 impl Lab {
@@ -80,7 +90,7 @@ impl Lab {
     pub fn shared() -> Arc<Lab> {
         static SHARED: OnceLock<Option<Arc<Lab>>> = OnceLock::new();
         let start = || match std::env::var_os("DRIFT_TEST_LAB") {
-            Some(folder) => Arc::new(Lab { folder: folder.into(), supervisor: None }),
+            Some(folder) => Lab { folder: folder.into(), supervisor: None, workloads: None }.with_workloads(),
             None => Lab::private(Kubernetes::V1_34),
         };
         SHARED.get_or_init(|| std::panic::catch_unwind(start).ok()).clone().expect("the control plane did not start")
@@ -92,9 +102,15 @@ impl Lab {
         // In a process group of its own, Ctrl-C on the tests cannot interrupt its cleaning up.
         let mut serve = script();
         serve.arg("serve").arg(&folder).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        let lab = Lab { folder, supervisor: Some(Mutex::new(serve.spawn().expect("scripts/lab runs"))) };
+        let supervisor = Some(Mutex::new(serve.spawn().expect("scripts/lab runs")));
+        let lab = Lab { folder, supervisor, workloads: None };
         lab.restart_at(version);
-        Arc::new(lab)
+        lab.with_workloads()
+    }
+
+    fn with_workloads(mut self) -> Arc<Lab> {
+        self.workloads = Some(Workloads::start(&self.api_of("controllers")));
+        Arc::new(self)
     }
 
     /// Upgrades a private control plane: the same etcd, address and credentials under another version.
@@ -120,9 +136,14 @@ impl Lab {
 
     /// A client for the administrator, whose requests no sandbox counts as its own.
     pub fn api(&self) -> Api {
+        self.api_of("admin")
+    }
+
+    fn api_of(&self, user: &str) -> Api {
         let tokens = self.read("tokens.csv");
-        let admin = tokens.lines().find_map(|line| line.split_once(",admin,")).expect("the lab has an admin");
-        Api::new(self, admin.0)
+        let (token, _) =
+            tokens.lines().find_map(|line| line.split_once(&format!(",{user},"))).expect("a user of the lab");
+        Api::new(self, token)
     }
 
     fn read(&self, name: &str) -> String {

@@ -16,6 +16,8 @@
 //! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from `scripts/lab up DIR`.
 //! `HELM_DRIFT_BINARY` names another binary to test, such as a release build.
 //!
+//! Pods start and claims are bound, though nothing really runs; `workloads` says how to make a pod fail or hang.
+//!
 //! Namespaces are fresh, but cluster-scoped names are shared: put [`Sandbox::namespace`] in them. A test that
 //! reads every namespace, or needs another Kubernetes version, starts its own with [`Lab::private`].
 
@@ -30,6 +32,8 @@ mod records;
 mod relay;
 mod report;
 mod sandbox;
+mod webhook;
+mod workloads;
 
 pub use api::{Api, Id};
 pub use audit::Mark;
@@ -41,3 +45,4 @@ pub use pty::Terminal;
 pub use relay::{Fault, Relay, Requests, Seen};
 pub use report::Report;
 pub use sandbox::{Rights, Sandbox, binary};
+pub use webhook::{Review, Webhook};

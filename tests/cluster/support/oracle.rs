@@ -66,6 +66,7 @@ impl Sandbox {
             Verb::Upgrade => ("diff", &[]),
             _ => (verb.word(), &["--dry-run"]),
         };
+        self.await_bound_claims();
         let mark = self.mark();
         let asked =
             self.drift(&[&[command], arguments, stop, &["-o", "json", "--show-objects", "--show-secrets"]].concat());

@@ -291,7 +291,7 @@ impl Shared {
 }
 
 /// `None` once the client has closed the connection.
-fn read_request(input: &mut impl BufRead) -> io::Result<Option<Seen>> {
+pub(super) fn read_request(input: &mut impl BufRead) -> io::Result<Option<Seen>> {
     let mut line = || input.by_ref().lines().next().transpose();
     let Some(first) = line()? else { return Ok(None) };
     let mut words = first.split(' ').map(str::to_owned);

@@ -84,11 +84,11 @@ fn label(entry: &Value) -> String {
     format!("{}/{}", text(&entry["kind"]), text(&entry["name"]))
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> &str {
+pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
