@@ -48,6 +48,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         chart_version: Some(old.chart_version().to_owned()),
         next_chart_version: Some(new.chart_version().to_owned()),
         objects,
+        contents: session.contents(&[&old, &new]).await,
         ..session.findings(release, Operation::Compare)
     };
     output::finish(&output::report(&session, &args, vec![findings], Vec::new()), &args)

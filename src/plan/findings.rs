@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::Contents;
 use crate::config::RiskReason;
 use crate::object::{ObjectId, Path};
 
@@ -36,6 +37,8 @@ pub struct Findings {
     pub blockers: Vec<Blocker>,
     /// What would be lost.
     pub risks: Vec<Risk>,
+    /// What will succeed, and may not be what was meant. A warning stops nothing.
+    pub warnings: Vec<Warning>,
     /// The objects that Helm would already have changed when it fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed_before_failure: Vec<String>,
@@ -45,6 +48,8 @@ pub struct Findings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
     pub objects: Vec<ObjectReport>,
+    #[serde(skip)]
+    pub contents: Contents,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -214,6 +219,27 @@ pub struct Risk {
     pub namespace: Option<String>,
     pub name: String,
     pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Warning {
+    pub reason: WarningReason,
+    /// `Release` for a warning about the whole release.
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    pub message: String,
+    pub remedy: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningReason {
+    /// A failed revision's object or field stays, unmanaged.
+    Leftover,
+    /// The revision that a rollback returns to had failed.
+    FailedRevision,
 }
 
 /// Something that could not be read, and so is neither clean nor missing.

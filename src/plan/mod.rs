@@ -9,6 +9,7 @@ mod behaviour;
 mod changes;
 pub mod check;
 mod conclusion;
+mod contents;
 pub mod converge;
 pub mod crd;
 mod crd_schema;
@@ -29,15 +30,17 @@ pub mod request;
 pub mod revert;
 pub mod risks;
 mod step;
+pub mod unquoted;
 pub mod verdict;
 pub mod volatile;
 
 pub use approach::{Approach, Flags, Situation};
 pub use behaviour::Behaviour;
 pub use conclusion::conclude;
+pub use contents::Contents;
 pub use findings::{
     Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation, Risk, Source, Unread,
-    word,
+    Warning, WarningReason, word,
 };
 pub use step::{Intent, Problem, Step};
 

@@ -75,6 +75,7 @@ impl Session {
             revision: entry.revision,
             chart_version: Some(record.chart_version().to_owned()),
             method: if record.is_server_side() { Method::ServerSide } else { Method::ClientSide },
+            contents: self.contents(&[&record]).await,
             ..Findings::default()
         };
         if last.status != Status::Deployed {

@@ -1,5 +1,6 @@
 //! Gathers what `plan` needs from the cluster and from Helm. Nothing here holds a `Consent`, so nothing can write.
 
+mod contents;
 mod drift;
 mod inputs;
 mod objects;

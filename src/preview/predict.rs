@@ -11,7 +11,9 @@ use crate::object::secret;
 use crate::plan::outlook::Outlook;
 use crate::plan::request::{self, Move};
 use crate::plan::verdict::{self, Verdict};
-use crate::plan::{Approach, BlockerReason, Intent, Operation, Problem, Source, Step, local, ownership, remedy};
+use crate::plan::{
+    Approach, BlockerReason, Intent, Operation, Problem, Source, Step, local, ownership, remedy, unquoted,
+};
 
 /// How often an object that keeps changing is read again.
 const ATTEMPTS: usize = 4;
@@ -178,6 +180,9 @@ impl<'a> Predictor<'a> {
                 problems.retain(|problem| problem.reason != BlockerReason::Immutable);
                 problems.extend(named);
             }
+        }
+        if let Some(new) = &step.new {
+            unquoted::name_keys(new, &mut problems);
         }
         // For a CRD, the plan has already said the same with the migration that it needs.
         problems.retain(|problem| !(step.id.is_crd() && step.has_problem(problem.reason)));

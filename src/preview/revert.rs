@@ -131,6 +131,8 @@ fn chosen_steps(
     approach: &Approach,
     is_chosen: &dyn Fn(&ObjectId) -> bool,
 ) -> (Vec<Step>, Vec<ObjectReport>) {
+    let versions = findings.objects.iter().flat_map(|report| [report.before.clone(), report.stated.clone()]);
+    findings.contents.add_objects(versions.flatten());
     let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
     let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
     stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), &findings.namespace).is_some());

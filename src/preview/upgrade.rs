@@ -1,5 +1,7 @@
 //! Plans an upgrade, an install, a rollback or an uninstall.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 use serde_json::Value;
 
@@ -63,12 +65,19 @@ impl Session {
         let upgraded = stored.upgraded().into_iter().cloned().collect();
         let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
         let oversize = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
+        let records: Vec<Record> = [&stored.last, &stored.baseline, &next].into_iter().flatten().cloned().collect();
         let mut findings = self.heading(stored, next.as_ref(), &approach);
+        let stored_objects: Vec<_> =
+            manifests.stored.iter().filter(|it| !ObjectId::of(it).is_crd()).cloned().map(Arc::new).collect();
         progress.set("Asking the API server");
-        let (steps, permission) = futures::join!(
+        let records: Vec<_> = records.iter().collect();
+        let (steps, permission, contents) = futures::join!(
             self.predict_all(&mut findings, manifests, reading, &approach),
-            self.storage_blocker(&approach)
+            self.storage_blocker(&approach),
+            self.contents(&records)
         );
+        findings.contents = contents;
+        findings.contents.add_objects(stored_objects);
         findings.blockers.extend(oversize.await?.map(|size| plan::remedy::oversized(order.release, size)));
         findings.blockers.extend(permission);
         Ok((Plan::concluded(findings, steps, approach), revisions))

@@ -14,6 +14,7 @@ mod install;
 mod plan;
 mod release_fix;
 mod revert;
+mod secrets;
 mod shims;
 mod signals;
 pub mod support;

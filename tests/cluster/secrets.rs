@@ -1,0 +1,1 @@
+//! Secrets planted in every place of a release reach no output.
