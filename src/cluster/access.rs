@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::helm::parse_bool;
+use crate::helm::{Args, parse_bool};
 
 /// What the user said about how to reach the cluster. Whatever is unset comes from the kubeconfig.
 // No `Debug`: it holds a token.
@@ -46,6 +46,18 @@ impl Access {
     /// The flags that Helm took from the command line and handed on as variables.
     pub fn from_helm_env() -> Self {
         Self::from_helm_variables(environment)
+    }
+
+    /// As above, with the connection flags that are still in the arguments on top.
+    pub fn from_helm_args(args: &Args) -> Result<Self> {
+        let mut access = Self::from_helm_env();
+        // Helm's --ca-file, --username and the like are for the chart's repository.
+        let is_for_cluster =
+            |flag: &str| flag.starts_with("kube") || ["namespace", "qps", "request-timeout"].contains(&flag);
+        for (flag, value) in args.flags().filter(|(flag, _)| is_for_cluster(flag)) {
+            access.set(flag, value)?;
+        }
+        Ok(access)
     }
 
     fn from_helm_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
@@ -93,6 +105,11 @@ impl Access {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// The flags that name a certificate or a key.
+    pub(super) fn files(&mut self) -> [&mut Option<PathBuf>; 3] {
+        [&mut self.ca_file, &mut self.client_certificate, &mut self.client_key]
     }
 
     /// Helm hands every group on twice.

@@ -7,10 +7,12 @@ mod discovery;
 mod dry_run;
 mod exec_plugin;
 mod fetch;
+mod jwt;
 mod kubeconfig;
 mod proxy;
 mod read;
 mod retry;
+mod snapshot;
 mod store;
 mod throttle;
 mod transport;
@@ -20,6 +22,7 @@ mod write;
 use std::sync::Arc;
 
 pub use access::{Access, parse_duration};
+pub use snapshot::Snapshot;
 pub use store::Store;
 
 use crate::api::ApiError;
@@ -42,7 +45,7 @@ struct Shared {
 impl Cluster {
     /// Chooses the cluster and user as Helm and kubectl do, and gets the credentials. Sends no request.
     pub async fn connect(access: &Access) -> Result<Self> {
-        let choice = kubeconfig::choose(&kubeconfig::read(access)?, access)?;
+        let choice = kubeconfig::choose(&kubeconfig::Kubeconfig::read(access)?, access)?;
         let credentials = credentials::Credentials::obtain(&choice).await?;
         Ok(Self(Arc::new(Shared {
             server: choice.server_for_display(),

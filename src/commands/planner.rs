@@ -1,8 +1,11 @@
 //! Turns a Helm command line into plans, for the commands that show one or carry one out.
 
+use std::path::Path;
+
 use super::options;
 use super::output;
 use super::release_fix::{self, Prepared};
+use crate::cluster::{Access, Snapshot};
 use crate::config::CrdPolicy;
 use crate::error::Result;
 use crate::helm::{Args, Helm, Workspace};
@@ -18,6 +21,7 @@ pub struct Planner {
     /// With the chart and any piped values pinned, so that every plan and the real run get the same.
     pub args: Args,
     workspace: Workspace,
+    snapshot: Snapshot,
     /// Chosen at a question, on top of the flags and the config.
     pub ways_out: Vec<WayOut>,
 }
@@ -49,17 +53,30 @@ impl Proposal {
     }
 }
 
+/// Fixes the connection for the rest of the command. The Helm that comes back uses it while the snapshot is kept.
+pub fn pin_connection(args: &mut Args) -> Result<(Helm, Snapshot)> {
+    let helm = Helm::locate()?;
+    let snapshot = Snapshot::take(Access::from_helm_args(args)?)?;
+    Ok((snapshot.pin_helm(helm, args), snapshot))
+}
+
 impl Planner {
     pub async fn prepare(mut args: Args) -> Result<Self> {
-        let helm = Helm::locate()?;
-        let session = options::open(&args).await?;
+        let (helm, snapshot) = pin_connection(&mut args)?;
+        Self::prepare_pinned(helm, snapshot, args).await
+    }
+
+    /// For what [`pin_connection`] gave.
+    pub async fn prepare_pinned(helm: Helm, snapshot: Snapshot, mut args: Args) -> Result<Self> {
+        let session = Session::open(snapshot.access(), args.value("config").map(Path::new)).await?;
         let _progress = Progress::start("Fetching the chart");
         let workspace = Workspace::prepare(&helm, &mut args).await?;
-        Ok(Self { session, helm, args, workspace, ways_out: Vec::new() })
+        Ok(Self { session, helm, args, workspace, snapshot, ways_out: Vec::new() })
     }
 
     /// `will_write` says that this account is about to carry the plan out.
     pub async fn propose(&self, release: &str, will_write: bool) -> Result<Proposal> {
+        self.snapshot.renew_credentials(&self.session.cluster).await;
         let settings = self.session.settings(release);
         let (flags, configured) = options::plan_flags(&self.args, &settings)?;
         let progress = Progress::start("Planning");

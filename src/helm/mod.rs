@@ -37,6 +37,8 @@ const GO_MEMORY: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "256MiB")]
 #[derive(Clone)]
 pub struct Helm {
     program: PathBuf,
+    /// Set for every run, on top of our own environment.
+    variables: Vec<(&'static str, OsString)>,
     version: Arc<OnceCell<Version>>,
     /// A chart is rendered more than once, and each time Helm has the same things to say.
     warnings_given: Arc<Mutex<HashSet<String>>>,
@@ -54,7 +56,13 @@ impl Helm {
             };
             Error::new(problem).hint(GET_HELM)
         })?;
-        Ok(Self { program, version: Arc::default(), warnings_given: Arc::default() })
+        Ok(Self { program, variables: Vec::new(), version: Arc::default(), warnings_given: Arc::default() })
+    }
+
+    #[must_use]
+    pub fn with_variables<'a>(mut self, variables: impl IntoIterator<Item = (&'static str, &'a OsStr)>) -> Self {
+        self.variables.extend(variables.into_iter().map(|(name, value)| (name, value.to_owned())));
+        self
     }
 
     pub async fn version(&self) -> Result<Version> {
@@ -90,7 +98,7 @@ impl Helm {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.env(programs::HOOK_VARIABLE, "off");
+        command.env(programs::HOOK_VARIABLE, "off").envs(self.variables.iter().cloned());
         command
     }
 

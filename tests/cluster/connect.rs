@@ -1,5 +1,7 @@
 //! The plugin reaches the same cluster, as the same user, as the Helm that called it.
 
+mod pinning;
+
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};

@@ -4,6 +4,8 @@ mod apply;
 mod find;
 mod manifests;
 
+use std::path::Path;
+
 use futures::future::join_all;
 use serde_json::Value;
 
@@ -12,6 +14,7 @@ use self::find::{Found, crds_of};
 use super::approval::{self, Approval, Decision};
 use super::options::{self, SHARED, SHARED_HELP};
 use super::output;
+use super::planner::pin_connection;
 use crate::api::Resource;
 use crate::config::CrdPolicy;
 use crate::error::{Error, Exit, Result};
@@ -55,7 +58,7 @@ Examples:
 }
 
 pub async fn run(words: Vec<String>) -> Result<Exit> {
-    let args = Args::parse(Verb::Upgrade, words, &[&SHARED[..], &OWN].concat())?;
+    let mut args = Args::parse(Verb::Upgrade, words, &[&SHARED[..], &OWN].concat())?;
     if args.is_set("help") {
         return super::print(&help());
     }
@@ -68,9 +71,11 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     let policy = args.value("crds").map_or(Ok(CrdPolicy::Update), str::parse)?;
     // A step with a blocker is not sent, so there is nothing to be gained by passing it.
     let approval = Approval { ignores_blockers: Some(false), ..Approval::from_args(&args)? };
-    let (helm, session) = (Helm::locate()?, options::open(&args).await?);
+    let source = source.clone();
+    let (helm, snapshot) = pin_connection(&mut args)?;
+    let session = Session::open(snapshot.access(), args.value("config").map(Path::new)).await?;
     let command = Command { helm, session, args: &args, policy };
-    let found = command.find(source).await?;
+    let found = command.find(&source).await?;
 
     let mut plan = command.plan(&found).await?;
     let exit = output::finish(&command.report(&plan), &args)?;
@@ -88,6 +93,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         };
         let agreed = substance(&plan);
         if was_asked {
+            snapshot.catch_up();
             plan = command.plan(&found).await?;
         }
         if substance(&plan) == agreed {

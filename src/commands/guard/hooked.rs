@@ -2,7 +2,7 @@
 
 use super::{negotiate, propose_all, show};
 use crate::commands::approval::Approval;
-use crate::commands::planner::{Planner, Proposal, WayOut};
+use crate::commands::planner::{Planner, Proposal, WayOut, pin_connection};
 use crate::consent::{self, Consent, Question};
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Helm, Verb};
@@ -12,12 +12,16 @@ use crate::terminal::{self, prompt};
 /// `words` are Helm's whole command line without the verb. None of them is ours.
 pub async fn hooked(verb: Verb, words: Vec<String>) -> Result<Exit> {
     let mut approval = Approval::from_environment()?;
-    let args = Args::parse(verb, words, &[])?;
-    let mut planner = match Planner::prepare(args.clone()).await {
+    let mut args = Args::parse(verb, words, &[])?;
+    let (helm, snapshot) = match pin_connection(&mut args) {
+        Ok(pinned) => pinned,
+        Err(error) => return run_unplanned(error, &Helm::locate()?, &args).await,
+    };
+    let mut planner = match Planner::prepare_pinned(helm.clone(), snapshot.clone(), args.clone()).await {
         Ok(planner) => planner,
         // What came through a pipe is gone, and Helm would silently run without it.
         Err(error) if args.reads_a_pipe() => return Err(error),
-        Err(error) => return run_unplanned(error, &Helm::locate()?, &args).await,
+        Err(error) => return run_unplanned(error, &helm, &args).await,
     };
     loop {
         let mut proposals = match propose_all(&planner, true).await {

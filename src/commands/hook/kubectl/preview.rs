@@ -10,7 +10,7 @@ use super::invocation::{Forced, Invocation};
 use super::prediction::{Patch, Recreation};
 use super::program::Kubectl;
 use crate::api::{Request, Target, Verb};
-use crate::cluster::{Access, Cluster};
+use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object::ObjectId;
@@ -30,10 +30,10 @@ struct Existing<'a> {
 /// A report of one plan, which lists only the objects that would be deleted.
 pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> {
     let _progress = Progress::start("Planning");
-    let mut access = Access::default();
-    invocation.connection().try_for_each(|(flag, value)| access.set(flag, value).map(drop))?;
     let config = Config::load(None, terminal::warn)?;
-    let (cluster, objects) = futures::try_join!(Cluster::connect(&access), kubectl.list(invocation))?;
+    // One after the other, or both would try to refresh an expired token.
+    let cluster = kubectl.connect().await?;
+    let objects = kubectl.list(invocation).await?;
     let existing = existing(&cluster, &objects).await?;
     let (name, doomed) = match invocation.forced {
         Forced::Replace => ("kubectl replace --force", existing.iter().map(|object| (object, None)).collect()),

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::invocation::Invocation;
+use crate::cluster::{Access, Cluster, Snapshot};
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Workspace, is_stdin, reads_once};
@@ -20,12 +21,17 @@ pub struct Kubectl {
     stdin: Option<String>,
     /// Pipes that the command names, and their copies.
     copies: Vec<(String, String)>,
+    /// The connection of the plan and of every run. One that cannot be read is for the plan to report.
+    snapshot: Result<Snapshot>,
     _workspace: Workspace,
 }
 
 impl Kubectl {
     pub async fn prepare(invocation: &Invocation) -> Result<Self> {
         let program = programs::find_real(OsStr::new("kubectl")).ok_or_else(|| programs::only_the_shim("kubectl"))?;
+        let mut access = Access::default();
+        let flags = invocation.connection().try_for_each(|(flag, value)| access.set(flag, value).map(drop));
+        let snapshot = flags.and_then(|()| Snapshot::take(access));
         let (mut workspace, mut stdin, mut copies) = (Workspace::default(), None, Vec::new());
         for file in invocation.files().filter(|file| reads_once(file)) {
             if !is_stdin(&file) {
@@ -34,7 +40,14 @@ impl Kubectl {
                 stdin = Some(workspace.spool(file).await?);
             }
         }
-        Ok(Self { program, stdin, copies, _workspace: workspace })
+        Ok(Self { program, stdin, copies, snapshot, _workspace: workspace })
+    }
+
+    /// The cluster that kubectl will reach.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let snapshot = self.snapshot.as_ref().map_err(Error::clone)?;
+        snapshot.catch_up();
+        Cluster::connect(snapshot.access()).await
     }
 
     /// The objects that the command names, as kubectl reads them: from folders, URLs and kustomizations too.
@@ -65,7 +78,13 @@ impl Kubectl {
 
     fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(words.iter().map(|word| with_copies(word, &self.copies))).env(programs::HOOK_VARIABLE, "off");
+        let mut words: Vec<_> = words.iter().map(|word| with_copies(word, &self.copies)).collect();
+        if let Ok(snapshot) = &self.snapshot {
+            let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
+            words.splice(end_of_flags..end_of_flags, snapshot.kubectl_flags());
+            command.envs(snapshot.variable());
+        }
+        command.args(words).env(programs::HOOK_VARIABLE, "off");
         command
     }
 }

@@ -1,13 +1,14 @@
-//! Chooses the server and the user by client-go's rules, which differ from kube's own.
+//! Chooses the server and the user by the rules of client-go's `tools/clientcmd/client_config.go`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use http::Uri;
-use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError};
-use secrecy::ExposeSecret;
+use kube::config::{AuthInfo, Cluster};
 
-use super::access::{Access, environment};
+use super::entries::{self, Fields};
+use super::{Entries, Kubeconfig};
 use crate::api::context::IN_CLUSTER;
+use crate::cluster::access::{Access, environment};
 use crate::error::{Error, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -30,126 +31,86 @@ impl Choice {
     }
 }
 
-/// Merges the kubeconfig files. The first to state something wins, and only `--kubeconfig` has to exist.
-pub fn read(access: &Access) -> Result<Kubeconfig> {
-    if let Some(path) = &access.kubeconfig {
-        return read_file(path);
-    }
-    let paths: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-        Some(list) => std::env::split_paths(&list).collect(),
-        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-    };
-    let mut merged = Kubeconfig::default();
-    for path in paths.iter().filter(|path| path.try_exists().unwrap_or(true)) {
-        let file = read_file(path)?;
-        merged.current_context = merged.current_context.or(file.current_context);
-        merged.contexts.extend(file.contexts);
-        merged.clusters.extend(file.clusters);
-        merged.auth_infos.extend(file.auth_infos);
-    }
-    Ok(merged)
+/// What the flags and the context name.
+#[derive(Default)]
+pub struct Names {
+    context: Option<String>,
+    pub cluster: Option<String>,
+    pub user: Option<String>,
+    namespace: Option<String>,
+    /// A flag names a cluster that is not the context's.
+    is_another_cluster: bool,
 }
 
-fn read_file(path: &Path) -> Result<Kubeconfig> {
-    let mut file = Kubeconfig::read_from(std::path::absolute(path)?).map_err(|error| {
-        let cause = match error {
-            KubeconfigError::ReadConfig(error, _) => error.to_string(),
-            // The parser's own message quotes the lines nearby, which may hold a token.
-            KubeconfigError::Parse(error) => match error.location() {
-                Some(location) => format!("line {} is not valid", location.line()),
-                None => "it is not valid".to_owned(),
-            },
-            other => other.to_string(),
-        };
-        Error::new(format!("cannot read the kubeconfig {}: {cause}", path.display()))
-            .hint("Correct it, or name another with --kubeconfig.")
-    })?;
-    file.current_context.take_if(|name| name.is_empty());
-    Ok(file)
+impl Names {
+    pub fn of(kubeconfig: &Kubeconfig, access: &Access) -> Result<Self> {
+        let name = access.context.clone().or_else(|| kubeconfig.current_context.clone());
+        let context = find("context", name.as_ref(), true, &kubeconfig.contexts, entries::context)?;
+        Ok(Self {
+            context: name,
+            is_another_cluster: access.cluster.is_some() && access.cluster != context.cluster,
+            cluster: access.cluster.clone().or(context.cluster),
+            user: access.user.clone().or(context.user),
+            namespace: access.namespace.clone().or(context.namespace),
+        })
+    }
 }
 
 pub fn choose(kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
-    let mut context_name = access.context.clone().or_else(|| kubeconfig.current_context.clone());
-    let contexts = kubeconfig.contexts.iter().map(|named| (&named.name, &named.context));
-    let context: Context = find("context", context_name.as_ref(), true, contexts)?;
-    let clusters = kubeconfig.clusters.iter().map(|named| (&named.name, &named.cluster));
-    let cluster_name = access.cluster.as_ref().or(Some(&context.cluster)).filter(|name| !name.is_empty());
-    let mut cluster = find("cluster", cluster_name, access.cluster.is_some() || access.server.is_none(), clusters)?;
-    let users = kubeconfig.auth_infos.iter().map(|named| (&named.name, &named.auth_info));
-    let mut user = find("user", access.user.as_ref().or(context.user.as_ref()), access.user.is_some(), users)?;
-    drop_empty_settings(&mut cluster, &mut user);
+    choose_in(Pod::detect(), kubeconfig, access)
+}
 
-    let mut namespace = access.namespace.clone().or(context.namespace).filter(|name| !name.is_empty());
-    if let Some(pod) = Pod::detect() {
-        namespace = namespace.or(pod.namespace);
-        if context_name.is_none() && cluster.server.is_none() && access.server.is_none() {
-            context_name = Some(IN_CLUSTER.to_owned());
-            cluster.server = Some(pod.server);
-            cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
-            user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
-        }
-    }
-    let is_another_cluster = access.cluster.as_ref().is_some_and(|name| *name != context.cluster);
+fn choose_in(pod: Option<Pod>, kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
+    let names = Names::of(kubeconfig, access)?;
+    let needs_cluster = access.cluster.is_some() || (access.server.is_none() && pod.is_none());
+    let mut cluster = find("cluster", names.cluster.as_ref(), needs_cluster, &kubeconfig.clusters, entries::cluster)?;
+    let mut user = find("user", names.user.as_ref(), access.user.is_some(), &kubeconfig.users, entries::user)?;
     let is_another_server = access.server.is_some() && access.server != cluster.server;
     override_cluster(&mut cluster, access);
     override_user(&mut user, access);
+
+    let namespace = names.namespace.or_else(|| pod.as_ref()?.namespace.clone());
+    let mut context = names.context.unwrap_or_default();
+    if let Some(pod) = pod.filter(|_| cluster.server.is_none()) {
+        (cluster, user) = pod.service_account(&user, access)?;
+        IN_CLUSTER.clone_into(&mut context);
+    }
     let mut choice = Choice {
-        context: context_name.unwrap_or_default(),
+        context,
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         server: server_address(&cluster)?,
         cluster,
         user,
     };
     // Consent that the config gives for a context must not follow its name to another server.
-    if is_another_cluster || is_another_server {
+    if names.is_another_cluster || is_another_server {
         choice.context = choice.server_for_display();
     }
     Ok(choice)
 }
 
-fn find<'a, Entry: Clone + Default + 'a>(
+fn find<Decoded: Default>(
     what: &str,
     name: Option<&String>,
     required: bool,
-    entries: impl Iterator<Item = (&'a String, &'a Option<Entry>)> + Clone,
-) -> Result<Entry> {
-    let Some(name) = name else { return Ok(Entry::default()) };
-    match entries.clone().find(|(candidate, _)| *candidate == name) {
-        Some((_, entry)) => Ok(entry.clone().unwrap_or_default()),
-        None if !required => Ok(Entry::default()),
+    entries: &Entries,
+    decode: fn(Fields) -> Result<Decoded>,
+) -> Result<Decoded> {
+    let Some(name) = name else { return Ok(Decoded::default()) };
+    match entries.get(name) {
+        Some(entry) => Fields::of(what, &entry.settings).and_then(decode).map_err(|error| {
+            error
+                .context(format!("cannot use the kubeconfig's {what} {name:?}"))
+                .hint("Correct it, or use another context.")
+        }),
+        None if !required => Ok(Decoded::default()),
         None => {
-            let nearest = entries.map(|(name, _)| name).min_by_key(|known| strsim::levenshtein(known, name));
+            let nearest = entries.keys().min_by_key(|known| strsim::levenshtein(known, name));
             Err(Error::new(format!("the kubeconfig has no {what} {name:?}")).hint(match nearest {
                 Some(nearest) => format!("The nearest is {nearest:?}. `kubectl config get-{what}s` lists them all."),
                 None => "Point KUBECONFIG or --kubeconfig at the file that has it.".to_owned(),
             }))
         }
-    }
-}
-
-/// To client-go an empty setting is an absent one.
-fn drop_empty_settings(cluster: &mut Cluster, user: &mut AuthInfo) {
-    let texts = [
-        &mut cluster.server,
-        &mut cluster.certificate_authority_data,
-        &mut cluster.proxy_url,
-        &mut cluster.tls_server_name,
-        &mut user.client_certificate_data,
-        &mut user.username,
-        &mut user.impersonate,
-        &mut user.impersonate_uid,
-    ];
-    for text in texts {
-        text.take_if(|text| text.is_empty());
-    }
-    // kube has resolved an empty path to the kubeconfig's folder.
-    for path in
-        [&mut cluster.certificate_authority, &mut user.client_certificate, &mut user.client_key, &mut user.token_file]
-    {
-        path.take_if(|path| path.ends_with('/'));
-    }
-    for secret in [&mut user.token, &mut user.client_key_data] {
-        secret.take_if(|secret| secret.expose_secret().is_empty());
     }
 }
 
@@ -210,8 +171,31 @@ impl Pod {
         let mounted = || std::fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok();
         Path::new(SERVICE_ACCOUNT).join("token").is_file().then(|| Self {
             server: format!("https://{host}:{port}"),
-            namespace: environment("POD_NAMESPACE").or_else(mounted).map(|name| name.trim().to_owned()),
+            namespace: (environment("POD_NAMESPACE").or_else(mounted))
+                .map(|name| name.trim().to_owned())
+                .filter(|name| !name.is_empty()),
         })
+    }
+
+    /// client-go's `inClusterClientConfig`, which heeds the flags for a token and an authority, and no others.
+    fn service_account(self, stated: &AuthInfo, access: &Access) -> Result<(Cluster, AuthInfo)> {
+        // Going on as the service account itself would use rights that the user asked to do without.
+        if stated.impersonate.is_some() {
+            return Err(Error::new("Helm and kubectl cannot impersonate with a pod's service account alone")
+                .hint("Give a kubeconfig that names the server and the token file, or leave the impersonation out."));
+        }
+        let authority = access.ca_file.as_ref().map(|path| path.display().to_string());
+        let cluster = Cluster {
+            server: Some(self.server),
+            certificate_authority: authority.or_else(|| Some(format!("{SERVICE_ACCOUNT}/ca.crt"))),
+            ..Cluster::default()
+        };
+        let user = AuthInfo {
+            token: access.token.as_deref().map(Into::into),
+            token_file: access.token.is_none().then(|| format!("{SERVICE_ACCOUNT}/token")),
+            ..AuthInfo::default()
+        };
+        Ok((cluster, user))
     }
 }
 
@@ -233,7 +217,7 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
     fn chosen(flags: &[(&str, &str)]) -> Result<Choice> {
         let mut access = Access::default();
         flags.iter().for_each(|(flag, value)| assert_eq!(access.set(flag, value), Ok(true)));
-        choose(&Kubeconfig::from_yaml(KUBECONFIG).unwrap(), &access)
+        choose_in(None, &Kubeconfig::from_yaml(KUBECONFIG).unwrap(), &access)
     }
 
     #[test]
@@ -268,13 +252,5 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
         ] {
             assert_eq!(chosen(&[(flag, value)]).err().unwrap().message, message);
         }
-    }
-
-    #[test]
-    fn a_broken_kubeconfig_is_not_quoted() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "users:\n- name: a\n  user: hunter2\n").unwrap();
-        let message = read_file(file.path()).unwrap_err().message;
-        assert!(message.ends_with("line 3 is not valid") && !message.contains("hunter2"), "{message}");
     }
 }
