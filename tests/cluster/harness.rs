@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::{Helm, Sandbox, Terminal};
 
+mod oracle;
 mod webhooks;
 mod workloads;
 

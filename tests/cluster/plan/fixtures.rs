@@ -29,6 +29,16 @@ pub fn with_metadata(entries: &str, manifest: &str) -> String {
     manifest.replacen("metadata: {name: NAME", &format!("metadata: {{name: NAME, {entries}"), 1)
 }
 
+/// Makes a manifest a hook for these events. Without a delete policy, Helm's default applies.
+pub fn as_hook(events: &str, delete_policy: &str, manifest: &str) -> String {
+    let policy = if delete_policy.is_empty() {
+        String::new()
+    } else {
+        format!(", helm.sh/hook-delete-policy: '{delete_policy}'")
+    };
+    with_metadata(&format!("annotations: {{helm.sh/hook: '{events}'{policy}}}"), manifest)
+}
+
 pub fn config_map(data: &str) -> String {
     object("v1", "ConfigMap", &format!("data: {{{data}}}"))
 }

@@ -9,6 +9,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
+use super::report::items;
 use super::{Lab, wait_for, wait_until};
 
 static RUNTIME: LazyLock<Runtime> =
@@ -96,20 +97,19 @@ impl Api {
         })
     }
 
-    /// Passes on each object that a watch reports as added or modified, until the connection ends.
-    pub(super) fn watch(&self, path: &str, mut react: impl FnMut(Value)) {
+    /// The events of a watch, until its connection ends. They are kept from now on, however late they are read.
+    pub(super) fn watch(&self, path: &str) -> impl Iterator<Item = Value> + Send + use<> {
         let request = http::Request::get(path).body(kube::client::Body::empty()).unwrap();
-        let Ok(response) = RUNTIME.block_on(self.client.send(request)) else { return };
-        let (mut body, mut unread) = (response.into_body(), Vec::new());
-        while let Some(Ok(frame)) = RUNTIME.block_on(body.frame()) {
-            unread.extend(frame.into_data().unwrap_or_default());
-            while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
-                let mut event: Value = serde_json::from_slice(unread.drain(..=end).as_slice()).unwrap_or_default();
-                if event["type"] == "ADDED" || event["type"] == "MODIFIED" {
-                    react(event["object"].take());
+        let mut body = RUNTIME.block_on(self.client.send(request)).ok().map(http::Response::into_body);
+        let mut unread = Vec::new();
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                    return serde_json::from_slice(unread.drain(..=end).as_slice()).ok();
                 }
+                unread.extend(RUNTIME.block_on(body.as_mut()?.frame())?.ok()?.into_data().unwrap_or_default());
             }
-        }
+        })
     }
 
     #[track_caller]
@@ -122,7 +122,7 @@ impl Api {
     }
 
     fn collection(&self, id: &Id) -> Option<String> {
-        let base = format!("/{}/{}", if id.api_version.contains('/') { "apis" } else { "api" }, id.api_version);
+        let base = group_path(&id.api_version);
         let key = (id.api_version.clone(), id.kind.clone());
         let known = self.resources.lock().unwrap().get(&key).cloned();
         let resource = known.or_else(|| {
@@ -133,8 +133,14 @@ impl Api {
             self.resources.lock().unwrap().insert(key, found.clone());
             Some(found)
         })?;
-        let scope = if resource.namespaced { format!("/namespaces/{}", id.namespace) } else { String::new() };
+        let is_scoped = resource.namespaced && !id.namespace.is_empty();
+        let scope = if is_scoped { format!("/namespaces/{}", id.namespace) } else { String::new() };
         Some(format!("{base}{scope}/{}", resource.plural))
+    }
+
+    /// Whether discovery has this kind now.
+    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
+        items(&self.request("GET", &group_path(api_version), None).1["resources"]).iter().any(|it| it["kind"] == kind)
     }
 
     #[track_caller]
@@ -151,7 +157,8 @@ impl Api {
     /// `None` if the object, or its kind, does not exist.
     #[track_caller]
     pub fn find(&self, id: &Id) -> Option<Value> {
-        match self.request("GET", &format!("{}/{}", self.collection(id)?, escape(&id.name)), None) {
+        let collection = self.collection(id).filter(|_| !id.name.is_empty())?;
+        match self.request("GET", &format!("{collection}/{}", escape(&id.name)), None) {
             (200, object) => Some(object),
             (404, _) => None,
             (status, answer) => panic!("GET {id}: {status} {}", answer["message"]),
@@ -167,8 +174,19 @@ impl Api {
     #[track_caller]
     pub fn list(&self, api_version: &str, kind: &str) -> Vec<Value> {
         let path = self.served_collection(&Id::new(api_version, kind, &self.namespace, ""));
-        let (status, answer) = self.request("GET", &path, None);
-        answer["items"].as_array().unwrap_or_else(|| panic!("GET {path}: {status} {}", answer["message"])).clone()
+        let (status, mut answer) = self.request("GET", &path, None);
+        let Value::Array(mut objects) = answer["items"].take() else {
+            panic!("GET {path}: {status} {}", answer["message"])
+        };
+        for object in &mut objects {
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+        }
+        objects
+    }
+
+    #[track_caller]
+    pub fn list_everywhere(&self, api_version: &str, kind: &str) -> Vec<Value> {
+        self.in_namespace("").list(api_version, kind)
     }
 
     /// Creates an object. For a CRD, also waits until Helm can find its kind.
@@ -233,6 +251,10 @@ impl Api {
         assert!(status < 300, "DELETE {id}: {status} {}", answer["message"]);
         wait_until(&format!("{id} to go"), || self.find(id).is_none());
     }
+}
+
+fn group_path(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }
 
 fn escape(text: &str) -> String {

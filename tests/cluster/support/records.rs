@@ -1,29 +1,52 @@
 //! Helm's stored releases, read straight from the cluster.
 
 use std::io::Read;
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::report::text;
 use super::{Id, Sandbox};
+
+const STORAGE: [&str; 2] = ["secrets", "configmaps"];
+
+/// A record that is being followed until it is deleted.
+pub(super) struct Purged(LazyLock<Value, Box<dyn FnOnce() -> Value + Send>>);
+
+impl Purged {
+    /// Its last state. Call this only once it is gone.
+    pub fn record(&self) -> Value {
+        self.0.clone()
+    }
+}
 
 impl Sandbox {
     /// The decoded records of a release in this namespace, oldest first, from either storage driver.
     pub fn records(&self, release: &str) -> Vec<Value> {
-        let mut records = Vec::new();
-        for (storage, encodings) in [("secrets", 2), ("configmaps", 1)] {
-            let selector = format!("labelSelector=owner%3Dhelm,name%3D{release}");
-            let path = format!("/api/v1/namespaces/{}/{storage}?{selector}", self.namespace);
-            for item in self.api.request("GET", &path, None).1["items"].as_array().unwrap() {
-                let encoded = item["data"]["release"].as_str().unwrap().as_bytes().to_vec();
-                let compressed = (0..encodings).fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).unwrap());
-                let mut text = String::new();
-                flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut text).unwrap();
-                records.push(serde_json::from_str::<Value>(&text).unwrap());
-            }
-        }
+        let stored = STORAGE.iter().flat_map(|storage| self.stored_records(storage, release));
+        let mut records: Vec<_> = stored.map(|object| decode(&object)).collect();
         records.sort_by_key(|record| record["version"].as_u64());
         records
+    }
+
+    fn stored_records(&self, storage: &str, release: &str) -> Vec<Value> {
+        let path =
+            format!("/api/v1/namespaces/{}/{storage}?labelSelector=owner%3Dhelm,name%3D{release}", self.namespace);
+        self.api.request("GET", &path, None).1["items"].as_array().unwrap().clone()
+    }
+
+    pub(super) fn follow_to_purge(&self, record: &Value) -> Purged {
+        let release = text(&record["name"]);
+        let storage = STORAGE.iter().find(|storage| !self.stored_records(storage, release).is_empty()).unwrap();
+        let selector = format!("labelSelector=owner%3Dhelm,name%3D{release},version%3D{}", record["version"]);
+        let mut events =
+            self.api.watch(&format!("/api/v1/namespaces/{}/{storage}?{selector}&watch=true", self.namespace));
+        // The watch has begun once it has told of the record as it is.
+        events.next().expect("a watch on the record");
+        let last_state =
+            move || decode(&events.find(|it| it["type"] == "DELETED").expect("the record's deletion")["object"]);
+        Purged(LazyLock::new(Box::new(last_state)))
     }
 
     /// Changes a record that the secret driver stored, to stage a state that takes Helm a crash or years to reach.
@@ -39,8 +62,27 @@ impl Sandbox {
     }
 }
 
+fn decode(stored: &Value) -> Value {
+    // A Secret, which alone has a type, encodes Helm's base64 once more.
+    let encodings = if stored["type"].is_string() { 2 } else { 1 };
+    let encoded = text(&stored["data"]["release"]).as_bytes().to_vec();
+    let compressed = (0..encodings).fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).unwrap());
+    let mut json = String::new();
+    flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut json).unwrap();
+    serde_json::from_str(&json).unwrap()
+}
+
 /// The objects that a record's manifest names.
 pub(super) fn manifest_ids(record: &Value) -> Vec<Id> {
+    document_ids(text(&record["manifest"]), text(&record["namespace"]))
+}
+
+/// The objects of one of a record's hooks.
+pub(super) fn hook_ids(record: &Value, hook: &Value) -> Vec<Id> {
+    document_ids(text(&hook["manifest"]), text(&record["namespace"]))
+}
+
+pub(super) fn document_ids(manifest: &str, namespace: &str) -> Vec<Id> {
     /// Only the identity is parsed, so that oddities elsewhere in a document do not matter.
     #[derive(Default, serde::Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -58,11 +100,11 @@ pub(super) fn manifest_ids(record: &Value) -> Vec<Id> {
     }
 
     let parse = |text: &str| serde_yaml::from_str::<Option<Document>>(text).unwrap_or_else(|e| panic!("{e}\n{text}"));
-    let manifest = format!("\n{}", record["manifest"].as_str().unwrap_or_default());
+    let manifest = format!("\n{manifest}");
     let documents = manifest.split("\n---").filter_map(parse);
     let objects = documents.flat_map(|it| if it.kind.ends_with("List") { it.items } else { vec![it] });
     let id = |object: Document| {
-        let namespace = object.metadata.namespace.as_deref().or(record["namespace"].as_str()).unwrap();
+        let namespace = object.metadata.namespace.as_deref().unwrap_or(namespace);
         Id::new(&object.api_version, &object.kind, namespace, &object.metadata.name)
     };
     objects.filter(|object| !object.kind.is_empty()).map(id).collect()

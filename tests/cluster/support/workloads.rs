@@ -48,7 +48,8 @@ impl Workloads {
         let (api, path, stopped) = (api.clone(), format!("/api/v1/{query}watch=true"), self.stopped.clone());
         thread::spawn(move || {
             while !stopped.load(Ordering::SeqCst) {
-                api.watch(&path, |object| react(&api, object));
+                let present = api.watch(&path).filter(|event| event["type"] == "ADDED" || event["type"] == "MODIFIED");
+                present.for_each(|mut event| react(&api, event["object"].take()));
                 thread::sleep(10 * SHORTEST_PAUSE);
             }
         });
@@ -104,6 +105,14 @@ fn has_image(pod: &Value, word: &str) -> bool {
     containers(pod).any(|container| text(&container["image"]).contains(word))
 }
 
+/// Whether only a change to the pod, or to what it requires, could make it Ready.
+pub(super) fn never_becomes_ready(api: &Api, pod: &Value) -> bool {
+    let is_lacking = |requirement: &Requirement| requirement.find(api, pod).is_none_or(|found| is_slow_claim(&found));
+    has_image(pod, "slow")
+        || has_image(pod, "broken")
+        || (pod["status"]["phase"] == "Pending" && requirements(pod).iter().any(is_lacking))
+}
+
 /// An object that a pod cannot start without, and the keys that it must have.
 struct Requirement<'a> {
     plural: &'static str,
@@ -113,10 +122,14 @@ struct Requirement<'a> {
 
 impl Requirement<'_> {
     fn is_met(&self, api: &Api, pod: &Value) -> bool {
+        self.find(api, pod).is_some_and(|found| found["status"]["phase"] != "Pending")
+    }
+
+    fn find(&self, api: &Api, pod: &Value) -> Option<Value> {
         let path = format!("/api/v1/namespaces/{}/{}/{}", text(&pod["metadata"]["namespace"]), self.plural, self.name);
-        let Ok((200, found)) = api.attempt("GET", &path, None) else { return false };
+        let Ok((200, found)) = api.attempt("GET", &path, None) else { return None };
         let has = |key: &&str| found["data"].get(key).or(found["binaryData"].get(key)).is_some();
-        self.keys.iter().all(has) && found["status"]["phase"] != "Pending"
+        self.keys.iter().all(has).then_some(found)
     }
 }
 
@@ -174,9 +187,13 @@ fn started(pod: &Value) -> Value {
     json!({"phase": phase, "startTime": now, "conditions": conditions, "containerStatuses": statuses})
 }
 
+fn is_slow_claim(claim: &Value) -> bool {
+    text(&claim["spec"]["storageClassName"]).contains("slow")
+}
+
 fn needs_volume(claim: &Value) -> bool {
     text(&claim["spec"]["volumeName"]).is_empty()
-        && !text(&claim["spec"]["storageClassName"]).contains("slow")
+        && !is_slow_claim(claim)
         && claim["metadata"]["deletionTimestamp"].is_null()
 }
 
