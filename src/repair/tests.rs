@@ -79,6 +79,28 @@ fn discovery_has_the_last_word() {
 }
 
 #[test]
+fn alphas_and_the_betas_of_later_versions_are_known() {
+    let mut rules = rules(
+        "admissionregistration.k8s.io/v1beta1 MutatingAdmissionPolicy, admissionregistration.k8s.io/v1 \
+         MutatingAdmissionPolicy, networking.k8s.io/v1 ServiceCIDR, storagemigration.k8s.io/v1beta1 StorageVersionMigration",
+    );
+    assert_eq!(action(&rules, "networking.k8s.io/v1alpha1 ServiceCIDR"), to("networking.k8s.io/v1 ServiceCIDR"));
+    assert_eq!(action(&rules, "networking.k8s.io/v1alpha1 ClusterCIDR"), Some(Action::Drop));
+    assert_eq!(action(&rules, "resource.k8s.io/v1alpha2 ResourceClaimTemplate"), Some(Action::Drop));
+    let migration = "{apiVersion: storagemigration.k8s.io/v1alpha1, kind: StorageVersionMigration, \
+                     spec: {resource: {group: apps, version: v1, resource: deployments}}}";
+    let repaired = repair(&record(migration, &[]), &rules).record.unwrap();
+    let spec = json!({"resource": {"group": "apps", "resource": "deployments"}});
+    assert_eq!(manifest::objects(repaired.manifest()).unwrap()[0]["spec"], spec);
+
+    let policy = "admissionregistration.k8s.io/v1beta1 MutatingAdmissionPolicy";
+    rules.target = Some(39);
+    assert_eq!(action(&rules, policy), None);
+    rules.target = Some(40);
+    assert_eq!(action(&rules, policy), to("admissionregistration.k8s.io/v1 MutatingAdmissionPolicy"));
+}
+
+#[test]
 fn a_custom_resource_moves_to_the_served_version_and_is_dropped_only_on_request() {
     let mut rules = rules("example.com/v2 Widget, example.com/v1 Widget");
     assert_eq!(action(&rules, "example.com/v1alpha1 Widget"), to("example.com/v2 Widget"));

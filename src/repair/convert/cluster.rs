@@ -73,3 +73,12 @@ pub fn devices(object: &mut Value) {
         }
     }
 }
+
+/// From the beta on, a migration names a resource without its version.
+pub fn migration(migration: &mut Value) {
+    let Some(spec) = migration.get_mut("spec") else { return };
+    take(spec, "continueToken");
+    if let Some(resource) = spec.get_mut("resource") {
+        take(resource, "version");
+    }
+}

@@ -24,7 +24,9 @@ pub fn convert(object: &mut Value, from: &ApiType, to: &ApiType) -> Notes {
     match (group_of(&from.api_version), from.kind.as_str(), version_of(&from.api_version), version_of(&to.api_version))
     {
         ("extensions" | "networking.k8s.io", "Ingress", "v1beta1", "v1") => network::ingress(object),
-        ("discovery.k8s.io", "EndpointSlice", "v1beta1", "v1") => network::endpoint_slice(object, &mut notes),
+        ("discovery.k8s.io", "EndpointSlice", "v1alpha1" | "v1beta1", "v1") => {
+            network::endpoint_slice(object, &mut notes)
+        }
         ("autoscaling", "HorizontalPodAutoscaler", "v2beta1", "v2beta2" | "v2") => autoscaling::metrics(object),
         ("policy", "PodDisruptionBudget", "v1beta1", "v1") => workloads::disruption_budget(object, &mut notes),
         ("extensions" | "apps", "Deployment" | "DaemonSet" | "StatefulSet" | "ReplicaSet", _, "v1") => {
@@ -44,6 +46,7 @@ pub fn convert(object: &mut Value, from: &ApiType, to: &ApiType) -> Notes {
             notes.push("It names no signerName, which v1 needs to create it. None was made up.".to_owned());
         }
         ("resource.k8s.io", _, "v1alpha3" | "v1beta1", "v1beta2" | "v1") => cluster::devices(object),
+        ("storagemigration.k8s.io", "StorageVersionMigration", "v1alpha1", _) => cluster::migration(object),
         ("cert-manager.io", "Certificate", "v1alpha2" | "v1alpha3" | "v1beta1", "v1") => network::certificate(object),
         _ => {}
     }
