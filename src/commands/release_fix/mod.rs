@@ -60,7 +60,7 @@ pub async fn run(words: Vec<String>, mut access: Access, invoked_as: &str) -> Re
     if will_write {
         arguments.backup.as_deref().map_or(Ok(()), backup::check_free)?;
         let verb = if report.is_undo { "Restore" } else { "Rewrite" };
-        let text = format!("{verb} {}?", count(slots.len(), "record"));
+        let text = format!("{verb} {}{}?", count(slots.len(), "record"), reach(&arguments, cluster.namespace()));
         match consent::ask(Question::Routine { text: &text, answered: arguments.yes }).await? {
             None => is_declined = true,
             Some(consent) => {
@@ -83,6 +83,16 @@ pub async fn run(words: Vec<String>, mut access: Access, invoked_as: &str) -> Re
     }
     print_for_programs(&report, arguments.output)?;
     Ok(if is_declined { Exit::Declined } else { exit(&report, arguments.detailed_exitcode) })
+}
+
+/// Says so when no release is named, since Helm may have swallowed the name that the user typed.
+fn reach(arguments: &Arguments, namespace: &str) -> String {
+    let labels = if arguments.selector.is_some() { " of the releases with those labels" } else { "" };
+    match arguments {
+        Arguments { release: Some(_), .. } | Arguments { undo: Some(_), .. } => String::new(),
+        Arguments { all_namespaces: true, .. } => format!("{labels} in the whole cluster"),
+        _ => format!("{labels} in the whole namespace {namespace}"),
+    }
 }
 
 async fn survey_releases(arguments: &Arguments, cluster: &Cluster, spool: &Spool) -> Result<Vec<Release>> {

@@ -45,6 +45,10 @@ fn nothing_is_written_without_consent() {
             .finish()
     };
     answer("\r").exits(4);
+    // Helm takes the release's name for the flag's value, and removes both.
+    let swallowed = ["drift", "release-fix", "--kube-insecure-skip-tls-verify", "shop"];
+    let question = format!("Rewrite 2 records in the whole namespace {}?", sandbox.namespace);
+    Terminal::start(sandbox.command("helm", &swallowed)).expect(&question).send("\r").finish().exits(4);
     assert_eq!(sandbox.writes_since(mark), [""; 0]);
     answer("y\r").succeeds().says(".local/state/helm-drift/backups/");
     assert_eq!(staleness(&sandbox, "shop"), [false, false]);
