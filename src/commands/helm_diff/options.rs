@@ -2,6 +2,7 @@
 
 use regex::Regex;
 
+use super::go_regex;
 use crate::error::{Error, Result};
 use crate::helm::{Args, OwnFlag, parse_bool};
 
@@ -113,7 +114,7 @@ fn number<Number: std::str::FromStr>(args: &Args, flag: &str) -> Result<Option<N
 }
 
 fn pattern(text: &str) -> Result<Regex> {
-    Regex::new(text).map_err(|error| Error::new(error.to_string()).context("--suppress-output-line-regex"))
+    go_regex::compile(text).map_err(|error| error.context("--suppress-output-line-regex"))
 }
 
 #[cfg(test)]
