@@ -137,8 +137,9 @@ impl Args {
         let spare = self.positionals.len().saturating_sub(expected);
         let Some((_, first)) = undecided.first().filter(|_| spare > 0) else { return Ok(()) };
         if spare < undecided.len() || self.verb == Verb::Uninstall {
+            let hint = self.suggestion(first, flags::names());
             return Err(Error::new(format!("cannot tell whether the unknown flag {first} takes a value"))
-                .hint(format!("check its spelling, then write {first}=VALUE or move it to the end")));
+                .hint(hint.unwrap_or(format!("check its spelling, then write {first}=VALUE or move it to the end"))));
         }
         for (index, flag) in undecided.into_iter().rev() {
             let position = self.items[..index].iter().filter(|item| matches!(item, Item::Positional)).count();
@@ -197,7 +198,15 @@ impl Args {
     /// For a command that has no Helm to hand them to. `command` is how the user types it.
     pub fn refuse_unknown_flags(&self, command: &str) -> Result<()> {
         let Some(flag) = self.unknown_flags().next() else { return Ok(()) };
-        Err(Error::new(format!("unknown flag {flag}")).hint(format!("`{command} --help` lists the flags")))
+        let hint = self.suggestion(flag, flags::names());
+        Err(Error::new(format!("unknown flag {flag}"))
+            .hint(hint.unwrap_or(format!("`{command} --help` lists the flags"))))
+    }
+
+    /// Asks whether the nearest of our flags and of `helms` was meant.
+    pub(super) fn suggestion<'a>(&self, flag: &str, helms: impl Iterator<Item = &'a str>) -> Option<String> {
+        let ours = self.own.iter().map(|flag| flag.long);
+        flags::nearest(flag, ours.chain(helms)).map(|name| format!("did you mean --{name}?"))
     }
 
     /// Whether the flag is there and its last mention does not say false.
@@ -366,6 +375,16 @@ mod tests {
             let error = parse(verb, line).err().unwrap();
             assert_eq!(error.message, "cannot tell whether the unknown flag --new takes a value");
         }
+    }
+
+    #[test]
+    fn a_misspelt_flag_gets_the_nearest_one() {
+        let hint = |line| upgrade(line).refuse_unknown_flags("helm drift diff").unwrap_err().hint.unwrap();
+        assert_eq!(hint("--alow=x"), "did you mean --allow?");
+        assert_eq!(hint("--namepsace=x"), "did you mean --namespace?");
+        assert_eq!(hint("--kube-insecure"), "did you mean --kube-insecure-skip-tls-verify?");
+        assert_eq!(hint("--frobnicate"), "`helm drift diff --help` lists the flags");
+        assert_eq!(parse(Verb::Uninstall, "--yess a b").err().unwrap().hint.unwrap(), "did you mean --yes?");
     }
 
     #[test]

@@ -103,6 +103,20 @@ pub(super) fn arity(verb: Verb, name: &str) -> Option<Arity> {
     }
 }
 
+/// Every long flag in the table, whichever verb and version has it.
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    ["dry-run wait", BOOLEANS, GLOBAL_BOOLEANS, VALUES].into_iter().flat_map(|names| names.split(' '))
+}
+
+/// The name that `flag` is likeliest to be a misspelling or the start of. Of two that are as near, the first wins.
+pub(super) fn nearest<'a>(flag: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = flag.trim_start_matches('-').to_lowercase();
+    let most_slips = typed.len().div_ceil(4);
+    let distances = names.map(|name| (strsim::damerau_levenshtein(&typed, name), name));
+    let near = distances.filter(|(slips, name)| *slips <= most_slips || name.starts_with(&typed));
+    near.filter(|_| typed.len() > 2).min_by_key(|(slips, _)| *slips).map(|(_, name)| name)
+}
+
 pub(super) fn long_name(short: char, own: &[OwnFlag]) -> Option<&'static str> {
     let ours = own.iter().find(|flag| flag.short == Some(short)).map(|flag| flag.long);
     ours.or_else(|| SHORTS.iter().find(|(letter, _)| *letter == short).map(|(_, long)| *long))

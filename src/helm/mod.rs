@@ -6,6 +6,7 @@ mod download;
 mod flags;
 mod messages;
 mod render;
+mod unknown_flag;
 mod values;
 mod workspace;
 
@@ -86,7 +87,9 @@ impl Helm {
     /// Fails if Helm would refuse the command line. It parses flags before it looks at `--help`.
     pub async fn check_flags(&self, args: &Args) -> Result<()> {
         let words = [args.verb().name().to_owned(), "--help".to_owned()].into_iter().chain(args.words());
-        self.ask(words, "Helm refuses the command line", || args.secrets()).await.map(drop)
+        let output = self.capture(self.command().args(words), &[]).await?;
+        self.check_for_unknown_flag(args, &output).await?;
+        self.conclude(&output, "Helm refuses the command line", || args.secrets())
     }
 
     /// What Helm's shell completion offers for the word after `args`.

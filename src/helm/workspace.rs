@@ -41,9 +41,12 @@ pub struct Workspace {
 impl Workspace {
     /// Copies inputs that can be read only once, settles a generated release name, downloads a remote chart, fetches
     /// missing dependencies if asked to, and rewrites `args` to match. An upgrade or install then has exactly two
-    /// positionals, the release and the chart.
+    /// positionals, the release and the chart. A flag that neither we nor Helm know is an error.
     pub async fn prepare(helm: &Helm, args: &mut Args) -> Result<Self> {
         let mut workspace = Self::default();
+        if args.unknown_flags().next().is_some() {
+            helm.check_flags(args).await?;
+        }
         if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) {
             return Ok(workspace);
         }
