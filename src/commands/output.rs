@@ -14,10 +14,13 @@ pub fn format(args: &Args) -> Result<Format> {
     args.value("output").map_or(Ok(Format::Text), str::parse)
 }
 
-pub fn report(session: &Session, args: &Args, releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
+pub fn report(session: &Session, args: &Args, mut releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
+    for values in args.given_values() {
+        releases.iter_mut().for_each(|release| release.contents.secrets.learn_values(&values));
+    }
     let (show_secrets, show_objects) = (args.is_set("show-secrets"), args.is_set("show-objects"));
     let disclosure =
-        Disclosure { show_secrets, show_objects, config: &session.config, known_secrets: args.likely_secrets() };
+        Disclosure { show_secrets, show_objects, config: &session.config, known_secrets: args.credentials() };
     Report::new(releases, unread, &disclosure)
 }
 

@@ -1,15 +1,29 @@
 //! What Helm writes on stderr, made short, safe and useful.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::error::Error;
-use crate::redact::Redactor;
+use crate::redact::{HIDDEN, Redactor};
 
 const MOST_LINES: usize = 20;
 const LONGEST_LINE: usize = 1000;
 
+/// Where Go's YAML libraries quote their input. What they quote may be part of a secret that we could not learn, such
+/// as one in a values file that does not parse.
+static YAML_QUOTE: LazyLock<Regex> = LazyLock::new(|| {
+    let quotes = [
+        r"(anchor )'[^']*'",
+        r"(!!\w+ )`(?s:.*)`",
+        r"(invalid map key: |unsupported map key of type: |(?i:yaml) document separator: ).*",
+    ];
+    Regex::new(&quotes.join("|")).expect("the pattern is valid")
+});
+
 /// The next step, by a phrase in Helm's error.
-const HINTS: [(&str, &str); 17] = [
-    ("unknown flag", "check its spelling; flags that this plugin does not know go to Helm"),
-    ("unknown shorthand flag", "check its spelling; flags that this plugin does not know go to Helm"),
+const HINTS: [(&str, &str); 16] = [
+    ("unknown anchor", "YAML takes a value that starts with * for an alias; quote it, in a template with `| quote`"),
     ("has no deployed releases", "check the release's name and namespace, or add --install"),
     ("cluster unreachable", "check the context and that `kubectl version` reaches the cluster"),
     ("missing in charts/", "run `helm dependency build` on the chart, or add --dependency-update"),
@@ -49,7 +63,8 @@ pub(super) fn explain(error: &str, redactor: &Redactor) -> Error {
     let error = error.replacen("INSTALLATION FAILED: ", "", 1).replacen("UPGRADE FAILED: ", "", 1);
     let hint = HINTS.iter().find(|(phrase, _)| error.contains(phrase)).map(|(_, hint)| *hint);
     // Scrubbing comes first: a secret that was cut in two would no longer be recognised.
-    let scrubbed = redactor.scrub(error.strip_prefix("Error: ").unwrap_or(&error));
+    let scrubbed = redactor.scrub_with_parts(error.strip_prefix("Error: ").unwrap_or(&error));
+    let scrubbed = YAML_QUOTE.replace_all(&scrubbed, format!("${{1}}${{2}}${{3}}{HIDDEN}"));
     let mut lines = scrubbed.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Use --debug flag"));
     let mut shown: Vec<String> = lines.by_ref().take(MOST_LINES).map(shorten).collect();
     shown.extend(lines.next().map(|_| "…".to_owned()));
@@ -78,6 +93,17 @@ mod tests {
         assert_eq!(warnings, "WARNING: old\n");
         assert_eq!(error.message, "execution error at (a.yaml:1:3): (hidden) is weak");
         assert_eq!(error.hint.unwrap(), "the chart asks for this itself; correct the values that you pass");
+    }
+
+    #[test]
+    fn what_the_yaml_parser_quotes_is_hidden_even_if_it_is_not_known() {
+        let shown = |error| explain(error, &Redactor::default()).message;
+        assert_eq!(shown("yaml: unknown anchor 'abc' referenced"), "yaml: unknown anchor (hidden) referenced");
+        assert_eq!(
+            shown("yaml: cannot decode !!str `a`b` as a !!int"),
+            "yaml: cannot decode !!str (hidden) as a !!int"
+        );
+        assert_eq!(shown(r#"yaml: invalid map key: map[any]any{"abc":nil}"#), "yaml: invalid map key: (hidden)");
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Args, Helm, Verb, private_folder};
 use crate::background::in_background;
 use crate::error::{Error, Result};
-use crate::redact::secret_values;
+use crate::redact::Secrets;
 use crate::release::{Record, Status};
 use crate::text::escaped_in_json;
 
@@ -26,24 +26,26 @@ impl Helm {
             return Err(Error::new(format!("{} renders no chart", args.verb().name())));
         }
         let words = args.preview_words()?;
-        let history = history.map(|mut records| {
+        let records = history.shared();
+        let history = records.clone().map(|mut records| {
             records.sort_by_key(|record| record.revision());
             Value::from_iter(records.iter().map(|record| essentials(record, args.is_set("reuse-values"))))
         });
-        let history = history.shared();
 
-        let mut output = self.render_in_memory(args, &words, history.clone()).await?;
-        let history = history.await;
+        let mut output = self.render_in_memory(args, &words, history).await?;
+        let records = records.await;
         if memory_driver_failed(&output) {
             output = self.capture(self.command().args(&words), &[]).await?;
         }
-        self.conclude(&output, FAILURE, || [args.secrets(), secret_values(&history)].concat())?;
+        self.check_for_unknown_flag(args, &output).await?;
+        self.conclude(&output, FAILURE, || secrets(args, &records))?;
         in_background(move || printed_record(output.stdout)).await
     }
 
-    /// The manifests, hooks included, of a first install into no particular cluster.
+    /// The manifests of a first install into no particular cluster. Hooks are included whatever the flags say, since
+    /// they may hold the secrets that other objects repeat.
     pub async fn template(&self, args: &Args) -> Result<String> {
-        let shaping = ["namespace", "values", "enable-dns", "no-hooks", "skip-schema-validation", "verify", "keyring"];
+        let shaping = ["namespace", "values", "enable-dns", "skip-schema-validation", "verify", "keyring"];
         let mut words = vec!["template".to_owned()];
         words.extend(
             args.select(|flag| shaping.contains(&flag) || flag.starts_with("set") || flag.starts_with("post-renderer")),
@@ -53,7 +55,7 @@ impl Helm {
         words.extend(only_here.map(|(flag, value)| format!("--{flag}={value}")));
         words.push("--".to_owned());
         words.extend_from_slice(args.positionals());
-        let printed = self.ask(words, FAILURE, || args.secrets()).await?;
+        let printed = self.ask(words, FAILURE, || secrets(args, &[])).await?;
         // Plugins and downloads may print before the first document.
         let start = if printed.starts_with("---") { Some(0) } else { printed.find("\n---") };
         Ok(start.map(|start| printed[start..].to_owned()).unwrap_or_default())
@@ -77,6 +79,16 @@ impl Helm {
         std::fs::write(&file, history.await)?;
         self.capture(command.env("HELM_MEMORY_DRIVER_DATA", file), &[]).await
     }
+}
+
+/// What a template could quote: the values that it is given, its defaults, and through `lookup` the stored Secrets.
+fn secrets(args: &Args, history: &[&Record]) -> Vec<String> {
+    let mut secrets = Secrets::default();
+    history.iter().for_each(|record| secrets.learn_record(record, &[]));
+    // Every error has the chart's name in a template's path.
+    args.positionals().iter().for_each(|name| secrets.note_name(name));
+    args.default_values().iter().for_each(|values| secrets.learn_defaults(values));
+    secrets.private_values().map(str::to_owned).chain(args.secrets()).collect()
 }
 
 fn printed_record(stdout: Vec<u8>) -> Result<Record> {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::redact::Secrets;
+
 #[derive(Debug, Clone, Default)]
 pub struct Contents {
-    /// Stored, new and live objects, hooks included, that the report may leave out.
+    /// Stored, new and live objects that the report may leave out.
     pub objects: Vec<Arc<Value>>,
-    /// The values of each revision.
-    pub values: Vec<Value>,
+    /// What was learnt from whole revisions, which would be too large to keep for every release of a cluster.
+    pub secrets: Secrets,
 }
 
 impl Contents {

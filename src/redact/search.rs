@@ -47,16 +47,21 @@ impl Searcher {
         for text in begun.into_iter().flat_map(|number| &self.families[number].longer) {
             found.extend(occurrences(text, haystack));
         }
-        found.sort_unstable_by_key(|span| span.start);
-        found.dedup_by(|later, earlier| {
-            let overlaps = later.start < earlier.end;
-            if overlaps {
-                earlier.end = earlier.end.max(later.end);
-            }
-            overlaps
-        });
-        found
+        joined(found)
     }
+}
+
+/// The spans in order, with those that overlap as one.
+pub fn joined(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
+        let overlaps = later.start < earlier.end;
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
+        overlaps
+    });
+    spans
 }
 
 /// Ranges that cover every occurrence of `text`, in linear time.

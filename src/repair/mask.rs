@@ -4,45 +4,29 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::Edit;
 use crate::config::Rule;
 use crate::object::{ObjectId, pointer_step, secret, yaml};
-use crate::redact::{HIDDEN, Redactor, secret_values};
-use crate::release::{Record, manifest};
+use crate::redact::{self, HIDDEN, Scope};
+use crate::release::manifest;
 
 pub struct Mask<'a> {
-    rules: &'a [Rule],
-    namespace: String,
+    pub rules: &'a [Rule],
+    pub namespace: &'a str,
     /// A chart may copy a secret into any object, where it would show as a line of context.
-    redactor: Redactor,
+    pub secrets: &'a redact::Mask,
 }
 
-impl<'a> Mask<'a> {
-    pub fn new(record: &Record, rules: &'a [Rule]) -> Self {
-        let mut redactor = Redactor::default();
-        let values = record.raw("config").and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
-        redactor.extend(secret_values(&values));
-        let candidates =
-            record.texts().flat_map(manifest::documents).filter(|document| document.text.contains("Secret"));
-        for mut object in manifest::readable_objects(candidates) {
-            if secret::is_secret(&object) {
-                secret::fold_string_data(&mut object);
-                let encoded = object["data"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-                redactor.extend(encoded.filter_map(secret::decode));
-            }
-        }
-        Self { rules, namespace: record.namespace().to_owned(), redactor }
-    }
-
+impl Mask<'_> {
     /// The texts before and after. With something to hide they are written anew, without comments.
-    pub fn texts(&self, edit: &Edit) -> [String; 2] {
-        let texts = [&edit.before, &edit.after];
+    pub fn texts(&self, texts: [&str; 2]) -> [String; 2] {
         let mut documents = texts.map(|text| yaml::parse(text).unwrap_or_default());
         let mut hidden = HashSet::new();
         documents.iter_mut().for_each(|document| self.hide_covered(document, None, &mut hidden));
         // YAML may quote, fold or indent a secret, so it is looked for in the values, not only in the text.
-        if hidden.is_empty() && !documents.iter().any(|document| self.redactor.finds(document)) {
-            return texts.map(|text| self.redactor.scrub(text));
+        let masked =
+            |document: &Value| self.secrets.object(&Scope::of(&ObjectId::of(document), &[], &[]), document, None);
+        if hidden.is_empty() && documents.iter().all(|document| masked(document).is_none()) {
+            return texts.map(|text| self.secrets.text(text));
         }
         documents.map(|mut document| {
             // A conversion may have moved a value out from under its rule.
@@ -51,8 +35,7 @@ impl<'a> Mask<'a> {
                     *value = HIDDEN.into();
                 }
             });
-            self.redactor.scrub_strings(&mut document);
-            if document.is_null() { String::new() } else { self.redactor.scrub(&yaml::emit(&document)) }
+            if document.is_null() { String::new() } else { yaml::emit(&masked(&document).unwrap_or(document)) }
         })
     }
 
@@ -66,7 +49,7 @@ impl<'a> Mask<'a> {
         if let Some(implied) = list.and_then(|list| manifest::implied_type(list, object)) {
             (id.api_version, id.kind) = implied;
         }
-        id.namespace.get_or_insert_with(|| self.namespace.clone());
+        id.namespace.get_or_insert_with(|| self.namespace.to_owned());
         let rules: Vec<&Rule> = self.rules.iter().filter(|rule| rule.selects(&id, object)).collect();
         let may_be_secret = id.kind.is_empty() || id.kind == "Secret";
         visit(object, &mut String::new(), &mut |pointer, value| {

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::undo::{Part, undo};
 use super::{Action, ApiType, Mask, Obstacle, Rules, mapfile, removal, repair, unlock};
 use crate::api::Resource;
-use crate::config::Config;
+use crate::config::{Config, Rule};
 use crate::object::{ObjectId, group_of};
+use crate::redact::Secrets;
 use crate::release::{Record, Status, manifest};
 
 const MODERN: &str = "v1 ConfigMap Secret, apps/v1 Deployment DaemonSet, networking.k8s.io/v1 Ingress, batch/v1 CronJob, \
@@ -23,6 +24,13 @@ fn rules(served: &str) -> Rules {
         rules.versions.entry(group_of(version).into()).or_default().push(version.into());
     }
     rules
+}
+
+fn masked_diffs(record: &Record, masks: &[Rule]) -> String {
+    let mut secrets = Secrets::default();
+    secrets.learn_record(record, masks);
+    let mask = Mask { rules: masks, namespace: record.namespace(), secrets: &secrets.into() };
+    repair(record, &rules(MODERN)).edits.iter().flat_map(|edit| mask.texts([&edit.before, &edit.after])).collect()
 }
 
 fn of(text: &str) -> ApiType {
@@ -68,17 +76,6 @@ fn chains_end_at_the_newest_served_version() {
 }
 
 #[test]
-fn discovery_has_the_last_word() {
-    let autoscaler = "autoscaling/v2beta1 HorizontalPodAutoscaler";
-    assert_eq!(action(&rules(MODERN), autoscaler), left(Obstacle::NoSuccessor));
-    assert_eq!(action(&rules("autoscaling/v2"), autoscaler), left(Obstacle::Unavailable));
-    let mut down = rules("metrics.example.com/v1, metrics.example.com/v2 Other");
-    down.drop_missing = true;
-    assert_eq!(action(&down, "metrics.example.com/v1 Usage"), left(Obstacle::Unavailable));
-    assert_eq!(action(&down, "metrics.example.com/v0 Usage"), left(Obstacle::Unavailable));
-}
-
-#[test]
 fn alphas_and_the_betas_of_later_versions_are_known() {
     let mut rules = rules(
         "admissionregistration.k8s.io/v1beta1 MutatingAdmissionPolicy, admissionregistration.k8s.io/v1 \
@@ -98,6 +95,17 @@ fn alphas_and_the_betas_of_later_versions_are_known() {
     assert_eq!(action(&rules, policy), None);
     rules.target = Some(40);
     assert_eq!(action(&rules, policy), to("admissionregistration.k8s.io/v1 MutatingAdmissionPolicy"));
+}
+
+#[test]
+fn discovery_has_the_last_word() {
+    let autoscaler = "autoscaling/v2beta1 HorizontalPodAutoscaler";
+    assert_eq!(action(&rules(MODERN), autoscaler), left(Obstacle::NoSuccessor));
+    assert_eq!(action(&rules("autoscaling/v2"), autoscaler), left(Obstacle::Unavailable));
+    let mut down = rules("metrics.example.com/v1, metrics.example.com/v2 Other");
+    down.drop_missing = true;
+    assert_eq!(action(&down, "metrics.example.com/v1 Usage"), left(Obstacle::Unavailable));
+    assert_eq!(action(&down, "metrics.example.com/v0 Usage"), left(Obstacle::Unavailable));
 }
 
 #[test]
@@ -214,8 +222,7 @@ fn a_diff_hides_secrets_and_masked_values_wherever_they_move() {
         ---\napiVersion: batch/v1beta1\nkind: CronJob\nurl: db://hunter2@host\n";
     let config = Config::parse("mask: [{paths: [/spec/backend]}]", "config".as_ref()).unwrap();
     let (record, masks) = (record(manifest, &[]), config.settings("b", "a", "").mask);
-    let mask = Mask::new(&record, &masks);
-    let shown: String = repair(&record, &rules(MODERN)).edits.iter().flat_map(|edit| mask.texts(edit)).collect();
+    let shown = masked_diffs(&record, &masks);
     assert!(shown.contains("defaultBackend") && shown.contains("db://(hidden)@host"), "{shown}");
     assert!(!["pin", "hunter", "covert"].iter().any(|secret| shown.contains(secret)), "{shown}");
 }
@@ -237,8 +244,7 @@ fn a_diff_hides_what_a_plan_hides() {
         Config::parse("mask: [{paths: [/spec/schedule], target: {kind: CronJob}}]", "config".as_ref()).unwrap();
     for manifest in manifests {
         let (record, masks) = (record(&manifest, &[]), config.settings("b", "a", "").mask);
-        let mask = Mask::new(&record, &masks);
-        let shown: String = repair(&record, &rules(MODERN)).edits.iter().flat_map(|edit| mask.texts(edit)).collect();
+        let shown = masked_diffs(&record, &masks);
         assert!(shown.contains("batch/v1\n") && shown.contains("(hidden)") && !shown.contains("covert"), "{shown}");
     }
 }

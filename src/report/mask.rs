@@ -5,41 +5,42 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
-use crate::object::{ObjectId, Path, pointer_step, secret};
 use crate::parallel;
-use crate::plan::{Cause, Change, Findings, ObjectReport};
-use crate::redact::{HIDDEN, Redactor};
+use crate::plan::{Action, Cause, Change, Contents, Findings, ObjectReport, Operation};
+use crate::redact::{Mask, Scope, Secrets};
 use crate::text::inert;
 
-/// Stands for a hidden value that differs from the old one, so that a diff of two objects still shows a change.
-const HIDDEN_AND_CHANGED: &str = "(hidden, changed)";
 const LONGEST_MESSAGE: usize = 800;
-/// Shorter values of a Secret turn up in other objects by chance.
-const SHORTEST_TRACED: usize = 6;
-/// Keys of a Secret whose values say who and where, and are expected in other objects.
-const PUBLIC_KEYS: [&str; 10] =
-    ["user", "username", "host", "hostname", "port", "name", "namespace", "database", "db", "type"];
+/// Fewer objects are masked sooner than threads start.
+const WORTH_THREADS: usize = 16;
 
 /// What the user has asked to see.
 pub struct Disclosure<'a> {
     pub show_secrets: bool,
     pub show_objects: bool,
     pub config: &'a Config,
-    /// Secrets known from elsewhere, such as the command line, which a server's message might quote.
+    /// Secrets that are not the release's, such as credentials on the command line.
     pub known_secrets: Vec<String>,
 }
 
 pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
-    let mut found = Vec::new();
-    if !disclosure.show_secrets {
-        let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
-        findings.objects.iter_mut().for_each(|object| hide_in_place(object, &rules, &mut found));
+    let contents = std::mem::take(&mut findings.contents);
+    let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
+    let mask = (!disclosure.show_secrets).then(|| learn(findings, contents, &rules, &disclosure.known_secrets));
+    for object in &mut findings.objects {
+        object.after.take_if(|_| !disclosure.show_objects);
+        // These were kept only to be learnt from.
+        if findings.operation == Operation::Drift && object.action == Action::None {
+            (object.before, object.stated) = (None, None);
+        }
     }
-    if !disclosure.show_objects {
-        findings.objects.iter_mut().for_each(|object| object.after = None);
-    }
-    if !disclosure.show_secrets {
-        hide_elsewhere(findings, &found, &disclosure.known_secrets);
+    if let Some(mask) = mask.map(Mask::from) {
+        let masked = |object: &ObjectReport| masked_object(object, &mask, &rules);
+        findings.objects = match findings.objects.len() {
+            ..WORTH_THREADS => findings.objects.iter().map(masked).collect(),
+            _ => parallel::map(&findings.objects, masked),
+        };
+        hide_in_remarks(findings, &mask);
     }
     // Only now, since a secret that had been cut or rewrapped would not be found.
     findings.blockers.iter_mut().for_each(|blocker| blocker.message = shortened(&blocker.message));
@@ -50,129 +51,82 @@ fn shortened(message: &str) -> String {
     console::truncate_str(&inert(&one_line), LONGEST_MESSAGE, "…").into_owned()
 }
 
-/// A hidden value and the key that it was under.
-struct Found {
-    key: String,
-    value: String,
-}
-
-struct Mask<'a> {
-    is_secret: bool,
-    rules: Vec<&'a Rule>,
-    found: &'a mut Vec<Found>,
-}
-
-fn hide_in_place(object: &mut ObjectReport, rules: &[Rule], found: &mut Vec<Found>) {
-    let id = object.id();
-    let versions = || [&object.before, &object.after, &object.stated].into_iter().filter_map(Option::as_deref);
-    // A comparison of two releases, or of a renamed object, pairs versions that differ in name and even in kind.
-    let own_ids = versions().map(|version| ObjectId { namespace: id.namespace.clone(), ..ObjectId::of(version) });
-    let ids: Vec<_> = own_ids.chain([id.clone()]).collect();
-    let selects =
-        |rule: &&Rule| ids.iter().any(|id| versions().chain([&Value::Null]).any(|version| rule.selects(id, version)));
-    let is_secret = ids.iter().any(|id| id.is("", "Secret"));
-    let mut mask = Mask { is_secret, rules: rules.iter().filter(selects).collect(), found };
-    if !mask.is_secret && mask.rules.is_empty() {
-        return;
-    }
-    for change in &mut object.changes {
-        // A list item may be called by its own value.
-        if mask.covers(&change.path.pointer()) {
-            change.path = change.path.by_position();
-        }
-        let Change { path, cause, stored, live, after, chart, .. } = change;
-        let (old, other) = if *cause == Cause::Edited { (stored, live) } else { (live, stored) };
-        mask.versions(path, old.as_mut(), [other, after, chart].map(Option::as_mut));
-    }
-    let [before, after, stated] =
-        [&mut object.before, &mut object.after, &mut object.stated].map(|it| it.as_mut().map(Arc::make_mut));
-    mask.versions(&Path::default(), before, [after, stated]);
-}
-
-impl Mask<'_> {
-    fn versions<const COUNT: usize>(
-        &mut self,
-        path: &Path,
-        old: Option<&mut Value>,
-        others: [Option<&mut Value>; COUNT],
-    ) {
-        for other in others.into_iter().flatten() {
-            self.value(&path.pointer(), other, old.as_deref());
-        }
-        if let Some(old) = old {
-            self.value(&path.pointer(), old, None);
-        }
-    }
-
-    fn value(&mut self, pointer: &str, value: &mut Value, old: Option<&Value>) {
-        match value {
-            Value::Object(fields) => {
-                for (name, value) in fields {
-                    let pointer = format!("{pointer}{}", pointer_step(name));
-                    self.value(&pointer, value, old.and_then(|old| old.get(name)));
-                }
+fn learn(findings: &Findings, contents: Contents, rules: &[Rule], known: &[String]) -> Secrets {
+    let Contents { objects, mut secrets } = contents;
+    known.iter().for_each(|value| secrets.learn(value));
+    secrets.note_release(&findings.name, &findings.namespace);
+    let subjects = findings.blockers.iter().map(|it| &it.name).chain(findings.risks.iter().map(|it| &it.name));
+    let subjects = subjects.chain(findings.warnings.iter().map(|it| &it.name));
+    subjects.chain(findings.unread.iter().map(|it| &it.name)).for_each(|name| secrets.note_name(name));
+    objects.iter().for_each(|object| secrets.learn_object(object, &findings.namespace, rules));
+    for object in &findings.objects {
+        let (versions, scope) = (versions(object), scope(object, rules));
+        secrets.note_name(&object.name);
+        versions.iter().for_each(|version| secrets.learn_version(&scope, version));
+        for Change { path, stored, live, after, chart, .. } in &object.changes {
+            for part in [stored, live, after, chart].into_iter().flatten() {
+                secrets.learn_part(&scope, path, part);
             }
-            Value::Array(items) => {
-                for (index, item) in items.iter_mut().enumerate() {
-                    self.value(&format!("{pointer}/{index}"), item, old.and_then(|old| old.get(index)));
-                }
-            }
-            _ if !value.is_null() && self.covers(pointer) => {
-                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                let decoded =
-                    (self.is_secret && pointer.starts_with("/data/")).then(|| secret::decode(&text)).flatten();
-                let key = pointer.rsplit('/').next().unwrap_or_default();
-                self.found.extend(
-                    [Some(text), decoded].into_iter().flatten().map(|value| Found { key: key.to_owned(), value }),
-                );
-                *value = if old.is_some_and(|old| old != value) { HIDDEN_AND_CHANGED } else { HIDDEN }.into();
-            }
-            _ => {}
         }
     }
+    secrets
+}
 
-    fn covers(&self, pointer: &str) -> bool {
-        secret::may_be_at(pointer, self.is_secret) || self.rules.iter().any(|rule| rule.covers(pointer))
+fn versions(object: &ObjectReport) -> Vec<&Value> {
+    [&object.before, &object.after, &object.stated].into_iter().filter_map(Option::as_deref).collect()
+}
+
+fn scope<'a>(object: &ObjectReport, rules: &'a [Rule]) -> Scope<'a> {
+    Scope::of(&object.id(), &versions(object), rules)
+}
+
+/// Whole objects are shared, and are copied only if they have to change.
+fn masked_object(object: &ObjectReport, mask: &Mask, rules: &[Rule]) -> ObjectReport {
+    let scope = scope(object, rules);
+    let whole = |version: &Option<Arc<Value>>, old| {
+        version.as_ref().map(|version| mask.object(&scope, version, old).map_or_else(|| version.clone(), Arc::new))
+    };
+    let old = object.before.as_deref();
+    ObjectReport {
+        name: mask.name(&object.name),
+        unverified_because: object.unverified_because.as_deref().map(|why| mask.wording(why)),
+        notes: object.notes.iter().map(|note| mask.message(note)).collect(),
+        changes: object.changes.iter().map(|change| masked_change(change, object, mask, &scope)).collect(),
+        before: whole(&object.before, None),
+        after: whole(&object.after, old),
+        stated: whole(&object.stated, old),
+        ..object.clone()
     }
 }
 
-/// Hides the same values where other objects, or the server's messages, repeat them.
-fn hide_elsewhere(findings: &mut Findings, found: &[Found], known: &[String]) {
-    let (mut in_messages, mut in_values) = (Redactor::default(), Redactor::default());
-    let names = findings
-        .objects
-        .iter()
-        .map(|object| object.name.as_str())
-        .chain([findings.name.as_str(), findings.namespace.as_str()]);
-    let names = names.collect::<Vec<_>>().join(" ");
-    // What is part of an object's name is printed anyway.
-    let is_private = |value: &str| !names.contains(value);
-    known.iter().filter(|value| is_private(value)).for_each(|value| in_messages.add(value));
-    for Found { key, value } in found.iter().filter(|found| is_private(&found.value)) {
-        in_messages.add(value);
-        let last_word = key.rsplit(['-', '_', '.']).next().unwrap_or_default().to_lowercase();
-        if value.len() >= SHORTEST_TRACED && !PUBLIC_KEYS.contains(&last_word.as_str()) {
-            in_values.add(value);
-        }
+fn masked_change(change: &Change, object: &ObjectReport, mask: &Mask, scope: &Scope<'_>) -> Change {
+    let Change { path, cause, stored, live, after, chart, .. } = change;
+    let part = |part: &Option<Value>, version: &Option<Arc<Value>>, old: &Option<Value>| {
+        let version = version.as_deref().unwrap_or(&Value::Null);
+        part.as_ref().map(|part| mask.part(scope, version, path, part, old.as_ref()).unwrap_or_else(|| part.clone()))
+    };
+    let old = if *cause == Cause::Edited { stored } else { live };
+    Change {
+        path: mask.path(scope, path),
+        stored: part(stored, &object.before, old),
+        live: part(live, &object.before, old),
+        after: part(after, &object.stated, old),
+        chart: part(chart, &object.stated, if old.is_some() { old } else { after }),
+        manager: change.manager.clone(),
+        time: change.time.clone(),
+        ..*change
     }
+}
 
-    // Whole objects are shared, and are copied only if they have to change.
-    let whole = findings.objects.iter_mut().flat_map(|it| [&mut it.before, &mut it.after, &mut it.stated]);
-    let whole: Vec<_> = whole.flatten().filter(|_| !in_values.is_empty()).collect();
-    let tainted = parallel::map(&whole, |object| in_values.finds(object));
-    for (object, _) in whole.into_iter().zip(tainted).filter(|(_, is_tainted)| *is_tainted) {
-        in_values.scrub_strings(Arc::make_mut(object));
+fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {
+    let blockers = findings.blockers.iter_mut().map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+    let warnings = findings.warnings.iter_mut().map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+    let risks = findings.risks.iter_mut().map(|it| (&mut it.name, &mut it.message, None));
+    let unread = findings.unread.iter_mut().map(|it| (&mut it.name, &mut it.message, None));
+    for (name, message, remedy) in blockers.chain(warnings).chain(risks).chain(unread) {
+        (*name, *message) = (mask.name(name), mask.message(message));
+        remedy.into_iter().for_each(|remedy| *remedy = mask.wording(remedy));
     }
-
-    let mut messages: Vec<&mut String> = findings.notes.iter_mut().collect();
-    messages.extend(findings.blockers.iter_mut().map(|blocker| &mut blocker.message));
-    messages.extend(findings.risks.iter_mut().map(|risk| &mut risk.message));
-    messages.extend(findings.unread.iter_mut().map(|unread| &mut unread.message));
-    for object in &mut findings.objects {
-        messages.extend(&mut object.notes);
-        let changed =
-            object.changes.iter_mut().flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
-        changed.flatten().for_each(|value| in_values.scrub_strings(value));
-    }
-    messages.into_iter().for_each(|message| *message = in_messages.scrub(message));
+    findings.notes.iter_mut().for_each(|note| *note = mask.message(note));
+    findings.changed_before_failure.iter_mut().for_each(|object| *object = mask.name(object));
 }

@@ -5,10 +5,10 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::Config;
+use crate::config::{Config, RiskReason};
 use crate::object::ObjectId;
 use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
-use crate::plan::{Action, Blocker, BlockerReason, ObjectReport, Source};
+use crate::plan::{Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason};
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Yaml, Format::Markdown];
 
@@ -97,6 +97,27 @@ fn a_version_is_masked_by_its_own_kind_and_name() {
         let findings = Findings { objects: vec![pair], ..Findings::default() };
         let output = render(findings, Format::Json, "mask: [{paths: [/data], target: {name: new}}]", true);
         assert!(output.contains(r#""key": "(hidden)""#) && !output.contains("Zq"), "{output}");
+    }
+}
+
+#[test]
+fn every_remark_and_name_is_masked() {
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "zq12345"}});
+    let mut findings = plan(&helm_3(), &[], &[], &[config_map("for-zq12345", json!({}))]);
+    findings.contents.add_objects([secret.into()]);
+    let (id, text) = (findings.objects[0].id(), || "about zq12345".to_owned());
+    findings.blockers.push(Blocker::of_object(BlockerReason::Denied, &id, text(), text()));
+    findings.risks.push(Risk::new(RiskReason::DeleteData, &id, text()));
+    findings.unread.push(Unread::new(&id, text()));
+    let ObjectId { kind, namespace, name, .. } = id.clone();
+    let reason = WarningReason::Leftover;
+    findings.warnings.push(Warning { reason, kind, namespace, name, message: text(), remedy: text() });
+    (findings.notes, findings.changed_before_failure) = (vec![text()], vec![id.to_string()]);
+    (findings.objects[0].notes, findings.objects[0].unverified_because) = (vec![text()], Some(text()));
+    for format in FORMATS {
+        let output = render(findings.clone(), format, "", true);
+        assert!(output.contains("for-(hidden)") && !output.contains("zq"), "{output}");
     }
 }
 

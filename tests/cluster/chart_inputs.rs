@@ -102,3 +102,34 @@ fn helms_warnings_are_said_once_and_its_errors_keep_no_secret() {
     let failed = drift(&["diff", "shop", &chart, "--reuse-values", "--set", "check=hunter3"]).exits(1);
     failed.says("check.yaml").says("(hidden)(hidden)").never_says("hunter");
 }
+
+#[test]
+fn a_flag_that_helm_does_not_know_is_a_usage_error_with_the_nearest_one() {
+    for helm in [Helm::V3_19, Helm::V4_2] {
+        let sandbox = Sandbox::new(helm);
+        let chart = sandbox.chart_of(SETTINGS);
+        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        let mark = sandbox.mark();
+        for (line, flag, nearest) in [
+            ("diff shop CHART", "--recreat", "--recreate"),
+            ("upgrade shop CHART --yes", "--reuse-value", "--reuse-values"),
+            ("install other CHART --yes", "--create-namespaces", "--create-namespace"),
+            ("rollback shop 1 --dry-run", "--no-hook", "--no-hooks"),
+            ("uninstall shop --yes", "--keep-histroy", "--keep-history"),
+            ("diff shop", "--detailed-exit-code", "--detailed-exitcode"),
+            ("revert shop", "--dryrun", "--dry-run"),
+            ("revision shop 1", "--show-secret", "--show-secrets"),
+            ("crds CHART", "--relase=shop", "--release"),
+        ] {
+            let line = format!("{} {flag}", line.replace("CHART", &chart));
+            let refused = sandbox.drift(&line.split(' ').collect::<Vec<_>>()).exits(1).never_says("render");
+            let flag = flag.split('=').next().unwrap();
+            refused.says(&format!("unknown flag {flag}\n")).says(&format!("did you mean {nearest}?"));
+        }
+        // Another verb has this flag, so only Helm can tell that this one lacks it.
+        let refused = sandbox.drift(&["diff", "shop", &chart, "--keep-history"]).exits(1);
+        refused.says("unknown flag --keep-history").says("helm upgrade --help").never_says("render");
+        sandbox.drift(&["release-fix", "shop", "--unlok"]).exits(1).says("--unlock");
+        assert_eq!(sandbox.writes_since(mark), [""; 0]);
+    }
+}

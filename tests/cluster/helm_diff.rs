@@ -147,6 +147,9 @@ fn manifests_are_compared_in_helm_diffs_formats() {
         .says("+   key: hunter3")
         .says("ConfigMap (v1) has changed, but diff is empty after suppression.");
 
+    diff(&format!(r"{upgrade} --suppress-output-line-regex ^\s+\Qcolour:\E.[\w-.]+$|{{"))
+        .says("ConfigMap (v1) has changed, but diff is empty after suppression.");
+    diff("upgrade shop chart --dry-run --supress-secrets").exits(1).says("did you mean --suppress-secrets?");
     diff("upgrade shop chart --output dyff").exits(1).says("dyff");
     diff("upgrade shop chart --novel").exits(1).says("--novel");
     helm(&sandbox.with_variable("HELM_DIFF_IGNORE_UNKNOWN_FLAGS", "true"), "diff upgrade shop chart --novel 1")

@@ -8,9 +8,9 @@ use similar::{ChangeTag, TextDiff};
 
 use super::documents::{Document, Documents, Name};
 use super::options::{Format, Options};
-use crate::object::{ObjectId, annotation, secret};
+use crate::object::{ObjectId, Path, annotation, secret};
 use crate::plan::ownership::RESOURCE_POLICY;
-use crate::plan::{Action, Findings, ObjectReport, Source};
+use crate::plan::{self, Action, Cause, Findings, ObjectReport, Source};
 use crate::report::lines::PATIENCE;
 use crate::report::{Disclosure, Report};
 
@@ -134,6 +134,10 @@ impl Pair {
         }
     }
 
+    fn comments(&self) -> String {
+        self.sides().map(Document::comments).collect()
+    }
+
     fn as_report(&self) -> ObjectReport {
         let id = self.sides().next().map_or_else(
             || ObjectId::of(&Value::Null),
@@ -141,7 +145,17 @@ impl Pair {
         );
         let object = |side: &Option<Document>| side.as_ref().map(|document| Arc::new(document.object.clone()));
         let (before, stated) = (object(&self.old), object(&self.new));
-        ObjectReport { before, stated, ..ObjectReport::new(&id, Source::Manifest, Action::Update) }
+        // A comment is no part of the object, and may still repeat a secret.
+        let comments = plan::Change {
+            live: Some(self.comments().into()),
+            ..plan::Change::new(Path::of_fields(&["metadata", "comments"]), Cause::Chart)
+        };
+        ObjectReport {
+            before,
+            stated,
+            changes: vec![comments],
+            ..ObjectReport::new(&id, Source::Manifest, Action::Update)
+        }
     }
 
     fn entry(self, masked: &ObjectReport, options: &Options) -> Option<Entry> {
@@ -158,7 +172,8 @@ impl Pair {
         };
         let [old, new] = [&masked.before, &masked.stated].map(|object| object.as_deref().cloned().unwrap_or_default());
         let sides = [(&self.old, &old), (&self.new, &new)];
-        let is_masked = sides.iter().any(|(side, masked)| side.as_ref().is_some_and(|side| side.object != **masked));
+        let is_masked = sides.iter().any(|(side, masked)| side.as_ref().is_some_and(|side| side.object != **masked))
+            || masked.changes.iter().any(|comments| comments.live != Some(self.comments().into()));
         let [old_text, new_text] = sides.map(|(side, masked)| match side {
             Some(document) if is_masked => document.with_object(masked.clone()).text,
             Some(document) => document.text.clone(),
@@ -170,9 +185,13 @@ impl Pair {
             lines.clear();
             change = if change == Change::Modify { Change::ModifySuppressed } else { change };
         }
-        let name = self.sides().next()?.name.clone();
+        let first = self.sides().next()?;
+        let own_name = ObjectId::of(&first.object).name;
+        let shown =
+            |text: &str| if own_name == masked.name { text.to_owned() } else { text.replace(&own_name, &masked.name) };
+        let (key, name) = (shown(&self.key), Name { name: shown(&first.name.name), ..first.name.clone() });
         let is_suppressed = self.sides().any(|side| options.suppressed_kinds.contains(&side.name.kind));
-        Some(Entry { key: self.key, name, change, lines, old, new, is_suppressed })
+        Some(Entry { key, name, change, lines, old, new, is_suppressed })
     }
 }
 

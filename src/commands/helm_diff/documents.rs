@@ -55,6 +55,15 @@ impl Document {
         Self { name, object, text, source: source.map(str::to_owned) }
     }
 
+    pub fn is_hook(&self) -> bool {
+        annotation(&self.object, "helm.sh/hook").is_some()
+    }
+
+    /// The text from each `#` to the end of its line, which covers every comment.
+    pub fn comments(&self) -> String {
+        self.text.lines().filter_map(|line| Some(format!("{}\n", &line[line.find('#')?..]))).collect()
+    }
+
     /// The same document with other content. Its text is written anew, so no comment can give a masked value away.
     pub fn with_object(&self, object: Value) -> Self {
         let source_line = self.text.lines().next().filter(|line| line.starts_with("# Source: "));

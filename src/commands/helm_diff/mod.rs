@@ -8,6 +8,10 @@ mod options;
 mod output;
 mod upgrade;
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use self::compare::Entry;
 use self::documents::Documents;
 use self::options::{FLAGS, Options};
@@ -17,7 +21,7 @@ use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Helm, Verb, Workspace};
 use crate::plan::{Findings, Operation};
 use crate::preview::Session;
-use crate::release::Record;
+use crate::release::{Record, manifest};
 use crate::report::Disclosure;
 use crate::terminal::{self, Stream};
 
@@ -132,9 +136,13 @@ impl Comparison {
     async fn revisions(&self, release: &str, old: Option<&str>, new: Option<&str>) -> Result<Exit> {
         let session = super::options::open(&self.args).await?;
         let (old, new) = revision::load(&session, release, old, new).await?;
+        // A value may have been moved into a Secret since.
+        let last = last_record(&session, release).await.ok();
+        let records: Vec<_> = [&old, &new].into_iter().chain(&last).collect();
+        let release = whole_release(&session, release, &records).await;
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
         let [old, new] = sides.map(|side| side.map(documents::by_name));
-        self.show(&self.entries(old?, new?, session.findings(release, Operation::Compare), &session.config))
+        self.show(&self.entries(old?, new?, release, &session.config))
     }
 
     async fn releases(&self, first: &str, second: &str) -> Result<Exit> {
@@ -146,7 +154,7 @@ impl Comparison {
                 .hint("name two releases of one chart"));
         }
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
-        let release = session.findings(old.name(), Operation::Compare);
+        let release = whole_release(&session, old.name(), &[&old, &new]).await;
         let [old, new] = sides.map(|side| side.map(documents::by_template));
         self.show(&self.entries(old?, new?, release, &session.config))
     }
@@ -159,14 +167,22 @@ impl Comparison {
         other.set_positional(1, second);
         let _second = Workspace::prepare(&helm, &mut other).await?;
         let (old, new) = futures::try_join!(helm.template(&self.args), helm.template(&other))?;
-        self.show_without_cluster(&old, &new)
+        self.show_without_cluster(&old, &new, &other.default_values())
     }
 
-    fn show_without_cluster(&self, old: &str, new: &str) -> Result<Exit> {
+    /// `other_defaults` are those of a second chart.
+    fn show_without_cluster(&self, old: &str, new: &str, other_defaults: &[Value]) -> Result<Exit> {
         let config = Config::load(self.args.value("config").map(AsRef::as_ref), terminal::warn)?;
         let namespace = super::options::stated_namespace(&self.args).unwrap_or_else(|| "default".to_owned());
-        let [old, new] = [old, new].map(|manifest| self.parse(manifest, &namespace).map(documents::by_name));
-        let release = Findings { name: self.args.positionals()[0].clone(), namespace, ..Findings::default() };
+        let mut release = Findings { name: self.args.positionals()[0].clone(), namespace, ..Findings::default() };
+        let contents = &mut release.contents;
+        contents.add_objects(objects_of(old).chain(objects_of(new)));
+        self.args.default_values().iter().chain(other_defaults).for_each(|it| contents.secrets.learn_defaults(it));
+        let [old, new] = [old, new].map(|manifest| -> Result<Documents> {
+            let mut documents = self.parse(manifest, &release.namespace)?;
+            documents.retain(|document| !(self.args.is_set("no-hooks") && document.is_hook()));
+            Ok(documents::by_name(documents))
+        });
         self.show(&self.entries(old?, new?, release, &config))
     }
 
@@ -175,11 +191,12 @@ impl Comparison {
     }
 
     fn disclosure<'a>(&self, config: &'a Config) -> Disclosure<'a> {
-        let known_secrets = self.args.likely_secrets();
+        let known_secrets = self.args.credentials();
         Disclosure { show_secrets: self.options.show_secrets, show_objects: false, config, known_secrets }
     }
 
-    fn entries(&self, old: Documents, new: Documents, release: Findings, config: &Config) -> Vec<Entry> {
+    fn entries(&self, old: Documents, new: Documents, mut release: Findings, config: &Config) -> Vec<Entry> {
+        self.args.given_values().iter().for_each(|values| release.contents.secrets.learn_values(values));
         compare::entries(old, new, &self.options, release, &self.disclosure(config))
     }
 
@@ -188,6 +205,15 @@ impl Comparison {
         Stream::Stdout.write(&output::render(entries, &self.options, colour)?)?;
         Ok(if self.args.is_set("detailed-exitcode") && !entries.is_empty() { Exit::Differences } else { Exit::Done })
     }
+}
+
+/// Findings with nothing yet but all that these revisions hold.
+async fn whole_release(session: &Session, release: &str, records: &[&Record]) -> Findings {
+    Findings { contents: session.contents(records).await, ..session.findings(release, Operation::Compare) }
+}
+
+fn objects_of(manifest: &str) -> impl Iterator<Item = Arc<Value>> {
+    manifest::readable_objects(manifest::documents(manifest)).map(Arc::new)
 }
 
 async fn last_record(session: &Session, reference: &str) -> Result<Record> {

@@ -1,8 +1,8 @@
 //! `helm diff upgrade`: between manifests, or with `--three-way-merge` between live objects and the plan.
 
-use super::Comparison;
 use super::compare::Entry;
 use super::documents::{self, Document, Documents};
+use super::{Comparison, whole_release};
 use crate::commands::options::{open, plan_flags};
 use crate::commands::output::incomplete;
 use crate::config::{KubeVersion, Settings};
@@ -21,7 +21,7 @@ impl Comparison {
         let helm = Helm::locate()?;
         let workspace = Workspace::prepare(&helm, &mut self.args).await?;
         if self.args.is_dry_run() && self.args.value("dry-run") != Some("server") {
-            return self.show_without_cluster("", &helm.template(&self.args).await?);
+            return self.show_without_cluster("", &helm.template(&self.args).await?, &[]);
         }
         if self.args.is_set("allow-unreleased") {
             self.args.push("install", None);
@@ -47,10 +47,16 @@ impl Comparison {
         };
         drop(progress);
         self.warn_of_capabilities(&session).await;
+        let release = match &plan {
+            Ok(plan) => all_that_was_read(&session, plan),
+            Err(_) => whole_release(&session, release, &Vec::from_iter(stored.iter().chain([&rendered]))).await,
+        };
         let entries = match &plan {
             Err(error) if self.options.three_way => return Err(error.clone()),
-            Ok(plan) if self.options.three_way => self.live_against_plan(&session, plan, stored.first(), &rendered)?,
-            _ => self.stored_against_rendered(&session, plan.as_ref().ok(), &stored, &rendered)?,
+            Ok(plan) if self.options.three_way => {
+                self.live_against_plan(&session, release, plan, stored.first(), &rendered)?
+            }
+            _ => self.stored_against_rendered(&session, &release, plan.as_ref().ok(), &stored, &rendered)?,
         };
         let exit = self.show(&entries)?;
         match plan.and_then(|plan| self.remark_on(&session, plan)) {
@@ -90,6 +96,7 @@ impl Comparison {
     fn stored_against_rendered(
         &self,
         session: &Session,
+        release: &Findings,
         plan: Option<&Findings>,
         stored: &[Record],
         rendered: &Record,
@@ -101,9 +108,7 @@ impl Comparison {
         let crds = plan.into_iter().flat_map(|plan| &plan.objects).filter(|object| object.source == Source::Crds);
         let crds = crds.filter(|crd| self.is_shown(crd)).filter_map(|crd| sides(crd, namespace).1);
         let new = documents::by_name(whole(rendered)?.into_iter().chain(crds).collect());
-        let against = |old| {
-            self.entries(old, new.clone(), session.findings(rendered.name(), Operation::Compare), &session.config)
-        };
+        let against = |old| self.entries(old, new.clone(), release.clone(), &session.config);
         if stored.is_empty() {
             return Ok(against(Documents::new()));
         }
@@ -120,6 +125,7 @@ impl Comparison {
     fn live_against_plan(
         &self,
         session: &Session,
+        release: Findings,
         plan: &Findings,
         last: Option<&Record>,
         rendered: &Record,
@@ -142,7 +148,7 @@ impl Comparison {
             }
         }
         let (old, new) = (documents::by_name(old), documents::by_name(new));
-        entries.extend(self.entries(old, new, session.findings(&plan.name, Operation::Compare), &session.config));
+        entries.extend(self.entries(old, new, release, &session.config));
         Ok(entries)
     }
 
@@ -215,6 +221,13 @@ impl Comparison {
             );
         }
     }
+}
+
+/// Findings with nothing yet but all that the plan knows of the release, live objects included.
+fn all_that_was_read(session: &Session, plan: &Findings) -> Findings {
+    let mut contents = plan.contents.clone();
+    contents.add_objects(plan.objects.iter().flat_map(|object| [&object.before, &object.stated]).flatten().cloned());
+    Findings { contents, ..session.findings(&plan.name, Operation::Compare) }
 }
 
 /// The object now, and after the upgrade. A new one is shown as the chart states it, without the server's defaults.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backup;
+mod diffs;
 mod outcome;
 mod prepared;
 mod render;

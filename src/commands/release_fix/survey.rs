@@ -1,6 +1,5 @@
 //! Works out the repair of one release, without writing anything.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,20 +7,20 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::outcome::{Diff, Leftover, Object, RecordWrite, Release, Stuck};
+use super::diffs::Edits;
+use super::outcome::{Leftover, RecordWrite, Release, Stuck};
 use super::spool::{Change, Spool};
 use crate::background::in_background;
 use crate::cluster::{Cluster, Store};
 use crate::config::{Config, Rule};
 use crate::error::{Error, Result};
 use crate::object::ObjectId;
+use crate::redact::{Mask, Secrets};
 use crate::release::{Entry, History, Record};
 use crate::repair::undo::Part;
-use crate::repair::{self, Edit, Finding, Mask, Rules, unlock};
-use crate::report::lines;
+use crate::repair::{self, Rules, unlock};
 use crate::text::ago;
 
-const CONTEXT_LINES: usize = 2;
 const REVISIONS_AT_ONCE: usize = 8;
 
 pub struct Survey {
@@ -44,12 +43,11 @@ pub struct Options {
 /// A release's revisions so far, oldest first.
 struct Work {
     survey: Arc<Survey>,
-    masks: Vec<Rule>,
     deployed_revision: Option<u64>,
     release: Release,
-    objects: BTreeMap<Finding, usize>,
-    /// By the objects and the lines. Most revisions of a release need the same change.
-    diffs: BTreeMap<(usize, Vec<String>), usize>,
+    edits: Edits,
+    /// Still packed. Their secrets are learnt only if there is something to show, as there is for few releases.
+    stored: Vec<Value>,
     deployed: Option<Record>,
     possible_leftovers: Vec<ObjectId>,
     /// Nothing of this release may be written.
@@ -59,13 +57,13 @@ struct Work {
 impl Survey {
     pub async fn release(self: &Arc<Self>, store: &Store, history: &History) -> Result<Release> {
         let (name, namespace) = (history.name.clone(), history.namespace.clone());
+        let rules = self.config.settings(&namespace, &name, self.cluster.context()).mask;
         let mut work = Work {
             survey: self.clone(),
-            masks: self.config.settings(&namespace, &name, self.cluster.context()).mask,
             deployed_revision: history.deployed().map(|entry| entry.revision),
             release: Release { name, namespace, revision: history.last().revision, ..Release::default() },
-            objects: BTreeMap::new(),
-            diffs: BTreeMap::new(),
+            edits: Edits::default(),
+            stored: Vec::new(),
             deployed: None,
             possible_leftovers: Vec::new(),
             is_refused: false,
@@ -84,6 +82,16 @@ impl Survey {
         let mut release = work.release;
         if let Some(stuck) = &mut release.stuck {
             stuck.leftovers = self.leftovers(&work.possible_leftovers, &history.namespace).await;
+        }
+        let has_something_to_show = !release.objects.is_empty() || !work.possible_leftovers.is_empty();
+        if has_something_to_show {
+            let Options { show_secrets, colour, .. } = self.options;
+            let show = move || {
+                let mask = (!show_secrets).then(|| Mask::from(secrets(&work.stored, &release, &rules)));
+                work.edits.show(&mut release, mask.as_ref(), &rules, colour);
+                Ok(release)
+            };
+            release = in_background(show).await?;
         }
         release.skipped = self.options.skip_managed && release.managed_by.is_some() && release.needs_repair();
         if release.skipped || work.is_refused {
@@ -106,15 +114,26 @@ impl Survey {
     }
 }
 
+/// The secrets of all these revisions. Nothing is shown of a damaged one.
+fn secrets(stored: &[Value], release: &Release, rules: &[Rule]) -> Secrets {
+    let mut secrets = Secrets::default();
+    let leftovers = release.stuck.iter().flat_map(|stuck| &stuck.leftovers).map(|it| &it.name);
+    let names = release.objects.iter().map(|it| &it.name).chain(leftovers);
+    names.for_each(|name| secrets.note_name(name));
+    stored.iter().flat_map(Record::from_storage).for_each(|record| secrets.learn_record(&record, rules));
+    secrets
+}
+
 impl Work {
     fn revision(&mut self, entry: &Entry, stored: Value) -> Result<()> {
         let original = Record::from_storage(&stored)
             .map_err(|error| error.hint("Helm passes over such a record. Restore it from a backup, or delete it."))?;
+        self.stored.push(stored.clone());
         let repaired = repair::repair(&original, &self.survey.rules);
         for error in repaired.unreadable {
             self.release.fail(Some(entry.revision), error.context("a document was left as it is"));
         }
-        self.describe(&original, repaired.edits, entry.revision);
+        repaired.edits.into_iter().for_each(|edit| self.edits.add(&mut self.release, edit, entry.revision));
         let mut record = repaired.record.unwrap_or_else(|| original.clone());
         let mut after = stored.clone();
         let mut parts = Vec::new();
@@ -140,34 +159,6 @@ impl Work {
             self.deployed = Some(record);
         }
         Ok(())
-    }
-
-    fn describe(&mut self, record: &Record, edits: Vec<Edit>, revision: u64) {
-        let Options { show_secrets, colour, .. } = self.survey.options;
-        let needs_mask = !show_secrets && edits.iter().any(|edit| edit.before != edit.after);
-        let mask = needs_mask.then(|| Mask::new(record, &self.masks));
-        for edit in edits {
-            let mut last = 0;
-            for finding in &edit.findings {
-                last = *self.objects.entry(finding.clone()).or_insert_with(|| {
-                    self.release.objects.push(Object::new(finding.clone()));
-                    self.release.objects.len() - 1
-                });
-                note_revision(&mut self.release.objects[last].revisions, revision);
-            }
-            if edit.before == edit.after {
-                continue;
-            }
-            let objects = edit.findings.iter().map(|finding| finding.object.to_string()).collect();
-            let [before, after] = mask.as_ref().map(|mask| mask.texts(&edit)).unwrap_or([edit.before, edit.after]);
-            let lines = lines::diff(&before, &after, CONTEXT_LINES, colour);
-            let index = *self.diffs.entry((last, lines.clone())).or_insert_with(|| {
-                self.release.objects[last].diffs.push(self.release.diffs.len());
-                self.release.diffs.push(Diff { objects, revisions: Vec::new(), lines });
-                self.release.diffs.len() - 1
-            });
-            note_revision(&mut self.release.diffs[index].revisions, revision);
-        }
     }
 
     /// Returns whether the record was marked failed.
@@ -198,11 +189,5 @@ impl Work {
             deployed_revision: self.deployed_revision.filter(|deployed| *deployed != entry.revision),
         });
         unlock
-    }
-}
-
-fn note_revision(revisions: &mut Vec<u64>, revision: u64) {
-    if revisions.last() != Some(&revision) {
-        revisions.push(revision);
     }
 }
