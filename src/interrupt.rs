@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
 use futures::stream::{self, LocalBoxStream, StreamExt};
@@ -16,6 +16,10 @@ use crate::parallel;
 /// The process that signals are passed on to, or 0.
 static HANDED_TO: AtomicI32 = AtomicI32::new(0);
 
+/// Whether a [`Deferral`] is alive.
+static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
+/// The first signal that came while one was, or 0.
+static DEFERRED: AtomicI32 = AtomicI32::new(0);
 /// Long enough for spawned tasks to be dropped. A thread that waits for the keyboard is left behind.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
 const PARENT_CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -32,17 +36,52 @@ pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
         loop {
             tokio::select! {
                 biased;
-                Some(signal) = signals.next() => match Pid::from_raw(HANDED_TO.load(Ordering::SeqCst)) {
-                    // A child that has just ended has nothing left to hear.
-                    Some(child) => _ = kill_process(child, signal),
-                    None => return Ok(killed_by(signal.as_raw())),
-                },
+                Some(signal) = signals.next() => {
+                    let is_deferred = defer(signal);
+                    match Pid::from_raw(HANDED_TO.load(Ordering::SeqCst)) {
+                        // A child that has just ended has nothing left to hear.
+                        Some(child) => _ = kill_process(child, signal),
+                        None if is_deferred => {}
+                        None => return Ok(killed_by(signal.as_raw())),
+                    }
+                }
                 outcome = &mut command => return outcome,
             }
         }
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     outcome
+}
+
+/// While this lives, no signal drops the command. It has something to undo first, and asks [`Self::interruption`]
+/// wherever it can stop. One Ctrl-C arrives twice in a plugin, the second time as the end of the Helm above it.
+pub struct Deferral(());
+
+impl Deferral {
+    pub fn begin() -> Self {
+        IS_DEFERRING.store(true, Ordering::SeqCst);
+        Self(())
+    }
+
+    /// How the command is to end, once a signal has come.
+    pub fn interruption(&self) -> Option<Exit> {
+        Some(DEFERRED.load(Ordering::SeqCst)).filter(|signal| *signal != 0).map(killed_by)
+    }
+}
+
+impl Drop for Deferral {
+    fn drop(&mut self) {
+        IS_DEFERRING.store(false, Ordering::SeqCst);
+    }
+}
+
+/// Keeps the signal for a [`Deferral`]. False if there is none.
+fn defer(signal: Signal) -> bool {
+    let is_deferring = IS_DEFERRING.load(Ordering::SeqCst);
+    if is_deferring && DEFERRED.load(Ordering::SeqCst) == 0 {
+        DEFERRED.store(signal.as_raw(), Ordering::SeqCst);
+    }
+    is_deferring
 }
 
 /// Runs a program that changes the cluster. Signals are its to handle, so that it can record where it stopped.
@@ -64,7 +103,7 @@ fn killed_by(signal: i32) -> Exit {
 
 fn listen() -> Result<LocalBoxStream<'static, Signal>> {
     let mut sources = Vec::new();
-    for kind in [Signal::INT, Signal::TERM].into_iter().chain((!under_nohup()).then_some(Signal::HUP)) {
+    for kind in [Signal::INT, Signal::TERM, Signal::QUIT].into_iter().chain((!under_nohup()).then_some(Signal::HUP)) {
         let mut source = signal(SignalKind::from_raw(kind.as_raw()))?;
         sources.push(stream::poll_fn(move |context| source.poll_recv(context)).map(move |()| kind).boxed_local());
     }

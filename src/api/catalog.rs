@@ -35,6 +35,10 @@ impl Resource {
         Self::new("v1", "ConfigMap", "configmaps", true)
     }
 
+    pub fn namespaces() -> Self {
+        Self::new("v1", "Namespace", "namespaces", false)
+    }
+
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
     }

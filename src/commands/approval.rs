@@ -6,6 +6,7 @@ use crate::config::{RiskReason, Settings};
 use crate::consent::{self, Consent, Question};
 use crate::error::{Exit, Result};
 use crate::helm::{Args, parse_bool};
+use crate::plan::digest::{self, Agreement};
 use crate::plan::{Cause, Findings, Operation};
 use crate::terminal::{self, prompt};
 use crate::text::count;
@@ -81,8 +82,19 @@ pub async fn ask(plan: &Findings, approval: &Approval, settings: &Settings) -> R
         terminal::say(&format!("Nothing was changed. If you know the plan to be wrong, {way}."));
         return Ok(Decision::Stopped(Exit::Blocked));
     }
-    if !approval.expected.is_empty() && !plan.digest.as_ref().is_some_and(|digest| approval.expected.contains(digest)) {
-        terminal::say("Nothing was changed: this is not the plan that --expect names. Review it, and give its digest.");
+    let refusal = match approval.expected.iter().map(|expected| digest::agreement(expected, plan)).max() {
+        None | Some(Agreement::Same) => None,
+        Some(Agreement::Unpinned) => {
+            terminal::warn("this is the plan that --expect names, but the digest is not pinned to this cluster");
+            None
+        }
+        Some(Agreement::OtherCluster) => Some("the plan that --expect names was made for another cluster."),
+        Some(Agreement::OtherPlan) => Some(
+            "this is not the plan that --expect names. The cluster, the chart, the values, a flag, a live object or the version of helm-drift is another.",
+        ),
+    };
+    if let Some(refusal) = refusal {
+        terminal::say(&format!("Nothing was changed: {refusal} Review it again, and give its digest."));
         return Ok(Decision::Stopped(Exit::Declined));
     }
 
@@ -98,10 +110,11 @@ pub async fn ask(plan: &Findings, approval: &Approval, settings: &Settings) -> R
         format!("--allow {}", open.join(","))
     };
     let reverted = plan.changes(Cause::Reverted).count();
-    // Naming this plan's risks on the command line is an answer. The config's standing permission is not.
+    // `--allow` answers any plan whose risks it covers, so that a command which was cut short can be run again. The
+    // config's standing permission is no answer.
     let answered = match approval.is_hooked {
         true => reverted == 0 || !prompt::possible(),
-        false => approval.yes || !risks.is_empty() && risks.is_subset(&approval.allowed),
+        false => approval.yes || !approval.allowed.is_empty() && risks.is_subset(&approval.allowed),
     };
     let text = if approval.is_hooked && reverted > 0 {
         format!("This undoes {}. {text}", count(reverted, "live edit"))

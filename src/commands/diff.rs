@@ -3,11 +3,13 @@
 use super::options::{self, PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
 use super::output;
 use super::planner::Planner;
+use crate::api::Resource;
+use crate::cluster::Cluster;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, OwnFlag, Verb};
 use crate::preview::Session;
 use crate::release::{History, Status};
-use crate::terminal::Progress;
+use crate::terminal::{self, Progress};
 
 const SELECTING: [OwnFlag; 2] = [OwnFlag::switch("all-namespaces").short('A'), OwnFlag::valued("selector")];
 
@@ -71,9 +73,20 @@ pub async fn select(session: &Session, args: &Args) -> Result<Vec<History>> {
     let selector = args.value("selector").or(args.value("labels"));
     let mut histories = session.store.index(namespace, name, selector).await?;
     histories.retain(|history| history.last().status != Status::Uninstalled);
+    if histories.is_empty() && namespace.is_some() {
+        warn_of_missing_namespace(&session.cluster).await;
+    }
+
     match name {
         Some(name) if histories.is_empty() => Err(session.no_such_release(name)),
         _ => Ok(histories),
+    }
+}
+
+/// A misspelt namespace has no releases, and would pass for one in good order.
+pub async fn warn_of_missing_namespace(cluster: &Cluster) {
+    if cluster.get(&Resource::namespaces().named("", cluster.namespace())).await == Ok(None) {
+        terminal::warn(&format!("namespace {} does not exist (context {})", cluster.namespace(), cluster.context()));
     }
 }
 

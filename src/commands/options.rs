@@ -1,13 +1,16 @@
 //! The flags that the planning commands share.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::cluster::Access;
 use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::helm::{Args, OwnFlag, Verb, parse_bool};
+use crate::helm::{Args, OwnFlag, Verb, parse_bool, split_paths};
 use crate::plan::Flags;
 use crate::preview::Session;
+
+const DEFAULT_HISTORY_MAX: usize = 10;
 
 /// Ours in every command that reports. `-o` is split off as Helm's, since a real run hands it on.
 pub const SHARED: [OwnFlag; 7] = [
@@ -83,14 +86,39 @@ pub fn plan_flags(args: &Args, settings: &Settings) -> Result<(Flags, Option<Str
         create_namespace: args.is_set("create-namespace"),
         rolls_back: args.is_set("atomic") || args.is_set("rollback-on-failure"),
         orphans: args.value("cascade") == Some("orphan"),
+        keep_history: args.is_set("keep-history"),
+        history_max: history_max(args),
+        labels: labels(args),
+        others: other_writing_flags(args),
         include_tests: args.is_set("include-tests"),
         recreate: args.switch("recreate").unwrap_or(settings.recreate),
         converge: args.switch("converge").unwrap_or(settings.converge),
         crds: args.value("crds").map(str::parse).transpose()?.or(settings.crds.filter(|_| !args.is_set("skip-crds"))),
         will_write: false,
+        is_plain_helm: false,
     };
     let note = note_on_config(args, &flags, settings);
     Ok((flags, note))
+}
+
+/// Helm refuses what is not a number, and takes a negative one for no limit.
+fn history_max(args: &Args) -> usize {
+    let variable = std::env::var("HELM_MAX_HISTORY").ok();
+    let stated = [args.value("history-max"), variable.as_deref()].into_iter().find_map(|it| it?.parse::<i64>().ok());
+    stated.map_or(DEFAULT_HISTORY_MAX, |most| most.try_into().unwrap_or(0))
+}
+
+fn labels(args: &Args) -> BTreeMap<String, String> {
+    let pairs = args.values("labels").into_iter().flat_map(split_paths);
+    pairs.filter_map(|pair| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))).collect()
+}
+
+/// A flag that only a newer Helm knows may change anything, so it is among them.
+fn other_writing_flags(args: &Args) -> Vec<String> {
+    let switches = ["cleanup-on-fail", "recreate-pods"].into_iter().filter(|flag| args.is_set(flag)).map(String::from);
+    let valued = args.flags().filter(|(flag, _)| ["description", "post-renderer-args"].contains(flag));
+    let valued = valued.map(|(flag, value)| format!("{flag}={value}"));
+    switches.chain(valued).chain(args.unknown_flags().map(String::from)).collect()
 }
 
 fn note_on_config(args: &Args, flags: &Flags, settings: &Settings) -> Option<String> {

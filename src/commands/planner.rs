@@ -8,8 +8,8 @@ use super::release_fix::{self, Prepared};
 use crate::cluster::{Access, Snapshot};
 use crate::config::CrdPolicy;
 use crate::error::Result;
-use crate::helm::{Args, Helm, Workspace};
-use crate::plan::{BlockerReason, Findings, Flags};
+use crate::helm::{Args, Helm, Verb, Workspace};
+use crate::plan::{Findings, Flags};
 use crate::preview::{Order, Plan, Session};
 use crate::release::Record;
 use crate::report::Report;
@@ -24,6 +24,8 @@ pub struct Planner {
     snapshot: Snapshot,
     /// Chosen at a question, on top of the flags and the config.
     pub ways_out: Vec<WayOut>,
+    /// The command came through the shim.
+    pub is_plain_helm: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,12 +45,15 @@ impl Proposal {
     /// Whether consent to this one holds for `other` too.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let outline = |Self { plan, .. }: &Self| {
-            let refused = plan.steps.iter().filter(|step| !step.problems.is_empty()).count();
-            let is_stuck = plan.findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Pending);
-            // A risk's words count the objects that it would cost.
+            let refused: Vec<_> =
+                plan.steps.iter().filter(|step| !step.problems.is_empty()).map(|step| step.id.clone()).collect();
+            let of_release: Vec<_> =
+                plan.findings.blockers.iter().filter(|it| it.kind == "Release").map(|it| it.reason).collect();
+            // A risk's words name the objects that it would cost.
             let risks: Vec<_> = plan.findings.risks.iter().map(|risk| risk.message.clone()).collect();
-            (plan.findings.digest.clone(), risks, refused, is_stuck, plan.findings.unread.len())
+            (plan.findings.digest.clone(), risks, refused, of_release, plan.findings.unread.len())
         };
+
         outline(self) == outline(other)
     }
 }
@@ -71,7 +76,11 @@ impl Planner {
         let session = Session::open(snapshot.access(), args.value("config").map(Path::new)).await?;
         let _progress = Progress::start("Fetching the chart");
         let workspace = Workspace::prepare(&helm, &mut args).await?;
-        Ok(Self { session, helm, args, workspace, snapshot, ways_out: Vec::new() })
+        // No render would find a flag that these verbs lack.
+        if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) && !args.is_dry_run() {
+            helm.check_flags(&args).await?;
+        }
+        Ok(Self { session, helm, args, workspace, snapshot, ways_out: Vec::new(), is_plain_helm: false })
     }
 
     /// `will_write` says that this account is about to carry the plan out.
@@ -82,6 +91,7 @@ impl Planner {
         let progress = Progress::start("Planning");
         let flags = Flags {
             will_write,
+            is_plain_helm: self.is_plain_helm,
             recreate: flags.recreate || self.ways_out.contains(&WayOut::Recreate),
             crds: self.ways_out.contains(&WayOut::UpdateCrds).then_some(CrdPolicy::Update).or(flags.crds),
             ..flags

@@ -39,7 +39,7 @@ Usage:
 Flags:
       --dry-run              stop after the plan
   -y, --yes                  agree to a plan without risks
-      --allow RISKS          accept take-ownership or crd-data-loss
+      --allow RISKS          accept take-ownership, delete-data or crd-data-loss
 {SHARED_HELP}
 Exit 3 means that the server would refuse, and exit 4 that there was no consent. Nothing is written in either case.
 

@@ -9,11 +9,12 @@ use super::options::{self, SHARED, SHARED_HELP};
 use super::output;
 use crate::error::{Error, Exit, Result};
 use crate::helm::{Args, Verb};
-use crate::object::{ObjectId, Shape, compare};
+use crate::object::ObjectId;
 use crate::plan::drift::Ignoring;
-use crate::plan::{Action, Cause, Change, Findings, ObjectReport, Operation, Source, essence};
+use crate::plan::hook_changes::{self, ChangedHook, Evidence};
+use crate::plan::{Action, Findings, ObjectReport, Operation, Source, essence};
 use crate::preview::Session;
-use crate::release::{Record, manifest};
+use crate::release::{Hook, Record, manifest};
 use crate::text::shell_word;
 
 const USAGE: &str = "helm drift revision RELEASE FROM [TO]";
@@ -22,7 +23,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     let args = Args::parse(Verb::Upgrade, words, &SHARED)?;
     if args.is_set("help") {
         return super::print(&format!(
-            "Compare the manifests of two revisions. Without TO, the second is the last one.\n\n\
+            "Compare the manifests and hooks of two revisions. Without TO, the second is the last one.\n\n\
              Usage:\n  {USAGE}\n\nFlags:\n{SHARED_HELP}\n\
              Examples:\n  helm drift revision shop 6\n  helm drift revision shop 3 5 -o markdown\n"
         ));
@@ -36,7 +37,15 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     output::format(&args)?;
     let session = options::open(&args).await?;
     let (old, new) = load(&session, release, Some(from), to).await?;
+    // A value may have moved into a Secret since.
+    let last = load(&session, release, None, None).await.ok().map(|(last, _)| last);
     let mut objects = differences(objects(&old)?, objects(&new)?);
+    let is_run = |hook: &Hook| hook.events.iter().any(|event| event != "test");
+    objects.extend(
+        hook_changes::between(&old, &new, Evidence::Templates, is_run)?
+            .into_iter()
+            .map(|hook| describe_hook(hook, &new)),
+    );
     let rules = session.settings(release).ignore;
     for object in &mut objects {
         let stated = object.stated.clone().unwrap_or_default();
@@ -48,7 +57,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         chart_version: Some(old.chart_version().to_owned()),
         next_chart_version: Some(new.chart_version().to_owned()),
         objects,
-        contents: session.contents(&[&old, &new]).await,
+        contents: session.contents(&[&old, &new].into_iter().chain(&last).collect::<Vec<_>>()).await,
         ..session.findings(release, Operation::Compare)
     };
     output::finish(&output::report(&session, &args, vec![findings], Vec::new()), &args)
@@ -92,15 +101,8 @@ fn differences(mut old: Objects, new: Objects) -> Vec<ObjectReport> {
 
 fn describe(old: Option<Value>, new: Value) -> ObjectReport {
     let (id, new) = (ObjectId::of(&new), Arc::new(new));
-    let differences = old.iter().flat_map(|old| compare::exactly(Shape::of(&id), old, &new));
-    let changes: Vec<Change> = differences
-        .map(|it| Change {
-            stored: it.left.cloned(),
-            live: it.left.cloned(),
-            after: it.right.cloned(),
-            ..Change::new(it.path, Cause::Chart)
-        })
-        .collect();
+    let changes = old.as_ref().map(|old| hook_changes::differences(old, &new)).unwrap_or_default();
+
     let action = match old {
         None => Action::Create,
         Some(_) if changes.is_empty() => Action::None,
@@ -113,4 +115,17 @@ fn describe(old: Option<Value>, new: Value) -> ObjectReport {
         stated: Some(new),
         ..ObjectReport::new(&id, Source::Manifest, action)
     }
+}
+
+fn describe_hook(hook: ChangedHook, record: &Record) -> ObjectReport {
+    let (old, new) = (hook.old.map(Arc::new), hook.new.map(Arc::new));
+    let action = match (&old, &new) {
+        (None, _) => Action::Create,
+        (_, None) => Action::Delete,
+        _ => Action::Update,
+    };
+    let stated = new.clone().or(old.clone()).unwrap_or_default();
+    let events = hook.index.map(|index| record.hooks()[index].events.clone()).unwrap_or_default();
+    let report = ObjectReport::new(&ObjectId::of(&stated), Source::Hook, action);
+    ObjectReport { changes: hook.changes, events, before: old, after: new, stated: Some(stated), ..report }
 }

@@ -3,10 +3,13 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 
 use crate::error::{Error, Result};
+
+static BACKUPS_NAMED: AtomicUsize = AtomicUsize::new(0);
 
 /// A path for a new backup whose name ends in `ending`. Its folder exists, and is private.
 pub fn new_backup_path(ending: &str) -> Result<PathBuf> {
@@ -19,7 +22,17 @@ pub fn new_backup_path(ending: &str) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
         elsewhere(Error::from(error).context(format!("cannot make the backup folder {}", folder.display())))
     })?;
-    Ok(folder.join(format!("{}-{}.{ending}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id())))
+    // One command can make several backups in a second, and in containers every command has the same process id.
+    let stem = format!("{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id());
+    loop {
+        let path = match BACKUPS_NAMED.fetch_add(1, Ordering::Relaxed) {
+            0 => folder.join(format!("{stem}.{ending}")),
+            earlier => folder.join(format!("{stem}-{}.{ending}", earlier + 1)),
+        };
+        if !path.exists() {
+            return Ok(path);
+        }
+    }
 }
 
 /// Creates a file that only the user can read. It never overwrites one.

@@ -54,7 +54,7 @@ impl<'a> Managers<'a> {
     }
 
     /// Those who own the value at `path` or anything in it.
-    pub fn contributors(&self, path: &Path) -> impl Iterator<Item = Manager<'a>> {
+    pub fn contributors(&self, path: &Path) -> impl Iterator<Item = Manager<'a>> + use<'a> {
         let claims: Vec<_> = self.claims(path, self.object).collect();
         // A list that someone owns a part of is not atomic: whoever seems to own it whole once left it empty.
         let is_granular = claims.iter().any(|(_, claim)| *claim > Claim::EnclosingList);

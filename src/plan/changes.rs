@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::edits::{self, Edit};
-use super::{Approach, Cause, Change, Intent, Source, Step, drift, essence, local, request};
+use super::{Approach, Cause, Change, Intent, Source, Step, drift, essence, local, not_taken, request};
 use crate::object::compare::{self, Difference};
 use crate::object::{Path, Shape};
 
@@ -20,6 +20,7 @@ pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
             if step.source == Source::Manifest {
                 let unwritten = explainer.unwritten(after, &mut changes);
                 changes.extend(unwritten);
+                explainer.add_not_taken(after, &mut changes);
             }
             changes
         }
@@ -30,7 +31,13 @@ pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
                 volatile: true,
                 ..Change::new(path.clone(), Cause::Chart)
             };
-            step.volatile.iter().map(volatile).collect()
+            let is_listed = |path: &&Path| step.hook_changes.iter().any(|change| change.path == **path);
+            step.volatile
+                .iter()
+                .filter(|path| !is_listed(path))
+                .map(volatile)
+                .chain(step.hook_changes.iter().cloned())
+                .collect()
         }
         (None, ..) => Vec::new(),
     }
@@ -40,7 +47,7 @@ pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
 pub fn ignored(step: &Step, approach: &Approach, after: &Value) -> Vec<Change> {
     let (Some(new), Some(live)) = (&step.new, &step.live) else { return Vec::new() };
     let mut changes = Explainer::new(step, approach, new, live).unwritten(after, &mut []);
-    changes.retain(|change| change.cause == Cause::Ignored);
+    changes.retain(|change| change.cause == Cause::Ignored && !change.is_not_taken);
     changes
 }
 
@@ -154,27 +161,52 @@ impl<'a> Explainer<'a> {
         let mut changes = self.leftovers(&held);
         for edit in departures {
             let path = &edit.change.path;
+            let is_not_taken = !edit.is_addition && self.is_servers_doing(&edit, sent.as_ref());
             let cause = match edit.is_addition {
                 true if path.find(&self.before) != path.find(&held) => {
                     changes.extend(self.surviving_parts(&edit.change, &held));
                     continue;
                 }
                 true if edit.change.cause == Cause::Added => Cause::Kept,
-                false if self.is_servers_doing(&edit, sent.as_ref()) => continue,
+                // What the server has always made of this value is no news.
+                false
+                    if is_not_taken
+                        && (self.step.stored.is_none() || path.find(&self.stored) == edit.change.stored.as_ref()) =>
+                {
+                    continue;
+                }
                 _ => Cause::Ignored,
             };
             let (chart, manager, time) = (edit.change.stored, edit.change.manager, edit.change.time);
             match written.iter_mut().find(|change| change.path == *path) {
-                Some(change) => change.chart = chart,
+                Some(change) => (change.chart, change.is_not_taken) = (chart, is_not_taken),
                 None => changes.push(Change {
                     chart,
-                    manager,
-                    time,
+                    manager: manager.filter(|_| !is_not_taken),
+                    time: time.filter(|_| !is_not_taken),
+                    is_not_taken,
                     ..self.change(&path.located_in(&self.before), cause, &held)
                 }),
             }
         }
         changes
+    }
+
+    /// Adds what the chart changes and the server drops or puts back, where `changes` do not speak of it yet.
+    fn add_not_taken(&self, after: &Value, changes: &mut Vec<Change>) {
+        if self.step.stored.is_none() || !self.step.problems.is_empty() {
+            return;
+        }
+        let (new, held) = (essence::of(self.new), essence::of(after));
+        let dropped = not_taken::dropped(self.shape, &self.stored, &new, &held);
+        for path in dropped.into_iter().chain(not_taken::lingering(self.step, self.shape)) {
+            if !self.step.is_volatile(&path)
+                && !changes.iter().any(|it| it.path == path || !it.is_write() && it.path.overlaps(&path))
+            {
+                let chart = path.find(&new).filter(|value| !value.is_null()).cloned();
+                changes.push(Change { chart, is_not_taken: true, ..self.change(&path, Cause::Ignored, &held) });
+            }
+        }
     }
 
     /// What is kept of a map or a list from which the chart's own entries go.

@@ -8,7 +8,10 @@ use crate::object::{Path, Shape, compare, is_being_deleted};
 /// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
 pub fn is_checkable(step: &Step) -> bool {
     let has_random_name = step.id.name.is_empty() || step.is_volatile(&Path::of_fields(&["metadata", "name"]));
-    step.source != Source::Hook && step.intent != Intent::Leave && step.problems.is_empty() && !has_random_name
+    matches!(step.source, Source::Manifest | Source::Crds)
+        && step.intent != Intent::Leave
+        && step.problems.is_empty()
+        && !has_random_name
 }
 
 /// How `actual` differs from what was planned. It names fields, never values.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::drift::Ignoring;
+use super::risks::Run;
 use super::{
     Action, Approach, Blocker, Cause, Findings, Intent, Method, ObjectReport, Operation, Source, Step, changes, digest,
     essence, remedy, risks, word,
 };
-use crate::config::RiskReason;
+
 use crate::object::{Shape, is_being_deleted};
 use crate::parallel;
 
@@ -26,19 +27,17 @@ pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> 
         !findings.blockers.is_empty() || steps.iter().flat_map(|step| &step.problems).any(|it| it.is_early);
     let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == approach.events()[0]));
 
+    let run =
+        Run { has_first_hooks, fails_midway: !fails_at_once && steps.iter().any(|step| !step.problems.is_empty()) };
     for (step, report) in steps.iter().zip(parallel::map(steps, |step| describe(step, approach))) {
         findings.blockers.extend(blocker(step, approach, has_first_hooks));
-        for mut risk in risks::of(step, &report, approach, has_first_hooks) {
-            let can_be_kept = step.intent == Intent::Delete && approach.operation() != Operation::Uninstall;
-            if can_be_kept && matches!(risk.reason, RiskReason::DeleteData | RiskReason::TakeOwnership) {
-                risk.message =
-                    format!("{}. {}", risk.message, risks::how_to_keep(&step.id, &approach.situation.context));
-            }
-            findings.risks.push(risk);
-        }
+        findings.risks.extend(risks::of(step, &report, approach, run));
         findings.objects.push(report);
     }
-    findings.digest = Some(digest::of(&findings, steps));
+
+    findings.digest = digest::of(&findings, steps, approach);
+    findings.anchor.clone_from(&approach.situation.anchor);
+    findings.notes.extend(findings.anchor.as_ref().and_then(|anchor| anchor.caveat(&approach.situation.namespace)));
     if !findings.blockers.is_empty() && !fails_at_once {
         findings.changed_before_failure = changed_before_failure(steps, &findings.objects, approach);
     }
@@ -54,7 +53,7 @@ fn describe(step: &Step, approach: &Approach) -> ObjectReport {
     let changes = changes::of(step, approach);
     let is_changed = changes.iter().any(|change| change.is_write());
     let action = match step.intent {
-        _ if !step.problems.is_empty() => Action::Fail,
+        _ if step.problems.iter().any(|problem| !problem.is_a_race) => Action::Fail,
         Intent::Leave if step.source == Source::Hook => Action::Create,
         Intent::Leave => Action::None,
         Intent::Keep => Action::Keep,
@@ -69,7 +68,7 @@ fn describe(step: &Step, approach: &Approach) -> ObjectReport {
     let mut report = ObjectReport {
         verified: step.doubt.is_none(),
         unverified_because: step.doubt.clone(),
-        restarts: action != Action::Fail && step.source == Source::Manifest && restarts(step),
+        restarts: action != Action::Fail && step.source == Source::Manifest && step.restarts(),
         events: step.events.clone(),
         notes: step.notes.clone(),
         changes,
@@ -79,11 +78,19 @@ fn describe(step: &Step, approach: &Approach) -> ObjectReport {
         ..ObjectReport::new(&step.id, step.source, action)
     };
     report.notes.extend(remarks(step, &report, approach));
+    // An object that the release takes from another has this in its risk.
+    report.notes.extend(
+        risks::loss_on_failure(step, approach)
+            .filter(|_| step.live.as_deref().is_some_and(|live| approach.owner().owns(live))),
+    );
     report
 }
 
 fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<String> {
-    let leaves_fields = report.changes.iter().any(|change| change.cause == Cause::Ignored || change.chart.is_some());
+    let left = || report.changes.iter().filter(|change| change.cause == Cause::Ignored || change.chart.is_some());
+    let leaves_fields = left().any(|change| !change.is_not_taken);
+    let keeps_account =
+        left().any(|change| change.is_not_taken && change.path.last_field() == Some("serviceAccountName"));
     let why_left = match Shape::compiled(&step.id, approach.helm.library) {
         _ if step.source == Source::Crds && approach.flags.crds.is_some() => "--crds leaves it as it is",
         _ if step.source == Source::Crds => "Helm does not apply crds/ here; --crds update does",
@@ -96,6 +103,16 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
     };
     let remarks = [
         (leaves_fields, why_left),
+        (
+            keeps_account,
+            "the server fills serviceAccountName in again from its alias serviceAccount; state another account, such as default",
+        ),
+        (
+            !keeps_account && left().any(|change| change.is_not_taken),
+            "Helm sends the chart's change, and the server does not take it",
+        ),
+        (step.is_cleared_by_hook && step.source == Source::Manifest, "a hook of the same name deletes it first"),
+        (step.source == Source::Flag && report.action != Action::None, "--create-namespace has Helm write it"),
         (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
         (
             step.goes_first && report.action != Action::None && approach.operation() != Operation::Crds,
@@ -122,16 +139,6 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
         ),
     ];
     remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
-}
-
-fn restarts(step: &Step) -> bool {
-    let (Some(live), Some(after)) = (&step.live, &step.after) else { return false };
-    let is_workload = ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| step.id.is("apps", kind));
-    let (old, new) = (&live["spec"], &after["spec"]);
-    let rolls =
-        new["updateStrategy"]["type"] != "OnDelete" && new["paused"] != true && old["template"] != new["template"];
-    let is_torn_down = step.intent == Intent::Recreate && step.id.kind != "StatefulSet";
-    is_workload && old["replicas"] != 0 && new["replicas"] != 0 && (rolls || is_torn_down)
 }
 
 /// One blocker for the object: the first reason that applies, with the others named in its message.

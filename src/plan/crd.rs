@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Approach, BlockerReason, Intent, Problem, Source, Step, crd_schema, ownership, remedy};
 use crate::api::Resource;
 use crate::config::CrdPolicy;
 use crate::object::{ObjectId, Shape, compare, text_at};
+use crate::text::shell_word;
 
 /// Ties each custom resource to the CRD that the chart brings for it, and blocks those that nothing will serve.
 pub fn link(steps: &mut [Step], approach: &Approach) {
@@ -20,7 +21,7 @@ pub fn link(steps: &mut [Step], approach: &Approach) {
             };
         }
         if let (Some(live), Some(new)) = (&step.live, &step.new) {
-            step.problems.extend(refusals(live, new));
+            step.problems.extend(refusals(live, new, &approach.situation.context));
         }
     }
     let brought: Vec<_> = steps.iter().enumerate().filter_map(|(place, step)| Brought::of(place, step)).collect();
@@ -96,27 +97,27 @@ pub fn resource(crd: &Value) -> Option<Resource> {
 
 /// Whether the step deletes a CRD, or changes one in a way that can hurt its objects.
 pub fn endangers_objects(step: &Step) -> bool {
-    match (&step.live, &step.after) {
-        _ if !step.id.is_crd() => false,
-        (Some(live), Some(after)) => !crd_schema::losses(live, after).is_empty(),
-        (live, None) => live.is_some() && step.intent == Intent::Delete,
-        (None, _) => false,
-    }
+    let Some(live) = step.live.as_deref().filter(|_| step.id.is_crd()) else { return false };
+    let is_deleted = step.intent == Intent::Delete || step.may_yet_be_deleted;
+    is_deleted || successor(step).is_some_and(|successor| !crd_schema::losses(live, successor).is_empty())
+}
+
+/// What a CRD is written as, whether or not the server takes that today.
+pub fn successor(step: &Step) -> Option<&Value> {
+    step.after.as_deref().or(step.new.as_deref()).filter(|_| step.id.is_crd() && step.writes())
 }
 
 /// The changes that the server refuses, with the migration that each one needs.
-fn refusals(live: &Value, new: &Value) -> Vec<Problem> {
+fn refusals(live: &Value, new: &Value, context: &str) -> Vec<Problem> {
     let stored = live["status"]["storedVersions"].as_array().into_iter().flatten();
     let dropped =
         stored.filter(|name| versions(new).all(|version| version["name"] != **name)).filter_map(Value::as_str);
-    let mut problems: Vec<_> = dropped
-        .map(|name| {
-            Problem::new(BlockerReason::Invalid, format!("it drops {name}, in which objects may still be stored (status.storedVersions)")).remedy(format!(
-                "Migrate the storage first: apply a CRD that has both versions and stores the new one, rewrite every object \
-                 (`kubectl get -A -o json | kubectl replace -f -`), then remove {name} from status.storedVersions."
-            ))
-        })
-        .collect();
+    let refusal = |name| {
+        let message = format!("it drops {name}, in which objects may still be stored (status.storedVersions)");
+        Problem::new(BlockerReason::Invalid, message).remedy(storage_migration(live, new, context))
+    };
+    let mut problems: Vec<_> = dropped.map(refusal).collect();
+
     if let (Some(old), Some(new)) = (text_at(live, "/spec/scope"), text_at(new, "/spec/scope"))
         && old != new
     {
@@ -125,4 +126,20 @@ fn refusals(live: &Value, new: &Value) -> Vec<Problem> {
         ));
     }
     problems
+}
+
+fn storage_migration(live: &Value, new: &Value, context: &str) -> String {
+    let storage = |crd| versions(crd).find(|version| version["storage"] == true).and_then(|it| it["name"].as_str());
+    let (id, flags) = (ObjectId::of(live), remedy::whereabouts(None, context));
+    let is_kept = |name: &&str| versions(new).any(|version| version["name"] == *name);
+    let (first, kept) = match (storage(live).filter(is_kept), storage(new).unwrap_or_default()) {
+        (Some(kept), _) => (String::new(), kept),
+        (None, wanted) => (format!("apply a CRD that has both versions and stores {wanted}, "), wanted),
+    };
+    let status = shell_word(&json!({"status": {"storedVersions": [kept]}}).to_string());
+    format!(
+        "Migrate the storage first: {first}rewrite its objects, if it has any, with `kubectl get {} -A -o json{flags} | kubectl replace -f -{flags}`, then run `{} --subresource status --type merge -p {status}`.",
+        shell_word(&id.name),
+        remedy::kubectl("patch", &id, context),
+    )
 }

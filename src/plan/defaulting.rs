@@ -58,7 +58,7 @@ impl Server<'_> {
             "status" => Some(old.clone()),
             "replicas" => Some(1.into()),
             "targetPort" => parent.get("port").cloned(),
-            "imagePullPolicy" => Some(pull_policy(parent["image"].as_str()?).into()),
+            "imagePullPolicy" => Some(defaults::pull_policy(parent["image"].as_str()?).into()),
             "rollingUpdate"
                 if !parent["type"].is_null() && (parent["type"] != "RollingUpdate" || id.kind == "StatefulSet") =>
             {
@@ -69,6 +69,8 @@ impl Server<'_> {
                 Some(json!({"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}))
             }
             "volumeName" => None,
+            // Each of the two is filled in from the other.
+            "serviceAccountName" => parent.get("serviceAccount").cloned(),
             "apiGroup" if parent["kind"] == "ServiceAccount" => None,
             _ if id.is("", "Service") && ALLOCATED.contains(&name) => {
                 keeps_allocation(self.merged, name).then(|| old.clone())
@@ -84,15 +86,9 @@ impl Server<'_> {
         let is_unstated = |stored: &Value| path.find(stored).is_none_or(|value| compare::is_void(shape, value));
         !old.is_array()
             && self.stored.as_ref().is_some_and(is_unstated)
+            && self.step.abandoned.iter().all(|failed| is_unstated(failed))
             && self.managers.contributors(path).all(|it| it.is_helm())
     }
-}
-
-fn pull_policy(image: &str) -> &'static str {
-    let name = image.rsplit('/').next().unwrap_or(image);
-    let (tagged, has_digest) = name.split_once('@').map_or((name, false), |(tagged, _)| (tagged, true));
-    let is_latest = tagged.split_once(':').map_or(!has_digest, |(_, tag)| tag == "latest");
-    if is_latest { "Always" } else { "IfNotPresent" }
 }
 
 /// When a Service changes its type, the server clears what only the old type had, unless the chart states it.

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::object::{Shape, compare};
+use crate::object::{Path, Shape, compare};
 
 /// Field names, and their defaults as JSON.
 const DEFAULTS: [(&str, &[&str]); 36] = [
@@ -58,4 +58,25 @@ pub fn is_default(shape: Shape<'_>, name: &str, value: &Value) -> bool {
         _ if compare::is_void(shape, value) => true,
         _ => DEFAULTS.iter().any(|(field, values)| *field == name && values.contains(&value.to_string().as_str())),
     }
+}
+
+/// Like [`is_default`], for the value at `path` in `object`, with the defaults that depend on other fields.
+pub fn may_be_default(shape: Shape<'_>, path: &Path, object: &Value) -> bool {
+    let (Some(name), Some(value), Some(parent)) = (path.last_field(), path.find(object), path.parent().find(object))
+    else {
+        return false;
+    };
+    match name {
+        "replicas" | "minReplicas" | "completions" | "parallelism" => *value == 1,
+        "targetPort" => *value == parent["port"],
+        "imagePullPolicy" => parent["image"].as_str().is_some_and(|image| value == pull_policy(image)),
+        _ => is_default(shape, name, value),
+    }
+}
+
+pub fn pull_policy(image: &str) -> &'static str {
+    let name = image.rsplit('/').next().unwrap_or(image);
+    let (tagged, has_digest) = name.split_once('@').map_or((name, false), |(tagged, _)| (tagged, true));
+    let is_latest = tagged.split_once(':').map_or(!has_digest, |(_, tag)| tag == "latest");
+    if is_latest { "Always" } else { "IfNotPresent" }
 }

@@ -1,26 +1,127 @@
 //! A short name for a plan, by which a reviewed plan is recognised later.
 //!
-//! It covers what Helm will send and the live values that it will overwrite. It leaves out volatile values, and the
-//! server's defaults, so that a reviewer without write access arrives at the same digest as the deployer.
+//! It covers the cluster, the chart and its values, the flags that change what is written, what Helm will send and the
+//! live values that it will overwrite. It leaves out volatile values, and the server's defaults, so that a reviewer
+//! without write access arrives at the same digest as the deployer.
+//!
+//! Digests are published, and their input holds Secrets. So each is salted with the uid of the release's record, which
+//! only those can read who can read the Secrets too, or else comes from a hash that is too slow to guess with.
+
+use std::num::NonZeroU32;
 
 use ring::digest::{Context, SHA256};
+use ring::{hmac, pbkdf2};
 use serde_json::{Value, json};
 
-use super::{Findings, ObjectReport, Source, Step, essence};
+use super::{Approach, Findings, Flags, Intent, ObjectReport, Operation, Source, Step, essence};
 use crate::parallel;
 
 const BYTES: usize = 8;
+/// Without a record, the last of those bytes name the cluster apart from the plan, since one of the two accounts may
+/// be unable to read the namespace.
+const CLUSTER_BYTES: usize = 3;
+const ANY_CLUSTER: &str = "000000";
+/// What OWASP asks of PBKDF2 with SHA-256 for passwords.
+const SLOW_ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
+
+/// What names the cluster, the same for every account and at every address.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Anchor {
+    /// The uid of the release's last record.
+    Record(String),
+    /// The uid of its namespace.
+    Namespace(String),
+    MissingNamespace,
+    UnreadableNamespace,
+}
+
+/// How a digest from `--expect` relates to a plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Agreement {
+    OtherPlan,
+    OtherCluster,
+    /// It is the same plan, and one side could not name its cluster.
+    Unpinned,
+    Same,
+}
+
+impl Anchor {
+    /// A note for a digest that another cluster could have too.
+    pub fn caveat(&self, namespace: &str) -> Option<String> {
+        let why = match self {
+            Self::Record(_) | Self::Namespace(_) => return None,
+            Self::MissingNamespace => "does not exist yet",
+            Self::UnreadableNamespace => "cannot be read",
+        };
+        Some(format!(
+            "The digest is not pinned to this cluster: there is no record yet, and namespace {namespace} {why}."
+        ))
+    }
+}
 
 /// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.
-pub fn of(findings: &Findings, steps: &[Step]) -> String {
+pub fn of(findings: &Findings, steps: &[Step], approach: &Approach) -> Option<String> {
+    let anchor = approach.situation.anchor.as_ref()?;
     let mut hash = Context::new(&SHA256);
     let mut add = |json: String| hash.update(json.as_bytes());
     add(json!([findings.name, findings.namespace, findings.operation, findings.revision, findings.method]).to_string());
-    let covered = steps.iter().zip(&findings.objects).filter(|(step, _)| step.source != Source::Crds || step.writes());
-    let covered: Vec<_> = covered.collect();
+    add(json!([approach.situation.inputs, flags(approach)]).to_string());
+    let is_covered = |step: &Step| match step.source {
+        Source::Manifest => true,
+        Source::Crds | Source::Hook => step.intent != Intent::Leave,
+        // Not every account can read the Namespace, and its flag is covered.
+        Source::Flag => false,
+    };
+    let covered: Vec<_> = steps.iter().zip(&findings.objects).filter(|(step, _)| is_covered(step)).collect();
     parallel::map(&covered, |(step, report)| describe(step, report).to_string()).into_iter().for_each(&mut add);
     findings.risks.iter().for_each(|risk| add(json!([risk.reason, risk.kind, risk.name]).to_string()));
-    hash.finish().as_ref()[..BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
+    Some(sealed(hash.finish().as_ref(), anchor))
+}
+
+fn sealed(plan: &[u8], anchor: &Anchor) -> String {
+    let cluster = match anchor {
+        Anchor::Record(uid) => {
+            return hex(&hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, uid.as_bytes()), plan).as_ref()[..BYTES]);
+        }
+        Anchor::Namespace(uid) => hash(uid.as_bytes())[..2 * CLUSTER_BYTES].to_owned(),
+        Anchor::MissingNamespace | Anchor::UnreadableNamespace => ANY_CLUSTER.to_owned(),
+    };
+    let mut slow = [0; BYTES - CLUSTER_BYTES];
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, SLOW_ROUNDS, b"helm-drift digest", plan, &mut slow);
+    hex(&slow) + &cluster
+}
+
+pub fn agreement(expected: &str, findings: &Findings) -> Agreement {
+    let (Some(digest), Some(anchor)) = (&findings.digest, &findings.anchor) else { return Agreement::OtherPlan };
+    let (plan, cluster) = digest.split_at(2 * (BYTES - CLUSTER_BYTES));
+    match (expected.strip_prefix(plan), anchor) {
+        (Some(expected), Anchor::Record(_) | Anchor::Namespace(_)) if expected == cluster => Agreement::Same,
+        (None, _) | (_, Anchor::Record(_)) => Agreement::OtherPlan,
+        (Some(expected), _) if expected.len() != cluster.len() => Agreement::OtherPlan,
+        (Some(ANY_CLUSTER), _) | (_, Anchor::UnreadableNamespace) => Agreement::Unpinned,
+        _ => Agreement::OtherCluster,
+    }
+}
+
+/// A quick hash, for the parts of a digest's input. It is never shown whole.
+pub fn hash(bytes: &[u8]) -> String {
+    hex(ring::digest::digest(&SHA256, bytes).as_ref())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Helm's flags that change what is written or deleted. Those that only wait, or undo a failure, do not count: a review
+/// runs without them. Our own ways out show in the steps.
+fn flags(approach: &Approach) -> Value {
+    let Flags { no_hooks, take_ownership, orphans, keep_history, labels, others, .. } = &approach.flags;
+    let by_operation = match approach.operation() {
+        Operation::Install => json!([approach.flags.create_namespace, approach.flags.skip_crds]),
+        Operation::Upgrade | Operation::Rollback => json!(approach.flags.history_max),
+        _ => Value::Null,
+    };
+    json!([approach.forces_conflicts(), no_hooks, take_ownership, orphans, keep_history, labels, others, by_operation])
 }
 
 fn describe(step: &Step, report: &ObjectReport) -> Value {
@@ -39,4 +140,47 @@ fn describe(step: &Step, report: &ObjectReport) -> Value {
     let overwritten: Vec<_> =
         overwritten.filter_map(|change| Some((change.path.to_string(), change.live.as_ref()?))).collect();
     json!([new, step.creates(), step.live.is_some(), step.goes_first, step.converges, overwritten])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_holds_on_another_cluster_only_if_one_side_could_not_name_its_own() {
+        let anchors = [
+            Anchor::Namespace("a".into()),
+            Anchor::Namespace("b".into()),
+            Anchor::MissingNamespace,
+            Anchor::UnreadableNamespace,
+            Anchor::Record("a".into()),
+            Anchor::Record("b".into()),
+        ];
+        let [here, there, missing, unreadable, record, other_record] = anchors.map(|anchor| Findings {
+            digest: Some(sealed(b"plan", &anchor)),
+            anchor: Some(anchor),
+            ..Findings::default()
+        });
+        let cases = [
+            (&here, &here, Agreement::Same),
+            (&here, &there, Agreement::OtherCluster),
+            (&here, &missing, Agreement::OtherCluster),
+            (&here, &unreadable, Agreement::Unpinned),
+            (&unreadable, &here, Agreement::Unpinned),
+            (&missing, &missing, Agreement::Unpinned),
+            (&record, &record, Agreement::Same),
+            (&record, &other_record, Agreement::OtherPlan),
+            (&missing, &record, Agreement::OtherPlan),
+        ];
+        for (reviewed, planned, expected) in cases {
+            assert_eq!(
+                agreement(reviewed.digest.as_ref().unwrap(), planned),
+                expected,
+                "{:?} on {:?}",
+                reviewed.anchor,
+                planned.anchor
+            );
+        }
+        assert_eq!(agreement(&here.digest.unwrap()[..10], &unreadable), Agreement::OtherPlan);
+    }
 }

@@ -104,13 +104,14 @@ impl<'a> Ignoring<'a> {
         !rules.is_empty() && covers_difference(&rules, &change.path.pointer(), live, other)
     }
 
-    fn hides_object(&self) -> bool {
+    pub fn hides_object(&self) -> bool {
         self.0.iter().any(|rule| rule.managers.is_empty() && rule.covers(""))
     }
 
+    /// No rule hides that a live edit is about to be overwritten.
     pub fn apply(&self, report: &mut ObjectReport) {
         let found = report.changes.len();
-        report.changes.retain(|change| !self.hides(change));
+        report.changes.retain(|change| change.cause == Cause::Reverted || !self.hides(change));
         report.hidden = found - report.changes.len();
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Cause, Change, defaults, essence};
 use crate::merge::{Manager, Managers};
 use crate::object::compare::{self, Difference};
-use crate::object::{Path, Shape, key_field};
+use crate::object::{Path, Shape, key_field, secret};
 
 /// How the field managers of people's tools begin, in lower case.
 const PEOPLES_TOOLS: [&str; 16] = [
@@ -112,7 +112,8 @@ impl Finder<'_> {
         let owner = owners.iter().find(|owner| self.author(owner) != Author::Helm).or(owners.first());
         let cause = if difference.right.is_some() { Cause::Edited } else { Cause::Removed };
         let mut edit = self.edit(path, cause, difference.right, owner);
-        edit.is_routine = edit.author == Author::Controller && owner.is_some_and(|owner| is_scaling(path, owner));
+        edit.is_routine = edit.author == Author::Controller && owner.is_some_and(|owner| is_scaling(path, owner))
+            || is_injected_authority(difference, edit.author);
         self.edits.push(Edit { is_reorder: difference.is_reorder, is_ambiguous, ..edit });
     }
 
@@ -169,6 +170,16 @@ impl Edit {
         let was_never_stored = self.change.cause == Cause::Removed;
         self.author == Author::Helm && !self.is_ambiguous && !may_be_scaling && (helm_is_trusted || was_never_stored)
     }
+}
+
+/// Whether a `caBundle` was filled in: over a placeholder, by anyone, or over the chart's certificate by a controller.
+fn is_injected_authority(difference: &Difference<'_>, author: Author) -> bool {
+    let is_certificate = |bundle: Option<&Value>| {
+        bundle.and_then(Value::as_str).and_then(secret::decode).is_some_and(|text| text.contains("BEGIN CERTIFICATE"))
+    };
+    difference.path.last_field() == Some("caBundle")
+        && difference.right.is_some()
+        && (author == Author::Controller || !is_certificate(difference.left))
 }
 
 fn is_scaling(path: &Path, manager: &Manager<'_>) -> bool {

@@ -7,8 +7,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::Contents;
+use super::digest::Anchor;
 use crate::config::RiskReason;
 use crate::object::{ObjectId, Path};
+use crate::release::Status;
 
 /// The drift of one release, or the plan of one operation on it.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -22,6 +24,10 @@ pub struct Findings {
     pub operation: Operation,
     /// The revision that is compared, or the last one before the operation; 0 if there is none.
     pub revision: u64,
+    /// The status of the release's last revision, in Helm's words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub status: Option<Status>,
     /// The revision that the operation will record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_revision: Option<u64>,
@@ -33,6 +39,8 @@ pub struct Findings {
     /// Identifies the plan, for `--expect`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    #[serde(skip)]
+    pub anchor: Option<Anchor>,
     /// Why Helm would fail.
     pub blockers: Vec<Blocker>,
     /// What would be lost.
@@ -115,6 +123,9 @@ pub struct ObjectReport {
     /// The object as the chart states it, which is what text shows of one that comes or goes.
     #[serde(skip)]
     pub stated: Option<Arc<Value>>,
+    /// It is no longer part of the release: a failed revision left it.
+    #[serde(skip)]
+    pub is_leftover: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -123,6 +134,8 @@ pub enum Source {
     Manifest,
     Hook,
     Crds,
+    /// The Namespace of `--create-namespace`.
+    Flag,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -167,6 +180,9 @@ pub struct Change {
     /// The chart renders another value each time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub volatile: bool,
+    /// Helm sends what the chart says, and the server stores something else.
+    #[serde(skip)]
+    pub is_not_taken: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -270,9 +286,12 @@ impl Operation {
 }
 
 impl Findings {
-    /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so they are not.
+    /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so only their changes are.
     pub fn has_differences(&self) -> bool {
-        self.objects.iter().any(|object| object.source != Source::Hook && object.is_reported())
+        self.objects.iter().any(|object| match object.source {
+            Source::Hook => object.is_changed_hook(),
+            _ => object.is_reported() && !object.is_leftover,
+        })
     }
 
     /// Whether everything could be read, and nothing blocks.
@@ -304,6 +323,7 @@ impl ObjectReport {
             after: None,
             before: None,
             stated: None,
+            is_leftover: false,
         }
     }
 
@@ -319,6 +339,16 @@ impl ObjectReport {
     /// Whether there is anything to say of it, once ignore rules have had their way.
     pub fn is_reported(&self) -> bool {
         !self.changes.is_empty() || !matches!(self.action, Action::None | Action::Update | Action::Replace)
+    }
+
+    /// Whether it is a hook that differs from the last revision's, by more than a volatile value.
+    pub fn is_changed_hook(&self) -> bool {
+        self.source == Source::Hook && self.changes.iter().any(|change| !change.volatile)
+    }
+
+    /// Whether it comes or goes whole. A hook is created at every run, but is new only once.
+    pub fn is_whole(&self) -> bool {
+        self.source != Source::Hook || self.changes.iter().any(|change| change.path.steps().is_empty())
     }
 
     /// Whether a blocker or a risk with this kind, namespace and name is about this object.
@@ -339,6 +369,7 @@ impl Change {
             manager: None,
             time: None,
             volatile: false,
+            is_not_taken: false,
         }
     }
 
@@ -370,6 +401,17 @@ impl Blocker {
 impl Risk {
     pub fn new(reason: RiskReason, id: &ObjectId, message: String) -> Self {
         Self { reason, kind: id.kind.clone(), namespace: id.namespace.clone(), name: id.name.clone(), message }
+    }
+}
+
+impl Warning {
+    pub fn of_object(reason: WarningReason, id: &ObjectId, message: String, remedy: String) -> Self {
+        let ObjectId { kind, namespace, name, .. } = id.clone();
+        Self { reason, kind, namespace, name, message, remedy }
+    }
+
+    pub fn of_release(reason: WarningReason, release: &str, message: String, remedy: String) -> Self {
+        Self { reason, kind: "Release".into(), namespace: None, name: release.into(), message, remedy }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::digest::Anchor;
 use super::ownership::Owner;
 use super::pairing::{self, Live, Manifests, Rendered};
 use super::{Approach, Behaviour, Findings, Flags, Operation, Situation, conclude, drift, local, request};
@@ -21,6 +22,7 @@ pub fn approach(version: Version) -> Approach {
         operation: Operation::Upgrade,
         history_is_clean: true,
         server_minor: 34,
+        anchor: Some(Anchor::Record("uid".into())),
         ..Situation::default()
     };
     Approach { helm: Behaviour::of(version), flags: Flags::default(), situation, settings: Settings::default() }

@@ -4,6 +4,7 @@
 //! [`Step`]; [`request`] builds what Helm would send for it; the server's answer ([`verdict`]) or a [`local`]
 //! merge gives its outcome; and [`conclude`] turns the steps into [`Findings`].
 
+pub mod addresses;
 mod approach;
 mod behaviour;
 mod changes;
@@ -15,20 +16,26 @@ pub mod crd;
 mod crd_schema;
 mod defaulting;
 mod defaults;
-mod digest;
+pub mod digest;
 pub mod drift;
 pub mod edits;
 pub mod essence;
 mod findings;
+pub mod garbage;
+pub mod hook_changes;
 mod immutable;
+pub mod leftover;
 pub mod local;
+pub mod not_taken;
 pub mod outlook;
 pub mod ownership;
 pub mod pairing;
+pub mod quota;
 pub mod remedy;
 pub mod request;
 pub mod revert;
 pub mod risks;
+pub mod sequence;
 mod step;
 pub mod unquoted;
 pub mod verdict;
@@ -42,7 +49,7 @@ pub use findings::{
     Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation, Risk, Source, Unread,
     Warning, WarningReason, word,
 };
-pub use step::{Intent, Problem, Step};
+pub use step::{DeletePolicy, Intent, Problem, Step};
 
 #[cfg(test)]
 pub mod fixtures;

@@ -1,41 +1,55 @@
-//! Refusals that hold today, but no longer when Helm gets to the object.
+//! Dry-run errors to discard, because an earlier step of the same run creates what is missing.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::ops::Range;
 
-use serde_json::Value;
-
-use super::{Problem, Source, Step};
+use super::sequence::{self, Event};
+use super::{Approach, Problem, Source, Step};
 use crate::object::ObjectId;
 
 /// What an operation brings about before it reaches its later objects.
 pub struct Outlook {
-    /// The objects that it creates, each with whether that happens before the manifest is written.
-    arriving: Vec<(ObjectId, bool)>,
-    /// Node ports that the release's Services give up. Deletions come last, and free nothing in time.
-    freed_ports: HashSet<u64>,
+    /// The objects that it creates, each with the turns during which it exists.
+    arriving: Vec<(ObjectId, Range<usize>)>,
+    may_change_admission: bool,
 }
 
 impl Outlook {
-    pub fn of(steps: &[Step]) -> Self {
-        let created = steps.iter().filter(|step| step.creates() && step.live.is_none());
-        let updated = steps.iter().filter(|step| step.writes() && step.id.is("", "Service"));
-        Self {
-            arriving: created.map(|step| (step.id.clone(), is_ahead_of_manifest(step))).collect(),
-            freed_ports: updated.flat_map(|step| &node_ports(&step.live) - &node_ports(&step.new)).collect(),
+    pub fn of(steps: &[Step], approach: &Approach) -> Self {
+        let mut arriving: Vec<(ObjectId, Range<usize>)> = Vec::new();
+        for (turn, event) in sequence::timeline(steps, approach).into_iter().enumerate() {
+            match event {
+                Event::Write(at) if steps[at].live.is_none() => arriving.push((steps[at].id.clone(), turn..usize::MAX)),
+                Event::Delete(at) if steps[at].source == Source::Hook => {
+                    let same = arriving.iter_mut().filter(|(id, _)| *id == steps[at].id);
+                    same.for_each(|(_, turns)| turns.end = turns.end.min(turn));
+                }
+                _ => {}
+            }
         }
+        let may_change_admission = steps.iter().any(|step| {
+            step.events.iter().any(|event| event == approach.events()[0])
+                || step.id.group() == "admissionregistration.k8s.io"
+        });
+        Self { arriving, may_change_admission }
     }
 
-    pub fn creates_namespace(&self, name: &str) -> bool {
-        self.arriving.iter().any(|(id, _)| id.is("", "Namespace") && id.name == name)
+    /// Whether a hook runs first, or the release has a webhook or a policy of its own.
+    pub fn may_change_admission(&self) -> bool {
+        self.may_change_admission
+    }
+
+    /// Whether the run has made this namespace when it gets to the step.
+    pub fn has_namespace(&self, step: &Step, name: &str) -> bool {
+        self.arrived(step).any(|id| id.is("", "Namespace") && id.name == name)
     }
 
     /// Why these problems will have passed, if all of them will.
     pub fn excuse(&self, step: &Step, problems: &[Problem]) -> Option<String> {
-        let excuses = problems
-            .iter()
-            .map(|problem| self.awaited(step, &problem.message).or_else(|| self.freed(step, &problem.message)));
-        excuses.collect::<Option<Vec<_>>>()?.pop()
+        problems.iter().map(|problem| self.awaited(step, &problem.message)).collect::<Option<Vec<_>>>()?.pop()
+    }
+
+    fn arrived(&self, step: &Step) -> impl Iterator<Item = &ObjectId> {
+        self.arriving.iter().filter(move |(_, turns)| turns.contains(&step.turn)).map(|(id, _)| id)
     }
 
     fn awaited(&self, step: &Step, message: &str) -> Option<String> {
@@ -45,30 +59,6 @@ impl Outlook {
                 && (message.contains(&format!("\"{name}\" not found"))
                     || message.contains(&format!("name {name} was found")))
         };
-        let in_time = self.arriving.iter().filter(|(_, is_ahead)| *is_ahead || !is_ahead_of_manifest(step));
-        in_time.map(|(id, _)| id).find(|id| is_missed(id)).map(|id| format!("it needs {id}, which does not exist yet"))
+        self.arrived(step).find(|id| is_missed(id)).map(|id| format!("it needs {id}, which does not exist yet"))
     }
-
-    fn freed(&self, step: &Step, message: &str) -> Option<String> {
-        let replaces_itself = step.creates() && step.live.is_some();
-        let own_ports = if replaces_itself { node_ports(&step.live) } else { HashSet::new() };
-        let is_port = self
-            .freed_ports
-            .union(&own_ports)
-            .any(|port| message.contains(&format!("{port}: provided port is already")));
-        let address =
-            |service: &Option<Arc<Value>>| service.as_ref().map(|service| service["spec"]["clusterIP"].clone());
-        let is_address =
-            replaces_itself && message.contains("IP is already allocated") && address(&step.live) == address(&step.new);
-        (is_port || is_address).then(|| "its address is freed only during the operation".to_owned())
-    }
-}
-
-fn is_ahead_of_manifest(step: &Step) -> bool {
-    step.source == Source::Crds || step.events.first().is_some_and(|event| event.starts_with("pre-"))
-}
-
-fn node_ports(service: &Option<Arc<Value>>) -> HashSet<u64> {
-    let ports = service.as_ref().and_then(|service| service["spec"]["ports"].as_array()).into_iter().flatten();
-    ports.filter_map(|port| port["nodePort"].as_u64()).collect()
 }

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::behaviour::Matching;
 use super::ownership::{self, Owner, RESOURCE_POLICY};
-use super::{Approach, BlockerReason, Intent, Operation, Problem, Source, Step, crd, local, remedy};
+use super::{
+    Approach, BlockerReason, Change, DeletePolicy, Intent, Operation, Problem, Source, Step, crd, local, remedy,
+    sequence,
+};
 use crate::api::{Catalog, Target};
 use crate::config::CrdPolicy;
 use crate::object::{ObjectId, Path, annotation, text_at};
@@ -27,8 +30,10 @@ pub struct Hook {
     pub rendered: Rendered,
     /// Those of its events that this operation has.
     pub events: Vec<String>,
-    /// An earlier run's object is deleted first.
-    pub replaces_earlier: bool,
+    pub delete_policy: DeletePolicy,
+    pub weight: i64,
+    /// How it differs from the last revision's.
+    pub changes: Vec<Change>,
 }
 
 #[derive(Debug, Default)]
@@ -54,7 +59,7 @@ impl Manifests {
     }
 }
 
-/// The steps in the order in which they happen: `crds/`, hooks, the manifest, deletions, hooks.
+/// The steps in the order in which they happen: `crds/`, the namespace, hooks, the manifest, deletions, hooks.
 pub fn steps(manifests: Manifests, live: &Live, approach: &Approach) -> Vec<Step> {
     let pairing = Pairing { live, approach };
     let stored = manifests.stored.into_iter().map(|object| pairing.begin(object, Source::Manifest, Intent::Delete));
@@ -65,10 +70,53 @@ pub fn steps(manifests: Manifests, live: &Live, approach: &Approach) -> Vec<Step
     let hooks = manifests.hooks.into_iter().map(|hook| pairing.hook(hook));
     let (before, after): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.events[0] == approach.events()[0]);
     let crds = manifests.crds.into_iter().map(|object| pairing.shipped_crd(object));
-    let mut steps: Vec<_> = crds.chain(before).chain(written).chain(stored).chain(after).collect();
+    let namespace = flag_namespace(approach).map(|object| pairing.begin(object, Source::Flag, Intent::Write));
+    let mut steps: Vec<_> = crds.chain(namespace).chain(before).chain(written).chain(stored).chain(after).collect();
     fold_aliases(&mut steps);
     crd::link(&mut steps, approach);
+    check_names(&mut steps, approach);
+    sequence::follow(&mut steps, approach);
     steps
+}
+
+/// The Namespace that `--create-namespace` has Helm send, whether or not it exists.
+pub fn flag_namespace(approach: &Approach) -> Option<Value> {
+    let name = &approach.situation.namespace;
+    let metadata = json!({"name": name, "labels": {"name": name}});
+    approach.creates_namespace().then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+}
+
+/// Helm can create an object that has no name, but can neither look for one, nor apply or delete it.
+fn check_names(steps: &mut [Step], approach: &Approach) {
+    let only_creates = sequence::only_creates(steps, approach);
+    for step in steps.iter_mut().filter(|step| step.writes()) {
+        let generates =
+            step.new.as_deref().and_then(|new| text_at(new, "/metadata/generateName")).is_some_and(|it| !it.is_empty());
+        let is_checked = step.source == Source::Manifest && approach.operation() != Operation::Rollback;
+        let is_only_created = generates
+            && !approach.is_server_side()
+            && match step.source {
+                Source::Hook => step.delete_policy == DeletePolicy::default(),
+                _ => only_creates && approach.helm.knows_generate_name,
+            };
+        let problem = match step.id.name.is_empty() {
+            true if is_only_created => continue,
+            true => Problem {
+                is_early: is_checked && !(generates && approach.helm.knows_generate_name),
+                ..remedy::nameless(generates)
+            },
+            false
+                if generates
+                    && is_checked
+                    && approach.helm.knows_generate_name
+                    && step.stored.as_deref().is_none_or(|stored| stored["apiVersion"] != step.id.api_version) =>
+            {
+                remedy::doubly_named()
+            }
+            false => continue,
+        };
+        step.problems.push(problem);
+    }
 }
 
 struct Pairing<'a> {
@@ -78,10 +126,10 @@ struct Pairing<'a> {
 
 impl Pairing<'_> {
     fn begin(&self, mut object: Value, source: Source, intent: Intent) -> Step {
-        let (stated, namespace) = (ObjectId::of(&object), &self.approach.situation.namespace);
+        let (stated, namespace) = (ObjectId::of(&object), self.approach.default_namespace());
         let target = self.live.catalog.target(&stated, namespace);
         let unserved =
-            || ObjectId { namespace: stated.namespace.clone().or(Some(namespace.clone())), ..stated.clone() };
+            || ObjectId { namespace: stated.namespace.clone().or(Some(namespace.to_owned())), ..stated.clone() };
         let id = target.as_ref().map_or_else(unserved, Target::id);
         ownership::place(&mut object, &id);
         let live = target.as_ref().and_then(|target| self.live.objects.get(target)).cloned();
@@ -130,13 +178,9 @@ impl Pairing<'_> {
         let validates =
             is_rendered && situation.server_minor < FIRST_VALIDATING_SERVER && !self.approach.flags.skip_validation;
         let unknown = validates.then(|| local::unknown_field(step.shape(situation.server_minor), new)).flatten();
-        let may_be_unnamed = self.approach.helm.has_server_side_apply
-            && !self.approach.is_server_side()
-            && situation.operation == Operation::Install;
         let faults = [
             ownership::unreadable_entry(new).map(|entry| format!("{entry} is not a string; quote it")),
             unknown.map(|path| format!("unknown field {path}")),
-            (step.id.name.is_empty() && !may_be_unnamed).then(|| "it has no metadata.name".to_owned()),
         ];
         step.problems.extend(faults.into_iter().flatten().map(|fault| Problem::early(BlockerReason::Invalid, fault)));
     }
@@ -150,7 +194,7 @@ impl Pairing<'_> {
         }
         if self.approach.operation() == Operation::Rollback {
             if step.original.is_none() && !self.approach.helm.patches_from_live {
-                step.problems.push(remedy::left_behind(&step.id, &self.approach.situation.context));
+                step.problems.push(remedy::left_behind(&step.id, self.approach));
             }
             step.original = step.original.take().or_else(|| step.live.clone());
             return;
@@ -202,6 +246,12 @@ impl Pairing<'_> {
             step.intent = Intent::Leave;
         } else if is_kept {
             step.intent = Intent::Keep;
+        } else if uninstalls
+            && self.approach.helm.uninstall_checks_ownership
+            && !step.live.as_deref().is_some_and(|it| self.approach.owner().owns(it))
+        {
+            step.intent = Intent::Keep;
+            step.notes.push("it is not marked as this release's, so this Helm leaves it".into());
         } else if stated.or(live).is_some() {
             let rule = if uninstalls { "in the stored manifest" } else { "on the live object, spelt exactly \"keep\"" };
             step.notes.push(format!("its {RESOURCE_POLICY} does not save it: here Helm honours that only {rule}"));
@@ -211,13 +261,15 @@ impl Pairing<'_> {
     fn hook(&self, hook: Hook) -> Step {
         let mut step = self.begin(hook.rendered.object, Source::Hook, Intent::Write);
         (step.volatile, step.events) = (hook.rendered.volatile, hook.events);
+        (step.weight, step.hook_changes) = (hook.weight, hook.changes);
+        // Helm never deletes a hook that is a CRD.
+        step.delete_policy = if step.id.is_crd() { DeletePolicy::default() } else { hook.delete_policy };
         if step.events == ["test"] {
             step.intent = Intent::Leave;
-        } else if step.live.is_some() && hook.replaces_earlier && !step.id.is_crd() {
+        } else if step.live.is_some() && step.delete_policy.before_creation {
             step.intent = Intent::Recreate;
-        } else if step.live.is_some() && !self.approach.is_server_side() {
-            step.problems.push(remedy::hook_exists(&step.id, &self.approach.situation.context));
         }
+
         step
     }
 

@@ -3,14 +3,32 @@
 use std::sync::Arc;
 
 use super::ownership::Owner;
-use super::{Approach, Blocker, BlockerReason, Method, Operation, Problem, Source, Step};
+use super::{Approach, Blocker, BlockerReason, Findings, Method, Operation, Problem, Source, Step, word};
 use crate::api::context::is_in_kubeconfig;
 use crate::object::{ObjectId, Shape};
 use crate::repair;
 use crate::text::shell_word;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
-const UPDATE_CRDS: &str = "Add --crds update to `helm drift upgrade`, which applies the chart's CRDs first.";
+pub const REINSTALL: &str = "Run it as `helm drift install --replace`, with the same release and chart.";
+pub const CLEAR_HOOK_FIRST: &str = "Add before-hook-creation to its hook-delete-policy, or give --no-hooks.";
+
+/// "Add FLAG", for a flag of ours. A plain Helm has none of those.
+fn add_our(flag: &str, approach: &Approach) -> String {
+    let verb = if approach.situation.via_upgrade { "upgrade".to_owned() } else { word(approach.operation()) };
+    if approach.flags.is_plain_helm {
+        format!("Run it as `helm drift {verb}` with {flag}")
+    } else {
+        format!("Add {flag}")
+    }
+}
+
+/// A command of ours for this release, as in `helm drift revert shop -n prod`. `rest` follows the name.
+pub fn drift(verb: &str, findings: &Findings, rest: &str) -> String {
+    let whereabouts =
+        whereabouts(Some(&findings.namespace), &findings.context).replacen(" --context ", " --kube-context ", 1);
+    format!("helm drift {verb} {} {}{whereabouts}", shell_word(&findings.name), shell_word(rest))
+}
 
 /// The command that repairs this release's records.
 pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
@@ -19,8 +37,12 @@ pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
 
 /// `kubectl VERB` for one object.
 pub fn kubectl(verb: &str, id: &ObjectId, context: &str) -> String {
-    let object = shell_word(&format!("{}/{}", id.kind.to_lowercase(), id.name));
-    format!("kubectl {verb} {object}{}", whereabouts(id.namespace.as_deref(), context))
+    format!("kubectl {verb} {}{}", shell_word(&qualified_name(id)), whereabouts(id.namespace.as_deref(), context))
+}
+
+/// `deployment.apps/web`, since several groups can have a kind of one name.
+pub fn qualified_name(id: &ObjectId) -> String {
+    format!("{}/{}", format!("{}.{}", id.kind.to_lowercase(), id.group()).trim_end_matches('.'), id.name)
 }
 
 /// A pasted command has to reach the cluster that the plan is about, which may not be the current one.
@@ -41,7 +63,8 @@ fn unserved_since(id: &ObjectId) -> String {
 pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
     let message = format!("the stored release has it as {}, {}", id.api_version, unserved_since(id));
     Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
-        "Repair the stored release with `{}`, or add --fix-apis.",
+        "{}, or repair the stored release with `{}`.",
+        add_our("--fix-apis", approach),
         release_fix(&approach.situation.release, &approach.situation.namespace, &approach.situation.context)
     ))
 }
@@ -52,6 +75,7 @@ pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach)
     let is_stored = matches!(approach.operation(), Operation::Rollback | Operation::Uninstall);
     let is_builtin = Shape::of(id).is_builtin() || repair::is_built_in(id.group());
     let message = format!("the chart has it as {}, {}", id.api_version, unserved_since(id));
+    let update_crds = format!("{}, which applies the chart's CRDs first.", add_our("--crds update", approach));
     let problem = match source_of_crd {
         None if is_stored => stale_record(id, approach),
         None if is_builtin => Problem::early(BlockerReason::RemovedApi, message)
@@ -60,13 +84,13 @@ pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach)
             .remedy("Install its CRD first: the chart does not bring it."),
         Some(Source::Crds) => {
             Problem::early(BlockerReason::MissingCrd, format!("{message}, and Helm will not apply crds/"))
-                .remedy(UPDATE_CRDS)
+                .remedy(update_crds)
         }
         Some(_) => Problem::early(
             BlockerReason::MissingCrd,
             format!("{message}; Helm looks it up before it writes the chart's CRD"),
         )
-        .remedy(UPDATE_CRDS),
+        .remedy(update_crds),
     };
     Problem { is_early: step.source != Source::Hook, ..problem }
 }
@@ -83,6 +107,14 @@ pub fn no_permission(message: String, approach: &Approach) -> Option<Problem> {
     approach.flags.will_write.then(|| Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT))
 }
 
+/// Helm records the release in its namespace before it creates any object.
+pub fn no_namespace(namespace: &str, approach: &Approach) -> Problem {
+    let is_its_own = namespace == approach.situation.namespace;
+    let remedy = if is_its_own { "Add --create-namespace." } else { "Create the namespace first." };
+    let problem = Problem::new(BlockerReason::Invalid, format!("namespace {namespace} does not exist")).remedy(remedy);
+    Problem { is_early: is_its_own, ..problem }
+}
+
 pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
     let message =
         rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));
@@ -95,17 +127,78 @@ pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
         .remedy(format!("{adopt}, or give the chart's object another name."))
 }
 
-pub fn left_behind(id: &ObjectId, context: &str) -> Problem {
+/// "or remove it first with …", unless that would lose data.
+fn or_remove(id: &ObjectId, approach: &Approach) -> String {
+    match holds_data(id) {
+        true => String::new(),
+        false => format!(", or remove it first with `{}`", kubectl("delete", id, &approach.situation.context)),
+    }
+}
+
+pub fn left_behind(id: &ObjectId, approach: &Approach) -> Problem {
     Problem::new(
         BlockerReason::NotOwned,
         "it exists but is not in the last revision, and this Helm cannot roll back onto it",
     )
-    .remedy(format!("Upgrade to the old chart instead, or remove it first with `{}`.", kubectl("delete", id, context)))
+    .remedy(format!("Upgrade to the old chart instead{}.", or_remove(id, approach)))
 }
 
-pub fn hook_exists(id: &ObjectId, context: &str) -> Problem {
+pub fn hook_exists(hook: &Step, approach: &Approach) -> Problem {
     Problem::new(BlockerReason::Conflict, "it already exists, and its hook-delete-policy does not clear it first")
-        .remedy(format!("Remove it with `{}`, or add --no-hooks.", kubectl("delete", id, context)))
+        .remedy(past_hook(hook, approach))
+}
+
+/// Neither `--force-conflicts` nor `--recreate` reaches a hook.
+fn past_hook(hook: &Step, approach: &Approach) -> String {
+    format!("Add --no-hooks{}.", or_remove(&hook.id, approach))
+}
+
+pub fn hook_made_earlier() -> Problem {
+    Problem::new(
+        BlockerReason::Conflict,
+        "this run has already created it, and its hook-delete-policy does not clear it first",
+    )
+    .remedy(CLEAR_HOOK_FIRST)
+}
+
+/// The manifest has an object that the run has created by then, from `source`.
+pub fn made_earlier(source: Source) -> Problem {
+    let (maker, remedy) = match source {
+        Source::Flag => ("--create-namespace", "Take the Namespace out of the chart."),
+        Source::Crds => ("crds/", "Keep it in only one place in the chart."),
+        Source::Hook | Source::Manifest => ("a hook", "Rename one of the two, or add --no-hooks."),
+    };
+    Problem::new(BlockerReason::Conflict, format!("{maker} creates it first, and Helm then finds it in the way"))
+        .remedy(remedy)
+}
+
+pub fn nameless(generates_name: bool) -> Problem {
+    let problem = |message| Problem::new(BlockerReason::Invalid, message);
+    match generates_name {
+        true => problem("it has no metadata.name, and Helm cannot use a generateName here")
+            .remedy("Give it a name in the chart, which may end in {{ .Release.Revision }}."),
+        false => problem("it has no metadata.name"),
+    }
+}
+
+pub fn doubly_named() -> Problem {
+    Problem::early(
+        BlockerReason::Invalid,
+        "it has both metadata.name and metadata.generateName, which this Helm refuses",
+    )
+    .remedy("Remove generateName from the chart.")
+}
+
+pub fn may_not_create_namespace(message: String, step: &Step) -> Problem {
+    Problem::new(BlockerReason::Denied, message).remedy(for_namespace(step))
+}
+
+/// The way past a refusal of `--create-namespace`.
+fn for_namespace(step: &Step) -> &'static str {
+    match step.live {
+        Some(_) => "Drop --create-namespace: the namespace exists.",
+        None => "Drop --create-namespace, and have the namespace created if it does not exist.",
+    }
 }
 
 /// Why `--recreate` leaves this object alone, if it does.
@@ -126,23 +219,38 @@ pub fn holds_data(id: &ObjectId) -> bool {
 
 /// The way out of a problem that does not bring its own.
 pub fn for_reason(reason: BlockerReason, step: &Step, approach: &Approach) -> String {
-    let is_forced = approach.method() == Method::Replace;
-    let restore = if is_forced {
-        "Drop --force, or state the live value in the chart"
-    } else {
-        "Keep the live value in the chart"
-    };
-    match (reason, never_recreated(step)) {
-        (BlockerReason::Conflict, _) => "Add --force-conflicts to overwrite, or give the chart the live value.".into(),
-        (BlockerReason::Denied, _) => "Change the chart or its values so that the cluster admits it.".into(),
-        (BlockerReason::Immutable, Some(why)) => format!("{restore}: {why}."),
-        (BlockerReason::Immutable, None) if step.could_be_recreated => {
-            format!("Try --recreate: {}.", super::risks::recreation(step, false))
+    let is_immutable = step.has_problem(BlockerReason::Immutable);
+    match reason {
+        _ if step.source == Source::Flag => for_namespace(step).into(),
+        BlockerReason::Denied => "Change the chart or its values so that the cluster admits it.".into(),
+        BlockerReason::Conflict | BlockerReason::Immutable if step.source == Source::Hook => past_hook(step, approach),
+        // Conflicts are over fields of the old object, and go with it.
+        BlockerReason::Conflict | BlockerReason::Immutable if is_immutable => past_immutable(step, approach),
+        BlockerReason::Conflict if approach.drops_apply_flags() => {
+            "Run it as an install with --force-conflicts, which this Helm's `upgrade --install` ignores, or give the chart the live value.".into()
         }
-        (BlockerReason::Immutable, None) => format!("{restore}, or see what --recreate would do."),
+        BlockerReason::Conflict => "Add --force-conflicts to overwrite, or give the chart the live value.".into(),
         _ if step.could_be_recreated => {
             "The chart's object is valid alone, but not on top of the live one. Undo the live edit, or state the clashing field in the chart.".into()
         }
         _ => "Correct the chart or its values.".into(),
+    }
+}
+
+fn past_immutable(step: &Step, approach: &Approach) -> String {
+    let restore = match approach.method() {
+        Method::Replace => format!("Drop --{}, or state the live value in the chart", approach.force_flag()),
+        _ => "Keep the live value in the chart".to_owned(),
+    };
+    let flag =
+        if approach.flags.rolls_back { "--recreate, without --atomic or --rollback-on-failure" } else { "--recreate" };
+    match never_recreated(step) {
+        Some(why) => format!("{restore}: {why}."),
+        None if approach.flags.recreate => format!("{restore}."),
+        None if !step.could_be_recreated => format!("{restore}, or see what --recreate would do."),
+        None if approach.flags.is_plain_helm => {
+            format!("{}: {}.", add_our(flag, approach), super::risks::recreation(step, false))
+        }
+        None => format!("Try {flag}: {}.", super::risks::recreation(step, false)),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Approach, BlockerReason, Intent, Method, Operation, Problem, Source, Step};
 use crate::api::{PatchKind, Propagation, Request, Verb};
 use crate::merge::{Managers, json, strategic};
-use crate::object::Shape;
+use crate::object::{Shape, text_at};
 
 /// What Helm does for one object.
 #[derive(Debug, Clone, Default)]
@@ -38,8 +38,14 @@ pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
 
     // An apply has no size limit on its record of what it sent, which a large CRD needs.
     let is_our_crd_update = step.source == Source::Crds && step.goes_first && live.is_some();
-    if approach.is_server_side() || is_our_crd_update {
-        let force = is_our_crd_update || approach.flags.force_conflicts && step.source != Source::Hook;
+    let is_posted = approach.helm.updates_create_client_side
+        && live.is_none()
+        && step.source == Source::Manifest
+        && !step.goes_first
+        && matches!(approach.operation(), Operation::Upgrade | Operation::Rollback);
+    if approach.is_server_side() && !is_posted || is_our_crd_update {
+        let force =
+            is_our_crd_update || approach.forces_conflicts() && matches!(step.source, Source::Manifest | Source::Crds);
         let has_client_side_entry = |live| Managers::of(live).iter().any(|it| it.is_helm() && !it.applies);
         let migrates =
             approach.migrates() && step.source == Source::Manifest && live.is_some_and(has_client_side_entry);
@@ -72,6 +78,17 @@ pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
         None => (PatchKind::Merge, json::two_way(original, new), None),
     };
     Ok(Move { verb: (!json::is_empty(&patch)).then_some(Verb::Patch(kind, patch)), doubt, ..Move::default() })
+}
+
+/// The deletion that makes way for a recreated object. Under `--recreate` a StatefulSet leaves its pods and claims.
+pub fn clearing(step: &Step) -> Verb {
+    let propagation = if orphans_when_recreated(step) { Propagation::Orphan } else { Propagation::Background };
+    let uid = step.live.as_deref().and_then(|live| text_at(live, "/metadata/uid"));
+    Verb::Delete { propagation, uid: uid.map(Into::into) }
+}
+
+pub fn orphans_when_recreated(step: &Step) -> bool {
+    step.is_recreated_by_us() && step.id.is("apps", "StatefulSet")
 }
 
 /// A PUT of `object` over `live`.

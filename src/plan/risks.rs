@@ -5,48 +5,120 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::ownership::RESOURCE_POLICY;
-use super::{Action, Approach, Change, Intent, Method, ObjectReport, Risk, Source, Step, crd_schema, remedy};
+use super::{
+    Approach, BlockerReason, Change, Intent, Method, ObjectReport, Operation, Risk, Source, Step, crd, crd_schema,
+    garbage, remedy, request,
+};
 use crate::config::RiskReason;
-use crate::object::{ObjectId, text_at};
+use crate::object::{ObjectId, annotation, text_at};
 use crate::text::{count, some_of};
 
 /// How many fields a message names before it counts the rest.
 const MOST_NAMED: usize = 8;
 
-/// `report` is the step's, before ignore rules: they never hide a risk.
-pub fn of(step: &Step, report: &ObjectReport, approach: &Approach, waits_for_hooks: bool) -> Vec<Risk> {
-    let Some(live) = &step.live else { return Vec::new() };
-    let owner = approach.owner();
-    let (rival, in_manifest) = (owner.rival(live), step.source == Source::Manifest);
-    let is_deleted = step.intent == Intent::Delete || step.intent == Intent::Recreate;
-    let is_replaced = in_manifest && step.writes() && !step.creates() && approach.method() == Method::Replace;
+/// What the risks of one step depend on in the rest of the plan.
+#[derive(Debug, Clone, Copy)]
+pub struct Run {
+    pub has_first_hooks: bool,
+    /// There is a blocker that Helm meets only once it has begun to write.
+    pub fails_midway: bool,
+}
 
-    let taking = match rival {
-        _ if !in_manifest => None,
-        Some(rival) if step.intent == Intent::Delete => Some(format!("deletes an object that now belongs to {rival}")),
-        Some(rival) if step.writes() && report.action != Action::Fail => Some(format!(
-            "takes it from {rival}, which will still delete it when it drops the object or is uninstalled"
-        )),
-        None if step.intent == Intent::Adopt && approach.flags.take_ownership && !owner.owns(live) => Some(
-            "takes over an object that was made outside Helm; from now on it is deleted with the release".to_owned(),
-        ),
-        _ => None,
-    };
+/// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a hook may clear it
+/// and a flag may pass it.
+pub fn of(step: &Step, report: &ObjectReport, approach: &Approach, run: Run) -> Vec<Risk> {
+    let Some(live) = &step.live else { return Vec::new() };
+    let is_replaced =
+        step.source == Source::Manifest && step.writes() && !step.creates() && approach.method() == Method::Replace;
     let found = [
-        (RiskReason::Replace, is_replaced.then(|| replacement(report)).flatten()),
-        (
-            RiskReason::Recreate,
-            (in_manifest && step.intent == Intent::Recreate).then(|| recreation(step, waits_for_hooks)),
-        ),
-        (RiskReason::TakeOwnership, taking),
-        (RiskReason::DeleteData, is_deleted.then(|| deletion(&step.id, live, step.instances.as_ref())).flatten()),
+        (RiskReason::Replace, is_replaced.then(|| replacement(step, report))),
+        (RiskReason::Recreate, step.is_recreated_by_us().then(|| recreation(step, run.has_first_hooks))),
+        (RiskReason::TakeOwnership, taking(step, live, approach)),
+        (RiskReason::DeleteData, lost_data(step, live, approach, run)),
         (RiskReason::CrdDataLoss, schema_change(step, live)),
     ];
     found.into_iter().filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?))).collect()
 }
 
+fn taking(step: &Step, live: &Value, approach: &Approach) -> Option<String> {
+    let owner = approach.owner();
+    let joins = step.source == Source::Manifest && step.writes() && !step.has_problem(BlockerReason::NotOwned);
+    let taking = match owner.rival(live) {
+        Some(rival) if joins => {
+            format!("takes it from {rival}, which will still delete it when it drops the object or is uninstalled")
+        }
+        Some(rival) if garbage::deletes_live(step, approach) && !step.is_recreated_by_us() => {
+            format!("deletes an object that now belongs to {rival}{}", how_to_keep(step, approach))
+        }
+        None if joins && step.stored.is_none() && !owner.owns(live) => {
+            "takes over an object that was made outside Helm; from now on it is deleted with the release".to_owned()
+        }
+        _ => return None,
+    };
+    Some(match loss_on_failure(step, approach) {
+        Some(loss) => format!("{taking}; {loss}"),
+        None => taking,
+    })
+}
+
+/// Helm undoes a failed `--atomic` run by deleting whatever the last good revision lacks, even if it was there before.
+pub fn loss_on_failure(step: &Step, approach: &Approach) -> Option<String> {
+    let live = step.live.as_deref().filter(|_| approach.flags.rolls_back && step.intent == Intent::Adopt)?;
+    let (is_kept, undoing) = match approach.operation() {
+        Operation::Install => (annotation(step.new.as_deref()?, RESOURCE_POLICY).is_some(), "uninstall"),
+        _ => (annotation(step.after.as_deref().unwrap_or(live), RESOURCE_POLICY) == Some("keep"), "rollback"),
+    };
+    let data = if remedy::holds_data(&step.id) { ", and its data" } else { "" };
+    (!is_kept && !step.has_problem(BlockerReason::NotOwned))
+        .then(|| format!("if Helm fails, its automatic {undoing} deletes this object{data}"))
+}
+
+fn lost_data(step: &Step, live: &Value, approach: &Approach, run: Run) -> Option<String> {
+    let is_deleted = garbage::deletes_live(step, approach);
+    let itself = || deletion(&step.id, live, step.instances.as_ref());
+    let reclaims = |volume: &Value| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete";
+    let is_reclaimed = step.id.is("", "PersistentVolume")
+        && live["status"]["phase"] == "Released"
+        && !reclaims(live)
+        && step.after.as_deref().is_some_and(reclaims);
+    let losses = [
+        is_deleted.then(itself).flatten().map(|loss| match step.source {
+            Source::Hook => format!("as a hook, it falls under its hook-delete-policy, which {loss}"),
+            _ => loss,
+        }),
+        collection(&step.collected, is_deleted && !request::orphans_when_recreated(step)),
+        is_reclaimed.then(|| "the volume is released, so the reclaim policy Delete deletes it and its data".to_owned()),
+        loss_on_failure(step, approach).filter(|_| run.fails_midway && itself().is_some()),
+    ];
+    let losses: Vec<_> = losses.into_iter().flatten().collect();
+    (!losses.is_empty()).then(|| losses.join("; ") + &how_to_keep(step, approach))
+}
+
+/// What goes along with an object that is deleted, or else with the pods that a StatefulSet gives up.
+pub fn collection(collected: &[ObjectId], is_deleted: bool) -> Option<String> {
+    let names = named(&collected.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    Some(match is_deleted {
+        true => format!("deleting it deletes what it owns, data included: {names}"),
+        false => format!("it gives up pods under the policy whenScaled: Delete, which deletes {names}, data included"),
+    })
+}
+
+/// A sentence on how to save what a deletion takes, or nothing.
+fn how_to_keep(step: &Step, approach: &Approach) -> String {
+    match approach.operation() {
+        _ if step.intent != Intent::Delete => String::new(),
+        // An uninstall reads the policy from the stored manifest, and the others from the cluster.
+        Operation::Uninstall if step.collected.is_empty() => String::new(),
+        Operation::Uninstall => ". To keep all that it owns, add --cascade orphan".to_owned(),
+        _ => {
+            let annotate = remedy::kubectl("annotate --overwrite", &step.id, &approach.situation.context);
+            format!(". To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`")
+        }
+    }
+}
+
 /// Every forced replacement is a risk, since it also drops whatever is added between the plan and the write.
-fn replacement(report: &ObjectReport) -> Option<String> {
+fn replacement(step: &Step, report: &ObjectReport) -> String {
     let is_lost = |change: &&Change| {
         change.is_write() && change.live.is_some() && (change.after.is_none() || change.manager.is_some())
     };
@@ -60,12 +132,12 @@ fn replacement(report: &ObjectReport) -> Option<String> {
         _ => change.path.to_string(),
     });
     let lost = named(&described.collect::<Vec<_>>());
-    let restart = if report.restarts { "; its pods restart" } else { "; no pod restarts" };
+    let restart = if step.restarts() { "; its pods restart" } else { "; no pod restarts" };
     let pods = if has_pods(&report.id()) { restart } else { "" };
-    (report.action != Action::Fail).then(|| match lost {
+    match lost {
         Some(lost) => format!("is replaced whole, and loses {lost}{pods}"),
         None => format!("is replaced whole; it has nothing now that the chart lacks{pods}"),
-    })
+    }
 }
 
 /// What deleting the object and creating it again costs.
@@ -136,21 +208,20 @@ pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value
     Some(lost)
 }
 
-/// How to save an object from an upgrade or a rollback, which read the policy from the cluster.
-pub fn how_to_keep(id: &ObjectId, context: &str) -> String {
-    format!("To keep it, first run `{} {RESOURCE_POLICY}=keep`", remedy::kubectl("annotate", id, context))
-}
-
+/// A change of schema is a risk only where there are objects that it can hurt.
 fn schema_change(step: &Step, live: &Value) -> Option<String> {
-    let after = step.after.as_deref().filter(|_| step.id.is_crd() && step.problems.is_empty())?;
-    let described = crd_schema::losses(live, after).into_iter().map(|loss| match &step.instances {
-        Some(Ok(objects)) => {
-            let affected = objects.iter().filter(|object| loss.affects(object)).count();
-            (affected, format!("{loss} ({} affected)", count(affected, "object")))
+    let losses = crd_schema::losses(live, crd::successor(step)?).into_iter();
+    let mut described: Vec<_> = match &step.instances {
+        // They are listed at one version, and a webhook may give them other fields at another.
+        Some(Ok(objects)) if objects.is_empty() || live["spec"]["conversion"]["strategy"] != "Webhook" => {
+            let counted = losses.map(|loss| (objects.iter().filter(|object| loss.affects(object)).count(), loss));
+            let harmful = counted.filter(|(affected, _)| *affected > 0);
+            harmful
+                .map(|(affected, loss)| (affected, format!("{loss} ({} affected)", count(affected, "object"))))
+                .collect()
         }
-        _ => (0, format!("{loss} (its objects could not be counted)")),
-    });
-    let mut described: Vec<_> = described.collect();
+        _ => losses.map(|loss| (0, format!("{loss} (its objects could not be counted)"))).collect(),
+    };
     described.sort_by_key(|(affected, _)| std::cmp::Reverse(*affected));
     named(&described.into_iter().map(|(_, text)| text).collect::<Vec<_>>())
         .map(|losses| format!("the new schema {losses}"))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{BlockerReason, Source};
+use super::{BlockerReason, Change, Source};
 use crate::api::Target;
 use crate::object::{ObjectId, Path, Shape};
 
@@ -23,6 +23,13 @@ pub enum Intent {
     Leave,
 }
 
+/// What a hook's `helm.sh/hook-delete-policy` comes to in a run that succeeds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct DeletePolicy {
+    pub before_creation: bool,
+    pub on_success: bool,
+}
+
 /// A reason for which Helm would fail on an object.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
@@ -32,11 +39,13 @@ pub struct Problem {
     pub remedy: Option<String>,
     /// Helm finds it before it writes anything or runs a hook.
     pub is_early: bool,
+    /// Helm creates it together with others that want the same thing, and any of them may be the one to fail.
+    pub is_a_race: bool,
 }
 
 impl Problem {
     pub fn new(reason: BlockerReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None, is_early: false }
+        Self { reason, message: message.into(), remedy: None, is_early: false, is_a_race: false }
     }
 
     pub fn early(reason: BlockerReason, message: impl Into<String>) -> Self {
@@ -61,6 +70,8 @@ pub struct Step {
     pub target: Option<Target>,
     /// In the old manifest.
     pub stored: Option<Arc<Value>>,
+    /// In the manifests of failed revisions, which may have written it too.
+    pub abandoned: Vec<Arc<Value>>,
     /// As Helm will send it, ownership metadata included.
     pub new: Option<Arc<Value>>,
     pub live: Option<Arc<Value>>,
@@ -86,6 +97,22 @@ pub struct Step {
     pub converges: bool,
     /// For a CRD that is deleted or changed: its objects, or why they cannot be listed.
     pub instances: Option<Result<Vec<Value>, String>>,
+    /// When Helm deletes a hook's object.
+    pub delete_policy: DeletePolicy,
+    /// A hook's `helm.sh/hook-weight`.
+    pub weight: i64,
+    /// How a hook differs from the last revision's.
+    pub hook_changes: Vec<Change>,
+    /// The place of its first write or deletion in the run's [timeline](super::sequence::timeline).
+    pub turn: usize,
+    /// A hook of the run deletes the live object before Helm gets to this step.
+    pub is_cleared_by_hook: bool,
+    /// What the server makes of the new object alone, where that is needed to tell its defaults.
+    pub fresh: Option<Arc<Value>>,
+    /// Its deletion is refused today, but an earlier step of the run may lift that.
+    pub may_yet_be_deleted: bool,
+    /// The claims and other holders of data that Kubernetes deletes along with this step.
+    pub collected: Vec<ObjectId>,
 }
 
 impl Step {
@@ -96,6 +123,7 @@ impl Step {
             intent,
             target,
             stored: None,
+            abandoned: Vec::new(),
             new: None,
             live: None,
             original: None,
@@ -111,6 +139,14 @@ impl Step {
             could_be_recreated: false,
             converges: false,
             instances: None,
+            delete_policy: DeletePolicy::default(),
+            weight: 0,
+            hook_changes: Vec::new(),
+            turn: 0,
+            is_cleared_by_hook: false,
+            fresh: None,
+            may_yet_be_deleted: false,
+            collected: Vec::new(),
         }
     }
 
@@ -125,6 +161,22 @@ impl Step {
     /// Whether the object is made from nothing.
     pub fn creates(&self) -> bool {
         self.writes() && (self.live.is_none() || self.intent == Intent::Recreate)
+    }
+
+    /// Whether `--recreate` deletes it before Helm runs. Helm itself deletes and creates a hook.
+    pub fn is_recreated_by_us(&self) -> bool {
+        self.source == Source::Manifest && self.intent == Intent::Recreate && !self.is_cleared_by_hook
+    }
+
+    /// Whether a workload's pods are replaced.
+    pub fn restarts(&self) -> bool {
+        let (Some(live), Some(after)) = (&self.live, &self.after) else { return false };
+        let is_workload = ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| self.id.is("apps", kind));
+        let (old, new) = (&live["spec"], &after["spec"]);
+        let rolls =
+            new["updateStrategy"]["type"] != "OnDelete" && new["paused"] != true && old["template"] != new["template"];
+        let is_torn_down = self.intent == Intent::Recreate && self.id.kind != "StatefulSet";
+        is_workload && old["replicas"] != 0 && new["replicas"] != 0 && (rolls || is_torn_down)
     }
 
     pub fn has_problem(&self, reason: BlockerReason) -> bool {

@@ -14,6 +14,7 @@ use crate::config::Settings;
 use crate::error::Result;
 use crate::object::{ObjectId, Shape, secret};
 use crate::plan::drift::{self, Detail, Scope};
+use crate::plan::leftover::{self, Abandoned, Search};
 use crate::plan::ownership::Owner;
 use crate::plan::{Action, Findings, Method, ObjectReport, Unread, remedy};
 use crate::release::{History, Status, manifest};
@@ -33,6 +34,9 @@ pub struct Survey {
 struct Surveyed {
     findings: Findings,
     objects: Vec<Value>,
+    /// Where its objects are, unless they say otherwise.
+    target_namespace: String,
+    abandoned: Vec<Abandoned>,
     settings: Settings,
     history_is_clean: bool,
 }
@@ -67,15 +71,18 @@ impl Session {
 
     async fn load(&self, history: &History) -> Result<Surveyed> {
         let (last, entry) = (history.last(), history.deployed().unwrap_or(history.last()));
-        let record = self.store.load(entry).await?;
+        let compared = [entry.revision];
+        let (record, failed) = futures::join!(self.store.load(entry), self.abandoned(history, &compared));
+        let record = record?;
         let mut findings = Findings {
             name: history.name.clone(),
             namespace: history.namespace.clone(),
             context: self.cluster.context().to_owned(),
             revision: entry.revision,
+            status: Some(last.status),
             chart_version: Some(record.chart_version().to_owned()),
             method: if record.is_server_side() { Method::ServerSide } else { Method::ClientSide },
-            contents: self.contents(&[&record]).await,
+            contents: self.contents(&failed.iter().chain([&record]).collect::<Vec<_>>()).await,
             ..Findings::default()
         };
         if last.status != Status::Deployed {
@@ -84,15 +91,26 @@ impl Session {
                 last.revision, last.status, entry.revision
             ));
         }
+        let target_namespace = records::target_namespace(&record, history).unwrap_or(&history.namespace).to_owned();
+        let abandoned = records::manifests_of(&failed, history);
         let objects = in_background(move || manifest::objects(record.manifest())).await?;
         let settings = self.config.settings(&history.namespace, &history.name, self.cluster.context());
-        Ok(Surveyed { findings, objects, settings, history_is_clean: records::is_clean(history) })
+        Ok(Surveyed {
+            findings,
+            objects,
+            target_namespace,
+            abandoned,
+            settings,
+            history_is_clean: records::is_clean(history),
+        })
     }
 
     async fn compare(&self, releases: &mut [Surveyed], server_minor: u32) {
-        let wanted = releases
-            .iter()
-            .flat_map(|it| it.objects.iter().map(|object| (ObjectId::of(object), it.findings.namespace.as_str())));
+        let wanted = releases.iter().flat_map(|it| {
+            let objects = it.objects.iter().chain(it.abandoned.iter().flat_map(|abandoned| &abandoned.objects));
+            objects.map(|object| (ObjectId::of(object), it.target_namespace.as_str()))
+        });
+
         let mut reading = Reading::default();
         let wanted: Vec<_> = wanted.collect();
         reading.extend(&self.cluster, &wanted).await;
@@ -118,6 +136,13 @@ impl Session {
             if drifted(release).iter().any(|(target, is_scaled)| *is_scaled || !Shape::of(&target.id()).is_builtin()) {
                 release.compare(&reading, server_minor, detail);
             }
+            let name = release.findings.name.clone();
+            let (owner, rules) =
+                (Owner { release: &name, namespace: &release.target_namespace }, &release.settings.ignore);
+            leftover::add(
+                &mut release.findings,
+                Search { abandoned: &release.abandoned, live: &reading.live, owner, rules },
+            );
         }
     }
 
@@ -144,7 +169,8 @@ fn has_other_replicas(object: &ObjectReport) -> bool {
 
 impl Surveyed {
     fn compare<'a>(&mut self, reading: &Reading, server_minor: u32, detail: impl Fn(&Target) -> Detail<'a>) {
-        let Findings { name, namespace, context, objects, unread, .. } = &mut self.findings;
+        let Findings { name, namespace: storage_namespace, context, objects, unread, .. } = &mut self.findings;
+        let namespace = &self.target_namespace;
         let owner = Owner { release: name, namespace };
         let scope = Scope { owner, settings: &self.settings, server_minor, history_is_clean: self.history_is_clean };
         let mut places = HashMap::new();
@@ -162,7 +188,7 @@ impl Surveyed {
                     objects.push(report);
                     continue;
                 }
-                let command = remedy::release_fix(name, namespace, context);
+                let command = remedy::release_fix(name, storage_namespace, context);
                 unread.push(Unread::new(
                     &stated,
                     format!("the cluster does not serve it as {}; see `{command}`", stated.api_version),
@@ -173,7 +199,7 @@ impl Surveyed {
             let sent = drift::as_sent(stored, &id, owner, live.map(Arc::as_ref));
             let mut report = drift::of_object(&id, &sent, live.map(Arc::as_ref), scope, detail(&target));
             // A Secret's values are kept so that the mask can find them elsewhere.
-            if report.action != Action::None || secret::is_secret(stored) {
+            if report.action != Action::None || secret::is_secret(stored) || !self.abandoned.is_empty() {
                 (report.before, report.stated) = (live.cloned(), Some(Arc::new(sent)));
             }
             // Of an object that the chart renders twice, the last is what Helm left.

@@ -1,7 +1,8 @@
 //! Gathers a plan's inputs from Helm and from the cluster, both at once.
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
 use super::objects::Reading;
@@ -10,8 +11,9 @@ use crate::background::in_background;
 use crate::error::Result;
 use crate::helm::{ChartCrds, Verb};
 use crate::helm_version::Version;
-use crate::plan::pairing::Manifests;
-use crate::plan::{Approach, Behaviour, Operation, Situation};
+use crate::object::ObjectId;
+use crate::plan::pairing::{self, Manifests};
+use crate::plan::{Approach, Behaviour, Operation, Situation, digest};
 use crate::release::{Record, manifest};
 use crate::terminal::Progress;
 
@@ -45,14 +47,18 @@ impl Session {
             Ok(())
         };
         let history = async { stored.wait().await.upgraded() };
-        let render = order.has_chart().then(|| rendering::twice(order.helm, order.args, history, &first));
+        let render = order
+            .has_chart()
+            .then(|| rendering::twice(order.helm, order.args, self.cluster.namespace(), history, &first));
         let render = async { OptionFuture::from(render).await.transpose() };
         let ((), second, gathered) = futures::try_join!(read_records, render, self.gather(order, &stored, &first))?;
 
         let Gathered { next, approach, old, new, crds, reading } = gathered;
         let mut manifests = Manifests { stored: old, crds, ..Manifests::default() };
         if let Some(next) = &next {
-            manifests.hooks = rendering::hooks(next, second.as_ref(), &approach)?;
+            let changed =
+                rendering::changed_hooks(order, stored.wait().await, next, second.as_ref(), &approach).await?;
+            manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &approach)?;
             manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
         }
         Ok(Inputs { stored: stored.into_inner().unwrap_or_default(), next, approach, manifests, reading })
@@ -61,9 +67,15 @@ impl Session {
     /// Each part starts as soon as what it needs of the records and of the first render is there.
     async fn gather(&self, order: &Order<'_>, stored: &SetOnce<Stored>, first: &SetOnce<Record>) -> Result<Gathered> {
         let read_old = async {
-            let baseline = stored.wait().await.baseline.as_ref();
-            futures::try_join!(self.cluster.version(), self.read_old(baseline))
+            let Stored { baseline, history, .. } = stored.wait().await;
+            let anchor = self.anchor(history.as_ref()).map(Ok);
+            futures::try_join!(
+                self.cluster.version(),
+                anchor,
+                self.read_old(baseline.as_ref(), self.cluster.namespace())
+            )
         };
+
         let read_crds = async {
             let chart_crds = OptionFuture::from(order.has_chart().then(|| order.workspace.read_crds())).await;
             // Helm waits for the records, which these large reads would hold up.
@@ -77,15 +89,19 @@ impl Session {
             let new = OptionFuture::from(next.filter(|_| *operation != Operation::Uninstall).map(rendering::objects));
             Ok((next.cloned(), new.await.transpose()?.unwrap_or_default()))
         };
-        let (version, (server_minor, (old, mut reading)), (chart_crds, live_crds), (next, new)) =
+        let (version, (server_minor, anchor, (old, mut reading)), (chart_crds, live_crds), (next, new)) =
             futures::try_join!(order.helm.version(), read_old, read_crds, read_next)?;
         reading.absorb(live_crds);
         // Only now, since Helm says better what is wrong with a chart that cannot be read.
         let chart_crds = chart_crds.transpose()?;
 
-        let approach = self.approach(order, stored.wait().await, version, server_minor);
-        let hooks = next.as_ref().map(|next| rendering::hooks(next, None, &approach)).transpose()?.unwrap_or_default();
-        let wanted = self.wanted(new.iter().chain(hooks.iter().map(|hook| &hook.rendered.object)));
+        let mut approach = self.approach(order, stored.wait().await, version, server_minor);
+        approach.situation.anchor = Some(anchor);
+        approach.situation.inputs = fingerprint(order, chart_crds.as_ref(), next.as_ref());
+        let hooks =
+            next.as_ref().map(|next| rendering::hooks(next, None, &[], &approach)).transpose()?.unwrap_or_default();
+        let namespace = pairing::flag_namespace(&approach);
+        let wanted = self.wanted(new.iter().chain(hooks.iter().map(|hook| &hook.rendered.object)).chain(&namespace));
         let crds =
             chart_crds.zip(next.as_ref()).map(|(crds, rendered)| order.helm.chart_crds(order.args, crds, rendered));
         let ((), crds) = futures::join!(reading.extend(&self.cluster, &wanted), OptionFuture::from(crds));
@@ -97,6 +113,7 @@ impl Session {
         let situation = Situation {
             release: order.release.to_owned(),
             namespace: self.cluster.namespace().to_owned(),
+            target_namespace: stored.target_namespace().map(String::from),
             operation: stored.operation,
             context: self.cluster.context().to_owned(),
             via_upgrade: order.args.verb() == Verb::Upgrade,
@@ -104,6 +121,7 @@ impl Session {
             baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
             history_is_clean: stored.history_is_clean,
             server_minor,
+            ..Situation::default()
         };
         Approach { helm: Behaviour::of(helm), flags: order.flags.clone(), situation, settings: order.settings.clone() }
     }
@@ -119,12 +137,15 @@ impl Session {
         Ok(stored)
     }
 
-    /// The baseline's objects, and their live versions.
-    pub(super) async fn read_old(&self, baseline: Option<&Record>) -> Result<(Vec<Value>, Reading)> {
+    /// The baseline's objects, and their live versions. Those that name no namespace are in `namespace`.
+    pub(super) async fn read_old(&self, baseline: Option<&Record>, namespace: &str) -> Result<(Vec<Value>, Reading)> {
         let baseline = baseline.cloned();
         let old = in_background(move || manifest::objects(baseline.as_ref().map_or("", Record::manifest))).await;
         let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
-        let reading = self.read(old.iter()).await;
+        let mut reading = Reading::default();
+        reading
+            .extend(&self.cluster, &old.iter().map(|object| (ObjectId::of(object), namespace)).collect::<Vec<_>>())
+            .await;
         Ok((old, reading))
     }
 
@@ -133,4 +154,15 @@ impl Session {
         reading.extend(&self.cluster, &self.wanted(objects)).await;
         reading
     }
+}
+
+/// A hash of what `next` is made from. It tells two plans apart even where all that differs is volatile.
+fn fingerprint(order: &Order<'_>, chart: Option<&ChartCrds>, next: Option<&Record>) -> String {
+    let given = next.and_then(|next| serde_json::from_str::<Value>(next.raw("config")?.get()).ok());
+    let given = given.filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
+    let stored_revision = next.filter(|_| !order.has_chart()).map(Record::revision);
+    // With this flag the last chart's defaults count instead of the new one's.
+    let reuses = order.args.is_set("reuse-values");
+    let inputs = json!([chart.map(ChartCrds::fingerprint), given, reuses, stored_revision, !order.repaired.is_empty()]);
+    digest::hash(inputs.to_string().as_bytes())
 }

@@ -2,9 +2,11 @@
 
 mod contents;
 mod drift;
+mod garbage;
 mod inputs;
 mod objects;
 mod predict;
+mod recording;
 mod records;
 mod rendering;
 mod revert;
@@ -14,6 +16,7 @@ mod ways_out;
 use std::path::Path;
 
 pub use drift::Survey;
+pub use garbage::collected_with;
 pub use records::Stored;
 pub use revert::Reversal;
 pub use upgrade::{Order, Plan, Revisions};

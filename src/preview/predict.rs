@@ -12,7 +12,7 @@ use crate::plan::outlook::Outlook;
 use crate::plan::request::{self, Move};
 use crate::plan::verdict::{self, Verdict};
 use crate::plan::{
-    Approach, BlockerReason, Intent, Operation, Problem, Source, Step, local, ownership, remedy, unquoted,
+    Approach, BlockerReason, Intent, Operation, Problem, Source, Step, local, not_taken, ownership, remedy, unquoted,
 };
 
 /// How often an object that keeps changing is read again.
@@ -25,11 +25,11 @@ pub struct Predictor<'a> {
     pub(super) outlook: Outlook,
 }
 
-type Answer = Result<Reply, Verdict>;
+pub(super) type Answer = Result<Reply, Verdict>;
 
 impl<'a> Predictor<'a> {
     pub fn new(cluster: &'a Cluster, approach: &'a Approach, steps: &[Step]) -> Self {
-        Self { cluster, approach, outlook: Outlook::of(steps) }
+        Self { cluster, approach, outlook: Outlook::of(steps, approach) }
     }
 
     /// Fills in the step's outcome. The error says why the server gave no answer.
@@ -49,6 +49,9 @@ impl<'a> Predictor<'a> {
             };
             let known_problems = step.problems.len();
             let answer = self.ask(step, &sent, &request).await;
+            if step.source == Source::Flag {
+                return self.accept_for_namespace(step, &sent, answer).await;
+            }
             if attempt < ATTEMPTS && is_outdated(step, &answer) {
                 step.problems.truncate(known_problems);
                 step.live = self.cluster.get(&request.target).await.map_err(|error| error.to_string())?.map(Arc::new);
@@ -60,12 +63,29 @@ impl<'a> Predictor<'a> {
             self.accept(step, &sent, answer).await?;
             break;
         }
-        self.try_ways_out(step).await;
-        Ok(())
+        if step.source == Source::Hook && step.intent == Intent::Recreate && !step.is_cleared_by_hook {
+            let refusals = self.try_clearing(step).await?;
+            step.problems.extend(refusals);
+        }
+        if not_taken::needs_defaults(step, self.approach) {
+            step.fresh = self.create_beside(step).await.and_then(Result::ok).map(|reply| Arc::new(reply.object));
+        }
+        self.try_recreating(step).await
     }
 
     pub(super) async fn send(&self, request: &Request) -> Answer {
         self.cluster.dry_run(request).await.map_err(|error| verdict::of(&error, &request.target.id()))
+    }
+
+    /// Why the old object cannot be deleted to make way for the new one.
+    pub(super) async fn try_clearing(&self, step: &Step) -> Result<Vec<Problem>, String> {
+        let Some(target) = &step.target else { return Ok(Vec::new()) };
+        Ok(match self.send(&Request::as_helm(target, request::clearing(step))).await {
+            Err(Verdict::Refused(problems)) => problems,
+            Err(Verdict::NoPermission(message)) => remedy::no_permission(message, self.approach).into_iter().collect(),
+            Err(Verdict::Unanswered(why)) => return Err(why),
+            _ => Vec::new(),
+        })
     }
 
     fn without_request(&self, step: &mut Step, sent: &Move) {
@@ -169,6 +189,22 @@ impl<'a> Predictor<'a> {
         Ok(())
     }
 
+    /// Helm sends the Namespace of `--create-namespace` without looking for it first, and passes over its existing.
+    async fn accept_for_namespace(&self, step: &mut Step, sent: &Move, answer: Answer) -> Result<(), String> {
+        match answer {
+            Err(Verdict::AlreadyExists) => (step.intent, step.after) = (Intent::Leave, step.live.clone()),
+            Err(Verdict::NoPermission(message)) => {
+                self.merge_locally(step, sent, NO_PERMISSION);
+                step.problems.push(Problem { is_early: true, ..remedy::may_not_create_namespace(message, step) });
+            }
+            answer => self.accept(step, sent, answer).await?,
+        }
+        if step.live.is_some() && !self.approach.is_server_side() {
+            step.after.clone_from(&step.live);
+        }
+        Ok(())
+    }
+
     /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
     fn refuse(&self, step: &mut Step, sent: &Move, mut problems: Vec<Problem>) {
         step.after = local::after(step, sent, self.approach.situation.server_minor);
@@ -199,26 +235,18 @@ impl<'a> Predictor<'a> {
                     .map(|problem| format!("its deletion is refused, which Helm ignores: {}", problem.message)),
             );
             (step.intent, step.after) = (Intent::Keep, step.live.clone());
+            step.may_yet_be_deleted = self.outlook.may_change_admission();
         }
     }
 
     async fn without_namespace(&self, step: &mut Step, sent: &Move, namespace: &str) {
-        let (situation, flags) = (&self.approach.situation, &self.approach.flags);
-        let is_made_by_flag =
-            flags.create_namespace && situation.operation == Operation::Install && namespace == situation.namespace;
-        // Helm records the release in its namespace before it creates any object.
-        let is_made_by_chart = namespace != situation.namespace && self.outlook.creates_namespace(namespace);
+        let is_made_in_time = match namespace == self.approach.situation.namespace {
+            true => self.approach.creates_namespace(),
+            false => self.outlook.has_namespace(step, namespace),
+        };
         self.merge_locally(step, sent, "its namespace does not exist yet");
-        if !is_made_by_flag && !is_made_by_chart {
-            let remedy = if namespace == situation.namespace {
-                "Add --create-namespace."
-            } else {
-                "Create the namespace first."
-            };
-            let problem =
-                Problem::new(BlockerReason::Invalid, format!("namespace {namespace} does not exist")).remedy(remedy);
-            step.problems.push(Problem { is_early: namespace == situation.namespace, ..problem });
-        }
+        step.problems.extend((!is_made_in_time).then(|| remedy::no_namespace(namespace, self.approach)));
+
         // What is invalid in a namespace that does exist is invalid in any.
         let Some(target) = step.target.as_ref().map(|target| target.resource.named("default", &target.name)) else {
             return;
@@ -231,8 +259,20 @@ impl<'a> Predictor<'a> {
         }
     }
 
+    /// Tries the step's new object as a fresh one beside the live one. The reply has the object's own name again.
+    pub(super) async fn create_beside(&self, step: &Step) -> Option<Answer> {
+        let target = step.target.as_ref()?;
+        let trial_name =
+            format!("{}-dry-run", target.name.chars().take(40).collect::<String>().trim_end_matches(['-', '.']));
+        let answer = self.create_at(step, &Target { name: trial_name.clone(), ..target.clone() }).await;
+        Some(answer.map(|reply| {
+            let renamed = serde_json::from_str(&reply.object.to_string().replace(&trial_name, &target.name));
+            Reply { object: renamed.unwrap_or(reply.object), ..reply }
+        }))
+    }
+
     /// Tries the step's new object as a fresh one, under another name or in another namespace.
-    pub(super) async fn create_at(&self, step: &Step, target: &Target) -> Answer {
+    async fn create_at(&self, step: &Step, target: &Target) -> Answer {
         let mut object = step.new.as_deref().cloned().unwrap_or_default();
         object["metadata"]["name"] = target.name.as_str().into();
         ownership::place(&mut object, &target.id());

@@ -10,22 +10,41 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
+use super::{Order, Stored};
 use crate::background::in_background;
 use crate::error::Result;
 use crate::helm::{Args, Helm, Verb};
 use crate::object::yaml::Allowance;
+use crate::plan::hook_changes::{self, ChangedHook, Evidence, MARKED_REVISION, Renders};
 use crate::plan::pairing::{Hook, Rendered};
-use crate::plan::{Approach, volatile};
-use crate::release::{Record, manifest};
+use crate::plan::{Approach, DeletePolicy, volatile};
+use crate::release::{self, Record, manifest};
 
 /// Renders the same inputs twice at once. The render that ends first is put in `first` without waiting for the other,
 /// which is returned. `history` is as for [`Helm::render`].
 pub async fn twice(
     helm: &Helm,
     args: &Args,
+    namespace: &str,
     history: impl Future<Output = Vec<&Record>>,
     first: &SetOnce<Record>,
 ) -> Result<Record> {
+    let history = history.shared();
+    // Helm renders for the namespace that the record names, and its memory driver looks for the record only there.
+    let elsewhere = async {
+        match history.clone().await.last().map(|record| record.namespace()) {
+            Some(named) if !named.is_empty() && named != namespace => named,
+            _ => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        named = elsewhere => twice_with(helm, &preview_args(args, Some(named)), history.clone(), first).await,
+        second = async { twice_with(helm, &preview_args(args, None), history.clone(), first).await } => second,
+    }
+}
+
+fn preview_args(args: &Args, namespace: Option<&str>) -> Args {
     // The plan reports these as a blocker, with everything else, where Helm would stop at once.
     let mut args = args.clone();
     if args.is_set("force") || args.is_set("force-replace") {
@@ -35,8 +54,19 @@ pub async fn twice(
     if args.verb() == Verb::Upgrade {
         args.push("install", None);
     }
-    let history = history.shared();
-    let render = || helm.render(&args, history.clone());
+    if namespace.is_some() {
+        args.push("namespace", namespace);
+    }
+    args
+}
+
+async fn twice_with(
+    helm: &Helm,
+    args: &Args,
+    history: impl Future<Output = Vec<&Record>> + Clone,
+    first: &SetOnce<Record>,
+) -> Result<Record> {
+    let render = || helm.render(args, history.clone());
     let (one, other) = (pin!(render()), pin!(render()));
     let (sooner, later) = select(one, other).await.factor_first();
     let (sooner, rendered_at) = (sooner?, Instant::now());
@@ -71,10 +101,55 @@ pub async fn with_volatile(objects: Vec<Value>, first: &Record, second: Option<&
     Ok(compared(objects, twins))
 }
 
+/// The events whose hooks are in the plan.
+fn events(approach: &Approach) -> Vec<&'static str> {
+    let mut events = if approach.flags.no_hooks { Vec::new() } else { approach.events().to_vec() };
+    events.extend(approach.flags.include_tests.then_some("test"));
+    events
+}
+
+/// How the hooks that will run differ from those of the revision that Helm starts from.
+pub async fn changed_hooks(
+    order: &Order<'_>,
+    stored: &Stored,
+    next: &Record,
+    second: Option<&Record>,
+    approach: &Approach,
+) -> Result<Vec<ChangedHook>> {
+    let Some(baseline) = stored.baseline.as_ref().filter(|_| !approach.flags.no_hooks) else { return Ok(Vec::new()) };
+    let runs = |hook: &release::Hook| approach.events().iter().any(|event| hook.events.iter().any(|it| it == event));
+    let compare = |evidence| {
+        hook_changes::between(baseline, next, evidence, runs).map_err(|error| error.context("cannot compare the hooks"))
+    };
+    if !order.has_chart() {
+        return compare(Evidence::Templates);
+    }
+    let changed = compare(Evidence::Renders(Renders { second, marked: None }))?;
+    if !changed
+        .iter()
+        .flat_map(|hook| &hook.changes)
+        .any(|change| hook_changes::may_be_revision(change, next.revision()))
+    {
+        return Ok(changed);
+    }
+    let history: Vec<_> = (stored.upgraded().into_iter().zip(1..))
+        .map(|(record, back)| record.with_revision(MARKED_REVISION - back))
+        .collect();
+    let args = preview_args(order.args, stored.target_namespace());
+    // A chart may refuse such a revision. Its hooks' changes then all count.
+    let marked = order.helm.render(&args, async { history.iter().collect() }).await.ok();
+    hook_changes::between(baseline, next, Evidence::Renders(Renders { second, marked: marked.as_ref() }), runs)
+}
+
 /// The hooks that the operation runs, in their order.
-pub fn hooks(first: &Record, second: Option<&Record>, approach: &Approach) -> Result<Vec<Hook>> {
-    let mut wanted = if approach.flags.no_hooks { Vec::new() } else { approach.events().to_vec() };
-    wanted.extend(approach.flags.include_tests.then_some("test"));
+pub fn hooks(
+    first: &Record,
+    second: Option<&Record>,
+    changed: &[ChangedHook],
+    approach: &Approach,
+) -> Result<Vec<Hook>> {
+    let wanted = events(approach);
+
     let mut hooks: Vec<_> = first.hooks().iter().enumerate().collect();
     let stage = |events: &[String]| wanted.iter().position(|event| events.iter().any(|it| it == event));
     hooks.retain(|(_, hook)| stage(&hook.events).is_some());
@@ -87,12 +162,24 @@ pub fn hooks(first: &Record, second: Option<&Record>, approach: &Approach) -> Re
             .filter(|event| hook.events.iter().any(|it| it == *event))
             .map(|it| (*it).to_owned())
             .collect();
-        let replaces_earlier =
-            hook.delete_policies.is_empty() || hook.delete_policies.iter().any(|it| it == "before-hook-creation");
+        let has_policy = |name| hook.delete_policies.iter().any(|policy| policy == name);
+        let delete_policy = DeletePolicy {
+            before_creation: hook.delete_policies.is_empty() || has_policy("before-hook-creation"),
+            on_success: has_policy("hook-succeeded"),
+        };
+
         let objects = parse(&hook.manifest, &mut of_first)?;
         let twin = second.and_then(|second| second.hooks().get(index)).filter(|twin| twin.manifest != hook.manifest);
         let twins = twin.map(|twin| parse(&twin.manifest, &mut of_second)).transpose()?;
-        let hook = |rendered| Hook { rendered, events: events.clone(), replaces_earlier };
+        let changes =
+            changed.iter().find(|it| it.index == Some(index)).map(|it| it.changes.clone()).unwrap_or_default();
+        let hook = |rendered| Hook {
+            rendered,
+            events: events.clone(),
+            delete_policy,
+            weight: hook.weight,
+            changes: changes.clone(),
+        };
         planned.extend(compared(objects, twins).into_iter().map(hook));
     }
     Ok(planned)

@@ -16,10 +16,11 @@ use crate::merge::Managers;
 use crate::object::{ObjectId, is_being_deleted};
 use crate::plan::drift::Ignoring;
 use crate::plan::pairing::{self, Manifests, Rendered};
+use crate::plan::quota::Ledger;
 use crate::plan::verdict::Verdict;
 use crate::plan::{
     self, Action, Approach, Behaviour, Blocker, BlockerReason, Cause, Findings, Flags, Intent, Method, ObjectReport,
-    Operation, Problem, Situation, Step, Unread, crd, remedy, revert,
+    Operation, Problem, Situation, Step, Unread, Warning, remedy, revert,
 };
 use crate::release::History;
 use crate::terminal::Progress;
@@ -38,7 +39,7 @@ impl Session {
     pub async fn plan_revert(&self, order: &Reversal<'_>, progress: &Progress) -> Result<Option<Plan>> {
         let history = order.history;
         let surveying = self.drift(std::slice::from_ref(history), progress);
-        let (mut survey, (stored, reading), version, server_minor) =
+        let (mut survey, (stored, reading, target_namespace), version, server_minor) =
             futures::try_join!(surveying, self.read_objects(history), order.helm.version(), self.cluster.version())?;
         let mut findings = survey.releases.pop().ok_or_else(|| {
             Error::new(survey.unread.pop().map(|it| it.message).unwrap_or_default()).context("cannot read the release")
@@ -46,6 +47,7 @@ impl Session {
         let situation = Situation {
             release: history.name.clone(),
             namespace: history.namespace.clone(),
+            target_namespace,
             context: self.cluster.context().to_owned(),
             operation: Operation::Revert,
             baseline_is_server_side: findings.method == Method::ServerSide,
@@ -66,9 +68,10 @@ impl Session {
         }
 
         progress.set("Asking the API server");
-        let predictor = Predictor::new(&self.cluster, &approach, &steps);
+        let (predictor, quotas) = (Predictor::new(&self.cluster, &approach, &steps), self.quotas(&steps, &approach));
         let trials = steps.iter_mut().zip(&drift).map(|(step, drift)| self.try_reverting(step, drift, &predictor));
-        for (answer, report) in join_all(trials).await.into_iter().zip(&drift) {
+        let (answers, quotas) = futures::join!(join_all(trials), quotas);
+        for (answer, report) in answers.into_iter().zip(&drift) {
             match answer {
                 Ok(()) => {}
                 Err(Verdict::Unanswered(why)) => {
@@ -77,14 +80,17 @@ impl Session {
                 Err(_) => return Ok(None),
             }
         }
+        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &approach).await;
         findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
         Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &approach), steps, approach }))
     }
 
-    /// The stored objects of the revision that drift compares, and the live ones.
-    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading)> {
+    /// The stored objects of the revision that drift compares, the live ones, and its target namespace.
+    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading, Option<String>)> {
         let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
-        self.read_old(Some(&record)).await
+        let target_namespace = records::target_namespace(&record, history);
+        let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
+        Ok((stored, reading, target_namespace.map(String::from)))
     }
 
     /// Fills in the step's outcome. The error is a verdict that says nothing of the revert itself.
@@ -116,9 +122,7 @@ impl Session {
             Err(Verdict::Untestable(why)) => step.doubt = Some(why),
             Err(verdict) => return Err(verdict),
         }
-        if crd::endangers_objects(step) {
-            self.list_instances(step).await;
-        }
+
         Ok(())
     }
 }
@@ -131,11 +135,19 @@ fn chosen_steps(
     approach: &Approach,
     is_chosen: &dyn Fn(&ObjectId) -> bool,
 ) -> (Vec<Step>, Vec<ObjectReport>) {
+    // A leftover field is drift, and is reverted. A leftover object stays.
+    let is_object = |it: &Warning| {
+        findings
+            .objects
+            .iter()
+            .any(|object| object.is_leftover && object.is(&it.kind, it.namespace.as_deref(), &it.name))
+    };
+    findings.warnings.retain(is_object);
     let versions = findings.objects.iter().flat_map(|report| [report.before.clone(), report.stated.clone()]);
     findings.contents.add_objects(versions.flatten());
     let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
     let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
-    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), &findings.namespace).is_some());
+    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), approach.default_namespace()).is_some());
     let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, approach);
 
     let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
@@ -195,7 +207,6 @@ fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], appr
         operation: Operation::Revert,
         method,
         notes,
-        digest: None,
         changed_before_failure: Vec::new(),
         ..plan::conclude(findings, steps, approach)
     };

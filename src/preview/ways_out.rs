@@ -2,42 +2,49 @@
 
 use std::sync::Arc;
 
-use super::predict::Predictor;
-use crate::api::{Request, Target};
+use super::predict::{NO_PERMISSION, Predictor};
+use crate::api::Request;
 use crate::plan::verdict::Verdict;
-use crate::plan::{BlockerReason, Intent, Problem, Source, Step, converge, remedy, request};
+use crate::plan::{BlockerReason, Intent, Problem, Source, Step, addresses, converge, quota, remedy, request};
 
 impl Predictor<'_> {
-    pub(super) async fn try_ways_out(&self, step: &mut Step) {
-        let is_update = step.source == Source::Manifest && step.writes() && !step.creates();
-        let is_refusal_of_content =
-            |it: &Problem| matches!(it.reason, BlockerReason::Immutable | BlockerReason::Invalid) && !it.is_early;
-        if is_update && step.problems.iter().any(is_refusal_of_content) {
-            self.try_recreating(step).await;
+    /// Learns whether a refused object is valid by itself, and recreates it if that is asked for and is the way out.
+    pub(super) async fn try_recreating(&self, step: &mut Step) -> Result<(), String> {
+        let is_update = step.source == Source::Manifest && step.writes() && !step.creates() && !step.id.is_crd();
+        let is_refusal_of_content = |it: &Problem| {
+            matches!(it.reason, BlockerReason::Immutable | BlockerReason::Invalid)
+                && !it.is_early
+                && !addresses::is_refusal(it)
+        };
+        if !is_update || !step.problems.iter().any(is_refusal_of_content) {
+            return Ok(());
         }
-        if self.approach.flags.converge && step.problems.is_empty() {
-            self.converge(step).await;
-        }
-    }
 
-    /// Learns whether the new object is valid by itself, and recreates it if that is asked for and is the way out.
-    async fn try_recreating(&self, step: &mut Step) {
-        let Some(target) = step.target.clone().filter(|_| !step.id.is_crd()) else { return };
-        let trial_name =
-            format!("{}-dry-run", target.name.chars().take(40).collect::<String>().trim_end_matches(['-', '.']));
         let mut fresh = Step { intent: Intent::Recreate, problems: Vec::new(), doubt: None, ..step.clone() };
-        let Ok(sent) = request::for_step(&fresh, self.approach) else { return };
-        match self.create_at(step, &Target { name: trial_name.clone(), ..target.clone() }).await {
-            Ok(reply) => {
-                fresh.after = serde_json::from_str(&reply.object.to_string().replace(&trial_name, &target.name)).ok()
+        let Ok(sent) = request::for_step(&fresh, self.approach) else { return Ok(()) };
+        let mut refusals = Vec::new();
+        let Some(answer) = self.create_beside(step).await else { return Ok(()) };
+        // The old object holds its room and its addresses until it is deleted. Whether that frees enough is settled later.
+        let is_crowded_out = |it: &Problem| quota::is_refusal(it) || addresses::is_refusal(it);
+        match answer {
+            Ok(reply) => fresh.after = Some(Arc::new(reply.object)),
+            Err(Verdict::Refused(problems))
+                if !problems.iter().all(is_crowded_out) && self.outlook.excuse(&fresh, &problems).is_none() =>
+            {
+                let is_news = |it: &Problem| match it.reason {
+                    BlockerReason::Invalid => !step.has_problem(it.reason),
+                    reason => reason == BlockerReason::Denied && self.approach.flags.recreate,
+                };
+                let news: Vec<_> = problems.into_iter().filter(is_news).collect();
+                step.problems.extend(news);
+                return Ok(());
             }
-            Err(Verdict::Refused(problems)) if self.outlook.excuse(&fresh, &problems).is_none() => {
-                let invalid: Vec<_> = problems
-                    .into_iter()
-                    .filter(|it| it.reason == BlockerReason::Invalid && !step.has_problem(it.reason))
-                    .collect();
-                return step.problems.extend(invalid);
+            Err(Verdict::NoPermission(message)) => {
+                refusals.extend(remedy::no_permission(message, self.approach));
+                self.merge_locally(&mut fresh, &sent, NO_PERMISSION);
             }
+            Err(Verdict::Unanswered(why)) if self.approach.flags.recreate => return Err(why),
+
             Err(_) => self.merge_locally(&mut fresh, &sent, "the server cannot try it while the old one exists"),
         }
         let is_valid = fresh.problems.is_empty();
@@ -54,11 +61,18 @@ impl Predictor<'_> {
             && step.has_problem(BlockerReason::Immutable)
             && remedy::never_recreated(step).is_none();
         if self.approach.flags.recreate && is_way_out {
-            *step = fresh;
+            // Nothing is deleted unless both halves will be accepted.
+            refusals.extend(self.try_clearing(&fresh).await?);
+            if refusals.is_empty() { *step = fresh } else { step.problems.extend(refusals) }
         }
+        Ok(())
     }
 
-    async fn converge(&self, step: &mut Step) {
+    /// Adds what `--converge` sets, once the step's problems are settled.
+    pub(super) async fn converge(&self, step: &mut Step) {
+        if !self.approach.flags.converge || !step.problems.is_empty() {
+            return;
+        }
         let Some(wanted) = step.after.as_deref().and_then(|after| converge::converged(step, self.approach, after))
         else {
             return;

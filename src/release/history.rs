@@ -17,6 +17,7 @@ pub struct Entry {
     /// The label's. Helm finds the deployed revision by it, but checks for a pending one in the body.
     pub status: Status,
     pub object_name: String,
+    pub uid: String,
     /// By the server's clock.
     pub created: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,
@@ -35,6 +36,7 @@ impl Entry {
             revision: label(object, "version")?.parse().ok()?,
             status: Status::from_name(label(object, "status").unwrap_or_default()),
             object_name: text_at(object, "/metadata/name")?.to_owned(),
+            uid: text_at(object, "/metadata/uid").unwrap_or_default().to_owned(),
             created: text_at(object, "/metadata/creationTimestamp").and_then(|time| time.parse().ok()),
             labels: labels.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect(),
         })
@@ -72,6 +74,11 @@ impl History {
 
     pub fn last(&self) -> &Entry {
         self.entries.last().expect("a history is never empty")
+    }
+
+    /// The record that `upgrade --install` takes for the last. The server lists by name, so v9 comes after v10.
+    pub fn last_by_name(&self) -> &Entry {
+        self.entries.iter().max_by_key(|entry| &entry.object_name).expect("a history is never empty")
     }
 
     /// The highest deployed revision.

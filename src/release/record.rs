@@ -132,6 +132,27 @@ impl Record {
         self.revision
     }
 
+    #[must_use]
+    pub fn with_revision(&self, revision: u64) -> Self {
+        let mut record = Self { revision, ..self.clone() };
+        Arc::make_mut(&mut record.fields).set("version", &revision);
+        record
+    }
+
+    /// Whether its operation did not go through. A failed rollback marks the revision before it superseded, even one that
+    /// had failed too, and then only its description tells.
+    pub fn has_failed(&self) -> bool {
+        let is_described_so = || {
+            let description = self.description();
+            ["Upgrade", "Rollback", "Release"]
+                .iter()
+                .any(|verb| description.starts_with(&format!("{verb} \"{}\" failed", self.name)))
+        };
+        self.status == Status::Failed
+            || self.status.is_pending()
+            || self.status == Status::Superseded && is_described_so()
+    }
+
     /// The body's, which is the one that Helm checks for a pending operation.
     pub fn status(&self) -> Status {
         self.status

@@ -37,5 +37,8 @@ pub fn possible_leftovers(dead: &Record, deployed: Option<&Record>) -> Vec<Objec
     let managed: HashSet<_> =
         deployed.iter().flat_map(|record| ids(manifest::documents(record.manifest()))).map(|id| place(&id)).collect();
     let own = ids(manifest::documents(dead.manifest())).into_iter().filter(|id| !managed.contains(&place(id)));
-    own.chain(ids(dead.running_hooks().flat_map(|hook| manifest::documents(&hook.manifest)).collect())).collect()
+    let all = own.chain(ids(dead.running_hooks().flat_map(|hook| manifest::documents(&hook.manifest)).collect()));
+    // The record may be kept in another namespace than its objects.
+    let named = Some(dead.namespace().to_owned()).filter(|namespace| !namespace.is_empty());
+    all.map(|id| ObjectId { namespace: id.namespace.or(named.clone()), ..id }).collect()
 }

@@ -18,7 +18,13 @@ const WIDEST_LINE: usize = 120;
 
 impl Page {
     pub fn object(&mut self, object: &ObjectReport, changes: &[&Change], release: &Findings) {
-        let (mark, style) = match object.action {
+        let action = match object.action {
+            Action::Fail | Action::Delete => object.action,
+            _ if object.is_changed_hook() && object.is_whole() => Action::Create,
+            _ if object.is_changed_hook() => Action::Update,
+            action => action,
+        };
+        let (mark, style) = match action {
             Action::Create | Action::Adopt => ('+', Style::new().green()),
             Action::Delete | Action::Missing => ('-', Style::new().red()),
             Action::Recreate | Action::Replace => ('±', Style::new().magenta()),
@@ -52,7 +58,7 @@ impl Page {
         let blockers: Vec<_> = blockers.map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message))).collect();
         self.rows(&rows);
         self.left_out(changes.len() - shown, "change");
-        self.whole_object(object, release);
+        self.whole_object(object, action, release);
 
         object.notes.iter().for_each(|note| self.indented(Style::new().dim(), note));
         for (blocker, is_said) in blockers {
@@ -61,11 +67,11 @@ impl Page {
     }
 
     /// The text of an object that comes or goes. An uninstall would print the whole release, and a CRD pages.
-    fn whole_object(&mut self, object: &ObjectReport, release: &Findings) {
+    fn whole_object(&mut self, object: &ObjectReport, action: Action, release: &Findings) {
         let is_wanted = self.is_unabridged || release.operation != Operation::Uninstall && !object.id().is_crd();
         let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else { return };
         let text = || yaml::emit(&essence::without_identity(stated));
-        match object.action {
+        match action {
             Action::Create => self.block("", &text()),
             Action::Delete => self.block(&text(), ""),
             _ => {}

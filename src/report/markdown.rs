@@ -50,7 +50,7 @@ fn survey(report: &Report, pieces: &mut Vec<Piece>) {
         pieces.push(row(&[unread.namespace.as_deref().unwrap_or_default(), &unread.name, "unread", &unread.message]));
     }
     troubled.extend(report.releases.iter().filter(|release| summary::is_clean(release)));
-    pieces.extend(troubled.iter().map(|it| row(&[&it.namespace, &it.name, summary::state(it), &summary::totals(it)])));
+    pieces.extend(troubled.iter().map(|it| row(&[&it.namespace, &it.name, &summary::state(it), &summary::totals(it)])));
 }
 
 fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec<Piece>) {
@@ -58,6 +58,15 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
         ("❌", String::new())
     } else if !release.risks.is_empty() {
         ("⚠️", format!("{} to accept.", count(release.risks.len(), "risk")))
+    } else if !summary::is_calm(release) {
+        (
+            "⚠️",
+            if release.warnings.is_empty() {
+                "There are differences.".to_owned()
+            } else {
+                format!("{} to read.", count(release.warnings.len(), "warning"))
+            },
+        )
     } else if release.has_differences() {
         ("📝", "There are differences.".to_owned())
     } else {
@@ -78,7 +87,8 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
     let doubts = summary::doubts(release).into_iter().map(|doubt| ("not verified".to_owned(), doubt));
     let notes = release.notes.iter().map(|note| ("note".to_owned(), note.clone()));
     let hooks = summary::hooks(release).into_iter().map(|(event, names)| (format!("{event} hooks"), names.join(", ")));
-    let warnings = blockers.chain(risks).chain(unread).chain(doubts).chain(notes).chain(hooks);
+    let warnings = summary::warnings(release).into_iter().map(|(reason, text)| (format!("warning: {reason}"), text));
+    let warnings = blockers.chain(risks).chain(warnings).chain(unread).chain(doubts).chain(notes).chain(hooks);
     pieces.extend(
         warnings.map(|(label, text)| Piece(Weight::Warning, format!("- **{}** {}\n", escaped(&label), escaped(&text)))),
     );

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::config::RiskReason;
-use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, word};
+use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word};
+use crate::release::Status;
 use crate::text::{count, some_of};
 
 /// How many objects a sentence names before it counts the rest.
@@ -37,9 +38,9 @@ pub fn heading(release: &Findings) -> String {
     format!("{title} {name} in {namespace} (context {context}){}{details}", if details.is_empty() { "" } else { ": " })
 }
 
-/// Whether the object gets an entry of its own. Hooks that will run are named together.
+/// Whether the object gets an entry of its own. Hooks that run unchanged are only named.
 pub fn is_listed(object: &ObjectReport) -> bool {
-    object.is_reported() && (object.source != Source::Hook || object.action == Action::Fail)
+    object.is_reported() && (object.source != Source::Hook || object.action == Action::Fail || object.is_changed_hook())
 }
 
 /// `Kind/name`, with the namespace where it is not the release's.
@@ -52,6 +53,9 @@ pub fn title(object: &ObjectReport, release: &Findings) -> String {
 pub fn fate(object: &ObjectReport) -> String {
     let has = |cause| object.changes.iter().any(|change| change.cause == cause);
     let action = match object.action {
+        Action::Delete if object.source == Source::Hook => "no longer a hook",
+        action if object.is_changed_hook() && object.is_whole() && action != Action::Fail => "new hook",
+        action if object.is_changed_hook() && action != Action::Fail => "hook, changed since the last revision",
         Action::None if object.source == Source::Crds && object.before.is_none() => {
             "is in crds/ but not in the cluster"
         }
@@ -101,7 +105,7 @@ pub fn totals(release: &Findings) -> String {
         objects()
             .filter(|it| it.source == Source::Manifest && it.action != Action::Fail)
             .flat_map(|it| &it.changes)
-            .filter(move |it| it.cause == cause)
+            .filter(move |it| it.cause == cause && !it.is_not_taken)
             .count()
     };
     let fields = [(Cause::Reverted, "reverted"), (Cause::Kept, "kept"), (Cause::Ignored, "ignored")]
@@ -114,7 +118,10 @@ pub fn totals(release: &Findings) -> String {
     });
     let hidden = Some(objects().map(|object| object.hidden).sum()).filter(|hidden| *hidden > 0);
     let hidden = hidden.map(|hidden| format!("{} hidden by ignore rules", count(hidden, "difference")));
-    let sentences = [Some(of_objects.unwrap_or_else(|| "No objects".to_owned())), of_fields, hidden];
+    let hooks =
+        Some(release.objects.iter().filter(|object| object.is_changed_hook()).count()).filter(|hooks| *hooks > 0);
+    let hooks = hooks.map(|hooks| format!("{} changed", count(hooks, "hook")));
+    let sentences = [Some(of_objects.unwrap_or_else(|| "No objects".to_owned())), hooks, of_fields, hidden];
     sentences.into_iter().flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
 }
 
@@ -140,12 +147,38 @@ pub fn verdict(release: &Findings) -> Option<String> {
             Some(format!("This is incomplete: {} could not be read.", count(release.unread.len(), "object")))
         }
         _ if release.has_differences() => None,
-        _ if is_drift => Some("No drift.".to_owned()),
-        _ if release.objects.iter().any(|object| object.action != Action::None && object.source != Source::Hook) => {
+        _ if is_drift => Some(match trouble(release) {
+            _ if !release.warnings.is_empty() => {
+                "Nothing was changed by hand, but a failed revision left objects behind.".to_owned()
+            }
+            Some(status) => format!("No drift, but the release's status is {status}."),
+            None => "No drift.".to_owned(),
+        }),
+        _ if release
+            .objects
+            .iter()
+            .any(|it| it.action != Action::None && it.source != Source::Hook && !it.is_leftover) =>
+        {
             None
         }
         _ => Some("No object changes.".to_owned()),
     }
+}
+
+/// The release's status, unless that is deployed.
+fn trouble(release: &Findings) -> Option<Status> {
+    release.status.filter(|status| *status != Status::Deployed)
+}
+
+/// Each warning with its reason.
+pub fn warnings(release: &Findings) -> Vec<(String, String)> {
+    let sentence = |it: &Warning| format!("{}/{}: {}. {}", it.kind, it.name, it.message, it.remedy);
+    release.warnings.iter().map(|warning| (word(warning.reason), sentence(warning))).collect()
+}
+
+/// Whether there is nothing wrong, apart from any differences.
+pub fn is_calm(release: &Findings) -> bool {
+    release.warnings.is_empty() && (release.operation != Operation::Drift || trouble(release).is_none())
 }
 
 /// For each reason why objects are unverified, a sentence that names them.
@@ -175,6 +208,7 @@ pub fn hooks(release: &Findings) -> Vec<(&str, Vec<String>)> {
     let runs = release
         .objects
         .iter()
+        .filter(|_| release.operation != Operation::Compare)
         .flat_map(|object| object.events.iter().map(|event| (event.as_str(), title(object, release))));
     let mut events = grouped(runs);
     events.sort_by_key(|(event, _)| (*event == "test", event.starts_with("post-")));
@@ -193,18 +227,18 @@ fn grouped<Key: Clone + Eq + Hash>(pairs: impl Iterator<Item = (Key, String)>) -
 }
 
 pub fn is_clean(release: &Findings) -> bool {
-    release.is_sound() && !release.has_differences()
+    release.is_sound() && !release.has_differences() && is_calm(release)
 }
 
 /// A word or two for a release's line in a table of many.
-pub fn state(release: &Findings) -> &'static str {
-    if !release.blockers.is_empty() {
-        "blocked"
-    } else if !release.unread.is_empty() {
-        "incomplete"
-    } else if release.has_differences() {
-        "drifted"
-    } else {
-        "clean"
-    }
+pub fn state(release: &Findings) -> String {
+    let states = [
+        (!release.blockers.is_empty(), "blocked"),
+        (!release.unread.is_empty(), "incomplete"),
+        (release.has_differences(), "drifted"),
+        (!release.warnings.is_empty(), "leftovers"),
+    ];
+    let state = states.into_iter().find(|(applies, _)| *applies).map(|(_, state)| state);
+    let words: Vec<_> = state.into_iter().chain(trouble(release).map(Status::name)).collect();
+    if words.is_empty() { "clean".to_owned() } else { words.join(",") }
 }

@@ -31,13 +31,7 @@ impl Page {
     fn table(&mut self, report: &Report) {
         let heading = ["NAMESPACE", "RELEASE", "REVISION", "STATE", "OBJECTS"].map(String::from);
         let read = report.releases.iter().map(|it| {
-            [
-                it.namespace.clone(),
-                it.name.clone(),
-                it.revision.to_string(),
-                summary::state(it).into(),
-                summary::totals(it),
-            ]
+            [it.namespace.clone(), it.name.clone(), it.revision.to_string(), summary::state(it), summary::totals(it)]
         });
         let unread = report.unread.iter().map(|it| {
             [it.namespace.clone().unwrap_or_default(), it.name.clone(), "?".into(), "unread".into(), it.message.clone()]
@@ -56,7 +50,7 @@ impl Page {
             let style = match row[3].as_str() {
                 "STATE" => Style::new().bold(),
                 "clean" => Style::new(),
-                "drifted" => Style::new().yellow(),
+                "drifted" | "leftovers" => Style::new().yellow(),
                 _ => Style::new().red(),
             };
             let cells: String =
@@ -85,7 +79,12 @@ impl Page {
         self.gap();
         self.say(Style::new(), &summary::totals(release));
         if let Some(verdict) = summary::verdict(release) {
-            self.say(if release.is_sound() { Style::new().green() } else { Style::new().red().bold() }, &verdict);
+            let style = match release.is_sound() {
+                true if summary::is_calm(release) => Style::new().green(),
+                true => Style::new().yellow(),
+                false => Style::new().red().bold(),
+            };
+            self.say(style, &verdict);
         }
         if let Some(digest) = release.digest.as_ref().filter(|_| release.is_sound()) {
             self.say(Style::new().dim(), &format!("Plan digest: {digest}"));
@@ -95,9 +94,12 @@ impl Page {
     /// The object's lines, unless all that there is to say of it is said elsewhere.
     fn entry(&self, object: &ObjectReport, alike: &[String], release: &Findings) -> Option<Vec<String>> {
         let is_its_own = |change: &&Change| !label_of(change).is_some_and(|it| alike.contains(&it));
-        let changes: Vec<_> = object.changes.iter().filter(is_its_own).collect();
-        let is_plain_update =
-            matches!(object.action, Action::Update | Action::Replace) && !object.restarts && object.notes.is_empty();
+        let changes: Vec<_> =
+            object.changes.iter().filter(is_its_own).filter(|it| !(it.volatile && object.is_changed_hook())).collect();
+        let is_update = matches!(object.action, Action::Update | Action::Replace)
+            || object.is_changed_hook() && object.action != Action::Fail;
+        let is_plain_update = is_update && !object.restarts && object.notes.is_empty();
+
         if !summary::is_listed(object) || changes.is_empty() && is_plain_update || self.is_skipped_crd(object) {
             return None;
         }
@@ -190,6 +192,8 @@ impl Page {
         );
         let unread = release.unread.iter().map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
         self.section(Style::new().red(), "Could not be read", unread.collect());
+        let warnings = summary::warnings(release).into_iter().map(|(reason, text)| format!("{reason}: {text}"));
+        self.section(Style::new().yellow(), "Warnings", warnings.collect());
         let risks = summary::risks(release).into_iter().map(|(reason, text)| format!("{reason}: {text}"));
         self.section(Style::new().magenta(), "Risks", risks.collect());
         let is_of_object =

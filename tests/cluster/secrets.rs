@@ -217,6 +217,9 @@ fn what_a_failed_revision_wrote_is_hidden_by_its_own_values() {
         for command in [&upgrade, "rollback shop 1 --dry-run", "revision shop 1"] {
             keeps_secrets(sandbox.drift(&words(command))).succeeds().says("db/(hidden, changed)");
         }
+        for command in ["diff shop", "revert shop --dry-run"] {
+            keeps_secrets(sandbox.drift(&words(command))).succeeds().says("db/(hidden");
+        }
     }
 }
 

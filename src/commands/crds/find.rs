@@ -1,6 +1,7 @@
 //! Finds the CRDs in a chart, a file, a folder, a URL or standard input.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -10,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::helm::{Workspace, private_folder};
 use crate::object::ObjectId;
 use crate::object::yaml::Allowance;
+use crate::plan::Contents;
 use crate::release::{Record, manifest};
 use crate::terminal::Progress;
 use crate::text::count;
@@ -26,6 +28,8 @@ pub struct Found {
     /// Those that the named release's templates render.
     pub templated: Vec<Value>,
     pub notes: Vec<String>,
+    /// The rest of the source, for the secrets in it.
+    pub contents: Contents,
 }
 
 impl Command<'_> {
@@ -58,7 +62,8 @@ impl Command<'_> {
         }
         let (plain, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_crd);
         let note = (!others.is_empty()).then(|| format!("Left out: {} of other kinds.", count(others.len(), "object")));
-        Ok(Found { name, plain, notes: note.into_iter().collect(), ..Found::default() })
+        let contents = Contents { objects: others.into_iter().map(Arc::new).collect(), ..Contents::default() };
+        Ok(Found { name, plain, notes: note.into_iter().collect(), contents, ..Found::default() })
     }
 
     async fn of_chart(&self, chart: &str) -> Result<Found> {
@@ -75,6 +80,8 @@ impl Command<'_> {
         plain.extend(hook_crds_of(&rendered)?);
         plain.retain(is_crd);
         let mut found = Found { plain, templated: crds_of(&rendered)?, ..Found::default() };
+        let records: Vec<_> = stored.upgraded().into_iter().chain([&rendered]).collect();
+        found.contents = self.session.contents(&records).await;
         found.name = release.unwrap_or(rendered.chart_name()).to_owned();
         if release.is_none() && !found.templated.is_empty() {
             found.notes.push(format!(

@@ -87,10 +87,11 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
             return Ok(exit);
         }
         terminal::say("");
-        let (consent, was_asked) = match approval::ask(&plan.findings, &approval, &plan.approach.settings).await? {
-            Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
-            Decision::Stopped(exit) => return Ok(exit),
-        };
+        let (consent, was_asked) =
+            match approval::ask(&command.report(&plan).releases()[0], &approval, &plan.approach.settings).await? {
+                Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
+                Decision::Stopped(exit) => return Ok(exit),
+            };
         let agreed = substance(&plan);
         if was_asked {
             snapshot.catch_up();
@@ -152,12 +153,14 @@ impl Command<'_> {
             baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
             history_is_clean: stored.history_is_clean,
             server_minor,
+            anchor: Some(self.session.anchor(stored.history.as_ref()).await),
             ..Situation::default()
         };
         stored.blockers.retain(|blocker| blocker.reason == BlockerReason::Pending && !found.templated.is_empty());
         let mut findings = Findings {
             blockers: stored.blockers,
             notes: found.notes.clone(),
+            contents: found.contents.clone(),
             ..self.session.findings(&found.name, Operation::Crds)
         };
         let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;

@@ -9,7 +9,7 @@ use crate::commands::writing::{address, refusal};
 use crate::consent::Consent;
 use crate::error::{Error, Exit, Result};
 use crate::helm::Args;
-use crate::plan::{Approach, Intent, Operation, Step, check, converge};
+use crate::plan::{Approach, Findings, Operation, Step, check, converge};
 use crate::preview::Plan;
 use crate::terminal;
 
@@ -19,7 +19,7 @@ const CONVERGE_ATTEMPTS: usize = 5;
 pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Consent) -> Result<Exit> {
     let cluster = &planner.session.cluster;
     let args = helm_args(&planner.args, proposals.first().map(|proposal| &proposal.plan));
-    let writes_first = |step: &Step| step.goes_first || step.intent == Intent::Recreate;
+    let writes_first = |step: &Step| step.goes_first || step.is_recreated_by_us();
     if proposals.iter().any(|it| it.repair.is_some() || it.plan.steps.iter().any(writes_first)) {
         planner.helm.check_flags(&args).await?;
     }
@@ -32,22 +32,18 @@ pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Co
         plans.push(plan);
     }
 
-    let recreation = Recreation::save(cluster, &plans)?;
-    let outcome = match recreation.delete(consent).await {
-        Ok(()) => planner.helm.run(&args, consent).await,
-        Err(error) => Err(error),
-    };
-    if !outcome.as_ref().is_ok_and(|exit| exit.code() == 0) {
-        recreation.put_back(consent).await;
-        return outcome;
+    let exit = Recreation::of(cluster, &plans).around(planner.helm.run(&args, consent), consent).await?;
+    if exit.code() != 0 {
+        return Ok(exit);
     }
+
     for plan in &plans {
         for step in plan.steps.iter().filter(|step| step.converges) {
             converge(cluster, step, &plan.approach, consent).await?;
         }
-        report_surprises(cluster, plan).await;
+        report_surprises(planner, plan).await;
     }
-    outcome
+    Ok(exit)
 }
 
 /// The user's arguments, and what the config and `--crds` add to them.
@@ -55,7 +51,7 @@ fn helm_args(given: &Args, plan: Option<&Plan>) -> Args {
     let mut args = given.clone();
     let Some(Plan { approach, .. }) = plan else { return args };
     if approach.flags.force && !args.is_set("force") && !args.is_set("force-replace") {
-        args.push(if approach.helm.has_server_side_apply { "force-replace" } else { "force" }, None);
+        args.push(approach.force_flag(), None);
     }
     if approach.flags.crds.is_some() && approach.operation() == Operation::Install {
         args.push("skip-crds", None);
@@ -89,7 +85,8 @@ async fn converge(cluster: &Cluster, step: &Step, approach: &Approach, consent: 
     Err(failed(Error::new("it keeps changing")))
 }
 
-async fn report_surprises(cluster: &Cluster, plan: &Plan) {
+async fn report_surprises(planner: &Planner, plan: &Plan) {
+    let cluster = &planner.session.cluster;
     let checked: Vec<_> = plan
         .steps
         .iter()
@@ -104,8 +101,11 @@ async fn report_surprises(cluster: &Cluster, plan: &Plan) {
         };
         Some(format!("\n  {} {surprise}", step.id))
     });
-    match surprises.collect::<String>() {
-        surprises if surprises.is_empty() => terminal::say("The cluster matches the plan."),
-        surprises => terminal::warn(&format!("the cluster differs from the plan:{surprises}")),
+    let notes: Vec<_> = surprises.collect();
+    if notes.is_empty() {
+        return terminal::say("The cluster matches the plan.");
     }
+    // The key of a map or a list can be a secret, so these go through the mask too.
+    let report = planner.report(vec![Findings { notes, ..plan.findings.clone() }]);
+    terminal::warn(&format!("the cluster differs from the plan:{}", report.releases()[0].notes.concat()));
 }

@@ -23,6 +23,7 @@ pub async fn hooked(verb: Verb, words: Vec<String>) -> Result<Exit> {
         Err(error) if args.reads_a_pipe() => return Err(error),
         Err(error) => return run_unplanned(error, &helm, &args).await,
     };
+    planner.is_plain_helm = true;
     loop {
         let mut proposals = match propose_all(&planner, true).await {
             Ok(proposals) => proposals,

@@ -9,7 +9,9 @@ use crate::config::{KubeVersion, Settings};
 use crate::error::{Exit, Result};
 use crate::helm::{Helm, Workspace};
 use crate::plan::ownership::Owner;
-use crate::plan::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, essence, word};
+use crate::plan::{
+    Action, BlockerReason, Cause, Change, Findings, Flags, ObjectReport, Operation, Source, essence, word,
+};
 use crate::preview::{Order, Plan, Revisions, Session};
 use crate::release::Record;
 use crate::report::Report;
@@ -85,7 +87,7 @@ impl Comparison {
         // The upgrade that follows is plain Helm's, which knows nothing of the config's ways out.
         let Settings { ignore, human_managers, .. } = session.settings(release);
         let settings = Settings { ignore, human_managers, ..Settings::default() };
-        let (flags, _) = plan_flags(args, &settings)?;
+        let flags = Flags { is_plain_helm: true, ..plan_flags(args, &settings)?.0 };
         let order = Order { helm, args, workspace, release, flags, settings, repaired: &[] };
         let (Plan { findings, .. }, revisions) = session.plan(order, progress).await?;
         // The plan renders past flags that Helm refuses. Here that refusal has to stay an error.
@@ -141,7 +143,7 @@ impl Comparison {
                 let owner = Owner::of(&live.object).map(|owner| format!("{}/{}", owner.namespace, owner.release));
                 entries.push(Entry::ownership(live, &owner.unwrap_or_default(), &format!("{namespace}/{}", plan.name)));
             }
-            if object.source != Source::Hook {
+            if matches!(object.source, Source::Manifest | Source::Crds) {
                 // An unchanged object stands on both sides, so that the mask learns its secrets.
                 new.extend(if self.is_shown(object) { after } else { live.clone() });
                 old.extend(live);

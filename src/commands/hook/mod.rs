@@ -52,9 +52,9 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         return super::print(HELP);
     }
     let is_expected = |name: &str| name == "undo" && positionals == ["helm-diff"];
-    let known = args.flags().filter(|(name, _)| !is_expected(name)).map(|(name, _)| format!("--{name}"));
-    if let Some(flag) = known.chain(args.unknown_flags().map(str::to_owned)).next() {
-        return Err(usage(format!("unexpected flag {flag}")));
+    args.refuse_unknown_flags("helm drift hook")?;
+    if let Some((flag, _)) = args.flags().find(|(name, _)| !is_expected(name)) {
+        return Err(usage(format!("unexpected flag --{flag}")));
     }
     super::print(&match positionals[..] {
         ["install"] => links::install(&links::default_folder()?)?,

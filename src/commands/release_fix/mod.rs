@@ -24,6 +24,7 @@ use survey::{Options, Survey};
 
 use crate::api::{Resource, Target, context};
 use crate::cluster::{Access, Cluster, Store};
+use crate::commands::diff::warn_of_missing_namespace;
 use crate::config::Config;
 use crate::consent::{self, Question};
 use crate::error::{Error, Exit, Result};
@@ -146,6 +147,9 @@ async fn find_releases(arguments: &Arguments, cluster: &Cluster) -> Result<Vec<(
                 terminal::warn("you may not list ConfigMaps, so releases stored in them were not checked");
             }
         }
+    }
+    if found.is_empty() && namespace.is_some() {
+        warn_of_missing_namespace(cluster).await;
     }
     match &arguments.release {
         Some(name) if found.is_empty() => {

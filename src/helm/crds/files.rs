@@ -1,4 +1,4 @@
-//! Reads the few files of a chart that decide which CRDs it has, from a folder or an archive.
+//! Reads a chart's folder or archive: the few files that decide which CRDs it has, and a fingerprint of all.
 
 use std::fs;
 use std::io::{Error, Read, Result};
@@ -6,6 +6,7 @@ use std::path::Path;
 
 use flate2::read::GzDecoder;
 
+use super::fingerprint::Fingerprint;
 use super::ignore::IgnoreRules;
 
 /// Twice what Helm unpacks for one chart.
@@ -20,15 +21,23 @@ pub const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml
 /// as a folder with the archive's name.
 pub type Files = Vec<(String, Vec<u8>)>;
 
-pub fn read(chart: &Path) -> Result<Files> {
-    let mut files = Files::new();
+#[derive(Default)]
+pub struct Contents {
+    pub files: Files,
+    pub fingerprint: Fingerprint,
+    /// Of all the files so far.
+    size: u64,
+}
+
+pub fn read(chart: &Path) -> Result<Contents> {
+    let mut contents = Contents::default();
     if chart.is_dir() {
         let rules = IgnoreRules::parse(&fs::read_to_string(chart.join(".helmignore")).unwrap_or_default());
-        read_folder(chart, "", &rules, &mut files)?;
+        read_folder(chart, "", &rules, &mut contents)?;
     } else {
-        read_archive(&mut fs::File::open(chart)?, "", &mut files)?;
+        read_archive(&mut fs::File::open(chart)?, "", &mut contents)?;
     }
-    Ok(files)
+    Ok(contents)
 }
 
 /// The rest of `path` inside the innermost subchart that it leads into, unless Helm skips that subchart.
@@ -42,7 +51,7 @@ fn within_subchart(mut path: &str) -> Option<&str> {
     Some(path)
 }
 
-fn read_folder(folder: &Path, prefix: &str, rules: &IgnoreRules, files: &mut Files) -> Result<()> {
+fn read_folder(folder: &Path, prefix: &str, rules: &IgnoreRules, contents: &mut Contents) -> Result<()> {
     check_depth(prefix)?;
     let mut entries = folder.read_dir()?.collect::<Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
@@ -52,17 +61,16 @@ fn read_folder(folder: &Path, prefix: &str, rules: &IgnoreRules, files: &mut Fil
             continue;
         }
         let as_folder = format!("{path}/");
-        let may_hold_crds = |inner: &str| ["", "charts/"].contains(&inner) || inner.starts_with("crds/");
-        if location.is_dir() && within_subchart(&as_folder).is_some_and(may_hold_crds) {
-            read_folder(&location, &as_folder, rules, files)?;
-        } else if location.is_file() && is_wanted(&path) {
-            take(path, &mut fs::File::open(location)?, files)?;
+        if location.is_dir() && within_subchart(&as_folder).is_some() {
+            read_folder(&location, &as_folder, rules, contents)?;
+        } else if location.is_file() {
+            take(path, &mut fs::File::open(location)?, contents)?;
         }
     }
     Ok(())
 }
 
-fn read_archive(packed: &mut dyn Read, prefix: &str, files: &mut Files) -> Result<()> {
+fn read_archive(packed: &mut dyn Read, prefix: &str, contents: &mut Contents) -> Result<()> {
     check_depth(prefix)?;
     let mut archive = tar::Archive::new(GzDecoder::new(packed));
     for entry in archive.entries()? {
@@ -71,8 +79,8 @@ fn read_archive(packed: &mut dyn Read, prefix: &str, files: &mut Files) -> Resul
         // The first part is the archive's one top folder.
         let parts: Vec<&str> = name.split('/').skip(1).filter(|part| !["", "."].contains(part)).collect();
         let path = format!("{prefix}{}", parts.join("/"));
-        if entry.header().entry_type().is_file() && is_wanted(&path) {
-            take(path, &mut entry, files)?;
+        if entry.header().entry_type().is_file() {
+            take(path, &mut entry, contents)?;
         }
     }
     Ok(())
@@ -85,20 +93,25 @@ fn is_packed_subchart(path: &str) -> bool {
 fn is_wanted(path: &str) -> bool {
     let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| path.to_lowercase().ends_with(ending));
     let is_needed = |inner: &str| SETTINGS.contains(&inner) || (inner.starts_with("crds/") && is_manifest);
-    within_subchart(path).is_some_and(is_needed) || is_packed_subchart(path)
+    within_subchart(path).is_some_and(is_needed)
 }
 
-fn take(path: String, source: &mut dyn Read, files: &mut Files) -> Result<()> {
+fn take(path: String, source: &mut dyn Read, contents: &mut Contents) -> Result<()> {
     if is_packed_subchart(&path) {
-        return read_archive(source, &format!("{path}/"), files);
+        return read_archive(source, &format!("{path}/"), contents);
     }
-    let held: usize = files.iter().map(|(_, content)| content.len()).sum();
-    let room = (LARGEST_ARCHIVE_MIB << 20).saturating_sub(held as u64);
+    let room = (LARGEST_ARCHIVE_MIB << 20).saturating_sub(contents.size);
     let mut content = Vec::new();
     if source.take(room).read_to_end(&mut content)? as u64 == room {
-        return Err(Error::other(format!("its CRDs and values take more than {LARGEST_ARCHIVE_MIB} MiB")));
+        return Err(Error::other(format!("its files take more than {LARGEST_ARCHIVE_MIB} MiB")));
     }
-    files.push((path, content));
+    contents.size += content.len() as u64;
+    if let Some(inner) = within_subchart(&path) {
+        contents.fingerprint.add(inner, inner.len() == path.len(), &content);
+    }
+    if is_wanted(&path) {
+        contents.files.push((path, content));
+    }
     Ok(())
 }
 

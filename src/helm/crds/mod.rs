@@ -1,6 +1,7 @@
 //! The objects in `crds/` of a chart and its enabled subcharts, which a rendered record does not list.
 
 mod files;
+mod fingerprint;
 mod ignore;
 
 use std::collections::{BTreeMap, HashSet};
@@ -26,6 +27,7 @@ pub struct ChartCrds {
     chart: Chart,
     /// By [`Chart::number`]. A file that does not parse matters only if its chart is enabled.
     objects: Vec<Result<Vec<Value>>>,
+    fingerprint: Vec<u8>,
 }
 
 struct Chart {
@@ -39,11 +41,17 @@ struct Chart {
 impl ChartCrds {
     /// Reads a chart's folder or archive. This blocks.
     pub fn read(location: &Path) -> Result<Self> {
-        let files = files::read(location).map_err(|error| {
+        let contents = files::read(location).map_err(|error| {
             Error::from(error).context("cannot read the chart").hint("check that `helm lint` accepts it")
         })?;
         let mut objects = Vec::new();
-        Ok(Self { chart: Chart::assemble(files, &mut objects, &mut Allowance::default()), objects })
+        let chart = Chart::assemble(contents.files, &mut objects, &mut Allowance::default());
+        Ok(Self { chart, objects, fingerprint: contents.fingerprint.finish() })
+    }
+
+    /// A hash of the whole chart, subcharts included, which its files were read for too.
+    pub fn fingerprint(&self) -> &[u8] {
+        &self.fingerprint
     }
 
     /// Those of every subchart, since only rendering tells which are enabled.

@@ -140,7 +140,10 @@ impl Half<'_> {
         items.sort_by_cached_key(|item| ranks.of(item));
         if !self.updates() {
             let gone = from.iter().filter(|item| partners.get_mut(&item[key]).and_then(Vec::pop).is_some());
-            items.extend(gone.map(|item| json!({key: item[key], DELETE_MARK: "delete"})));
+            // Go sorts them by the text of their keys. That shows where the server takes them for items: in a list that is new.
+            let mut gone: Vec<_> = gone.map(|item| &item[key]).collect();
+            gone.sort_by_cached_key(|identity| identity.as_str().map_or_else(|| identity.to_string(), String::from));
+            items.extend(gone.into_iter().map(|identity| json!({key: identity, DELETE_MARK: "delete"})));
         }
 
         let is_same_order = from.iter().map(|item| &item[key]).eq(new.iter().map(|item| &item[key]));

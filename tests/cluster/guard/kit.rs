@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::plan::fixtures::definition;
-use crate::support::{Fault, Id, Output, Relay, Requests, Sandbox, Terminal, wait_until};
+use crate::plan::fixtures::{definition, with_metadata};
+use crate::support::{Fault, Id, Output, Relay, Requests, Run, Sandbox, Terminal, wait_until};
 
 /// Makes each of these functions of a sandbox two tests, one for each major version of Helm.
 macro_rules! on_both {
@@ -52,6 +52,23 @@ impl Sandbox {
     #[track_caller]
     pub fn refuses(&self, code: i32, arguments: &[&str]) -> Output {
         self.without_writes(|| self.drift(arguments).exits(code))
+    }
+
+    /// Runs, in a shell, the last command in backticks that `output` gives and that starts with `start`.
+    #[track_caller]
+    pub fn follow(&self, output: &Output, start: &str) -> Output {
+        let text = output.text();
+        let command = text.split('`').skip(1).step_by(2).filter(|quoted| quoted.starts_with(start)).last();
+        self.command("sh", &["-c", command.unwrap_or_else(|| panic!("no command {start:?}\n{output}"))]).run()
+    }
+
+    /// The same sandbox with the shims first on its PATH.
+    pub fn hooked(&self) -> Sandbox {
+        self.drift(&["hook", "install", "shims"]).succeeds();
+        let folders = [self.folder().join("shims")]
+            .into_iter()
+            .chain(std::env::split_paths(&self.search_path()).collect::<Vec<_>>());
+        self.with_variable("PATH", std::env::join_paths(folders).unwrap())
     }
 
     pub fn config_map(&self, name: &str) -> Id {
@@ -164,4 +181,10 @@ pub fn serve(folder: PathBuf) -> String {
         }
     });
     address
+}
+
+/// `manifest` as a hook. An empty `policy` leaves Helm's default.
+pub fn hook(events: &str, policy: &str, manifest: &str) -> String {
+    let policy = if policy.is_empty() { String::new() } else { format!(", helm.sh/hook-delete-policy: '{policy}'") };
+    with_metadata(&format!("annotations: {{helm.sh/hook: '{events}'{policy}}}"), manifest)
 }

@@ -1,9 +1,13 @@
 //! `helm drift upgrade|install|rollback|uninstall`: what is asked, what is written, and what is left after a fault.
 
+mod digests;
 mod exactness;
 mod faults;
 mod inputs;
+mod interruptions;
 pub mod kit;
+mod losses;
 mod questions;
 mod recreate;
+mod remedies;
 mod stories;

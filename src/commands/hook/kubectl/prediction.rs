@@ -64,6 +64,8 @@ pub struct Recreation<'a> {
     pub trial: Option<ApiError>,
     /// A CRD's objects, or why they cannot be listed.
     pub instances: Option<Result<Vec<Value>, String>>,
+    /// The holders of data that Kubernetes deletes along with it.
+    pub collected: Vec<ObjectId>,
     /// Its dependents stay.
     pub orphans: bool,
 }
@@ -84,6 +86,7 @@ impl Recreation<'_> {
         }
         findings.risks.push(Risk::new(RiskReason::Recreate, &self.id, self.losses().join("; ")));
         let data = risks::deletion(&self.id, self.live, self.instances.as_ref());
+        let data = data.or_else(|| risks::collection(&self.collected, !self.orphans));
         findings.risks.extend(data.map(|lost| Risk::new(RiskReason::DeleteData, &self.id, lost)));
         findings.objects.push(report);
     }
@@ -199,8 +202,17 @@ mod tests {
             let causes = vec![api::Cause { field: "spec.ports[0].nodePort".into(), message, ..Default::default() }];
             let trial = Some(ApiError::Refused(Refusal { code: 422, causes, ..Refusal::default() }));
             let (id, new, mut findings) = (ObjectId::of(&live), &json!({}), Findings::default());
-            Recreation { id, new, live: &live, why: None, trial, instances: None, orphans: false }
-                .add_to(&mut findings, &[]);
+            Recreation {
+                id,
+                new,
+                live: &live,
+                why: None,
+                trial,
+                instances: None,
+                collected: Vec::new(),
+                orphans: false,
+            }
+            .add_to(&mut findings, &[]);
             findings
         };
         assert_eq!((findings(30111).blockers.len(), findings(30112).blockers.len()), (0, 1));

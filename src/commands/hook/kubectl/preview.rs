@@ -1,6 +1,7 @@
 //! Asks kubectl and the cluster what a forced command would delete.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,7 +15,9 @@ use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object::ObjectId;
-use crate::plan::{Findings, Operation, crd};
+use crate::plan::garbage::Removal;
+use crate::plan::{Findings, Operation, crd, remedy};
+use crate::preview::collected_with;
 use crate::report::{Disclosure, Report};
 use crate::terminal::{self, Progress};
 
@@ -52,11 +55,19 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
         operation: Operation::Kubectl,
         ..Findings::default()
     };
+    let named = objects.iter().chain(existing.iter().map(|object| &object.live));
+    findings.contents.add_objects(named.cloned().map(Arc::new));
     let people = config.settings("", "", cluster.context()).human_managers;
-    for recreation in join_all(doomed.into_iter().map(|(object, why)| try_out(&cluster, invocation, object, why))).await
-    {
-        recreation.add_to(&mut findings, &people);
+    let removals =
+        doomed.iter().map(|(it, _)| Removal { live: &it.live, cascades: !invocation.orphans(), after: Some(it.new) });
+    let (collected, note) = collected_with(&cluster, &removals.collect::<Vec<_>>()).await;
+    findings.notes.extend(note);
+    let recreations =
+        join_all(doomed.into_iter().map(|(object, why)| try_out(&cluster, invocation, object, why))).await;
+    for (recreation, collected) in recreations.into_iter().zip(collected) {
+        Recreation { collected, ..recreation }.add_to(&mut findings, &people);
     }
+
     let disclosure =
         Disclosure { show_secrets: false, show_objects: false, config: &config, known_secrets: Vec::new() };
     Ok(Report::new(vec![findings], Vec::new(), &disclosure))
@@ -90,12 +101,12 @@ async fn refused<'a>(
     let together = kubectl.rehearse(invocation, &existing.iter().map(|object| object.new).collect::<Vec<_>>()).await?;
     // kubectl's names leave the namespace out, so one that is printed too few times clears none of its bearers.
     let mut unanswered = HashMap::<String, isize>::new();
-    existing.iter().for_each(|object| *unanswered.entry(printed_name(&object.target.id())).or_default() += 1);
+    existing.iter().for_each(|object| *unanswered.entry(remedy::qualified_name(&object.target.id())).or_default() += 1);
     String::from_utf8_lossy(&together.stdout)
         .lines()
         .for_each(|name| *unanswered.entry(name.to_owned()).or_default() -= 1);
 
-    let suspects = existing.iter().filter(|object| unanswered[&printed_name(&object.target.id())] > 0);
+    let suspects = existing.iter().filter(|object| unanswered[&remedy::qualified_name(&object.target.id())] > 0);
     let verdicts = stream::iter(suspects).map(async |object| {
         let alone = kubectl.rehearse(invocation, &[object.new]).await?;
         match (!alone.status.success()).then(|| Patch::from_error(&String::from_utf8_lossy(&alone.stderr))) {
@@ -108,10 +119,6 @@ async fn refused<'a>(
         }
     });
     Ok(verdicts.buffered(KUBECTLS_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
-}
-
-fn printed_name(id: &ObjectId) -> String {
-    format!("{}/{}", format!("{}.{}", id.kind.to_lowercase(), id.group()).trim_end_matches('.'), id.name)
 }
 
 async fn try_out<'a>(
@@ -133,5 +140,14 @@ async fn try_out<'a>(
         None => None,
     };
     let trial = cluster.dry_run(&request).await.err();
-    Recreation { id: target.id(), new, live, why, trial, instances, orphans: invocation.orphans() }
+    Recreation {
+        id: target.id(),
+        new,
+        live,
+        why,
+        trial,
+        instances,
+        collected: Vec::new(),
+        orphans: invocation.orphans(),
+    }
 }
