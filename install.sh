@@ -30,6 +30,11 @@ installed() {
   done
 }
 
+# The system's OpenSSL gets the system's security updates. Without its headers, OpenSSL is built from source.
+openssl_feature() {
+  [ -n "${OPENSSL_DIR-}" ] || pkg-config --atleast-version 3 openssl 2>/dev/null || echo vendored-openssl
+}
+
 prepare() {
   if [ -n "${HELM_DRIFT_BINARY-}" ]; then
     binary=$HELM_DRIFT_BINARY
@@ -37,7 +42,11 @@ prepare() {
     # In a checkout, whatever is in bin/ came from an earlier build.
     command -v cargo >/dev/null || fail "building from source needs Rust, and cargo is not on PATH" \
       "Install Rust and run: sh '$root/install.sh' --hook" "Or uninstall the plugin and use a release archive."
-    binary=$(cargo build --release --locked --manifest-path "$root/Cargo.toml" --message-format json-render-diagnostics |
+    [ -z "$(openssl_feature)" ] || { command -v perl && command -v make; } >/dev/null ||
+      fail "building from source needs OpenSSL 3 with its headers, or Perl and make to build it" \
+        "Install pkg-config and libssl-dev (or openssl-devel), and run: sh '$root/install.sh' --hook"
+    binary=$(cargo build --release --locked --manifest-path "$root/Cargo.toml" --features "$(openssl_feature)" \
+      --message-format json-render-diagnostics |
       sed -n 's/.*"executable":"\([^"]*\/helm-drift\)".*/\1/p')
     [ -n "$binary" ] || fail "the build failed" "Fix the error above and run: sh '$root/install.sh' --hook"
   else

@@ -27,12 +27,14 @@ clear_stage() {
 }
 
 set_stage() {
-  local binary=${HELM_DRIFT_BINARY-} helm kubectl name
+  local binary=${HELM_DRIFT_BINARY-} helm kubectl name features=''
   helm=$("$root/scripts/lab" bin kubernetes-helm 3.19.0)
   kubectl=$("$root/scripts/lab" bin kubernetes-client 1.34.3)
   if [[ -z $binary ]]; then
     say "Building the plugin"
-    binary=$(cargo build --locked --manifest-path "$root/Cargo.toml" --message-format json-render-diagnostics |
+    [[ -n ${OPENSSL_DIR-} ]] || pkg-config --atleast-version 3 openssl 2>/dev/null || features=vendored-openssl
+    binary=$(cargo build --locked --manifest-path "$root/Cargo.toml" --features "$features" \
+      --message-format json-render-diagnostics |
       sed -n 's/.*"executable":"\([^"]*\/helm-drift\)".*/\1/p')
   fi
 

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::Uri;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use http::header::USER_AGENT;
+use http::{HeaderValue, Uri};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
@@ -17,6 +17,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
 use super::access::environment;
+use super::tls::Tls;
 
 /// For TCP, any proxy and TLS together. This is how long a cluster behind a firewall takes to fail.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,19 +29,26 @@ pub struct Clients {
     pub for_writes: Client,
 }
 
-pub fn clients(config: &Config) -> Result<Clients, BoxError> {
+/// For `server`, so far without a proxy or credentials. Its TLS settings are not read: those are a [`Tls`].
+pub fn config(server: Uri) -> Config {
+    let mut config = Config::new(server);
+    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("helm-drift/", env!("CARGO_PKG_VERSION")))));
+    config
+}
+
+pub fn clients(config: &Config, tls: &Tls) -> Result<Clients, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let Some(proxy) = &config.proxy_url else { return clients_over(tcp, config) };
+    let Some(proxy) = &config.proxy_url else { return clients_over(tcp, config, tls) };
     match proxy.scheme_str() {
-        Some("http") => clients_over(tunnel(proxy, tcp)?, config),
-        Some("https") => clients_over(tunnel(proxy, config.rustls_https_connector_with_connector(tcp)?)?, config),
+        Some("http") => clients_over(tunnel(proxy, tcp)?, config, tls),
+        Some("https") => clients_over(tunnel(proxy, tls.over(tcp, false))?, config, tls),
         _ => {
             let socks = SocksV5::new(proxy.clone(), tcp);
             match login(proxy) {
-                Some((user, password)) => clients_over(socks.with_auth(user, password), config),
-                None => clients_over(socks, config),
+                Some((user, password)) => clients_over(socks.with_auth(user, password), config, tls),
+                None => clients_over(socks, config, tls),
             }
         }
     }
@@ -59,23 +67,15 @@ fn login(proxy: &Uri) -> Option<(String, String)> {
     Some((decode(user), decode(password)))
 }
 
-fn clients_over<Connector>(connector: Connector, config: &Config) -> Result<Clients, BoxError>
+fn clients_over<Connector>(connector: Connector, config: &Config, tls: &Tls) -> Result<Clients, BoxError>
 where
     Connector: Service<Uri> + Clone + Send + Sync + 'static,
     Connector::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
     Connector::Future: Send + 'static,
     Connector::Error: std::error::Error + Send + Sync + 'static,
 {
-    let tls = config.rustls_client_config()?;
     let client = |offers_http2: bool| -> Result<Client, BoxError> {
-        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-        if let Some(name) = &config.tls_server_name {
-            https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
-        }
-        let mut connector = TimeoutConnector::new(match offers_http2 {
-            true => https.enable_all_versions().wrap_connector(connector.clone()),
-            false => https.enable_http1().wrap_connector(connector.clone()),
-        });
+        let mut connector = TimeoutConnector::new(tls.over(connector.clone(), offers_http2));
         connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())

@@ -4,25 +4,28 @@ use std::io::IsTerminal;
 use std::process::Stdio;
 
 use kube::config::{Cluster, ExecAuthCluster, ExecConfig, ExecInteractiveMode};
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::error::{Error, Result};
+use crate::object::yaml;
 
-/// The `status` of an `ExecCredential`.
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
+/// The `status` of an `ExecCredential`. A field that is null or empty is absent.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Issued {
-    pub token: String,
-    pub client_certificate_data: String,
-    pub client_key_data: String,
+    #[serde(default, deserialize_with = "unless_empty")]
+    pub token: Option<String>,
+    #[serde(default, deserialize_with = "unless_empty")]
+    pub client_certificate_data: Option<String>,
+    #[serde(default, deserialize_with = "unless_empty")]
+    pub client_key_data: Option<String>,
     pub expiration_timestamp: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct ExecCredential {
-    status: Issued,
+fn unless_empty<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<String>, Source::Error> {
+    Ok(Option::<String>::deserialize(source)?.filter(|text| !text.is_empty()))
 }
 
 pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
@@ -57,9 +60,19 @@ pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
         return Err(failed(&format!("failed ({})", output.status)).hint("Log in to the cluster again."));
     }
     // Neither the output nor the parser's complaint is shown: both may hold the credential.
-    serde_yaml::from_slice::<ExecCredential>(&output.stdout)
-        .map(|credential| credential.status)
-        .ok()
-        .filter(|issued| !issued.token.is_empty() || !issued.client_key_data.is_empty())
-        .ok_or_else(|| failed("printed no token or certificate").hint("It has to print an ExecCredential on stdout."))
+    let hint = "It has to print an ExecCredential on stdout.";
+    match decode(&output.stdout) {
+        Some(issued) if issued.client_certificate_data.is_some() != issued.client_key_data.is_some() => {
+            Err(failed("printed only one of a certificate and its key").hint(hint))
+        }
+        Some(issued) if issued.token.is_some() || issued.client_key_data.is_some() => Ok(issued),
+        _ => Err(failed("printed no token or certificate").hint(hint)),
+    }
+}
+
+/// client-go takes JSON or YAML, and the last of a repeated key.
+fn decode(printed: &[u8]) -> Option<Issued> {
+    let text = encoding_rs::UTF_8.decode(printed).0;
+    let credential: Value = serde_json::from_str(&text).or_else(|_| yaml::parse(&text)).ok()?;
+    Issued::deserialize(credential.get("status")?).ok()
 }

@@ -6,8 +6,10 @@ use super::wire::Purpose;
 use crate::api::{ApiError, Refusal};
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(150), Duration::from_millis(450)];
-/// How long a server may keep one request waiting with `Retry-After`.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How often `Retry-After` is obeyed, whatever its length: `maxRetries` in client-go's `rest/request.go`.
+const MOST_REQUESTED_WAITS: usize = 10;
+/// client-go's `defaultTimeout` in `discovery/discovery_client.go`, which takes in the waits.
+const DISCOVERY_WAIT_LIMIT: Duration = Duration::from_secs(32);
 
 pub enum Failure {
     Refused {
@@ -35,16 +37,19 @@ impl From<Failure> for ApiError {
 pub struct Retries {
     purpose: Purpose,
     pauses: std::slice::Iter<'static, Duration>,
-    patience: Duration,
+    requested_waits: usize,
+    /// How much longer the server may keep this request waiting.
+    wait_limit: Duration,
 }
 
 impl Retries {
-    pub fn new(purpose: Purpose, timeout: Duration) -> Self {
-        let (pauses, patience) = match purpose {
-            Purpose::Discovery => (&PAUSES[..2], PATIENCE / 3),
-            _ => (&PAUSES[..], PATIENCE),
+    /// `stated_timeout` is `--request-timeout`, which in client-go bounds the waits too.
+    pub fn new(purpose: Purpose, stated_timeout: Option<Duration>) -> Self {
+        let (pauses, wait_limit) = match purpose {
+            Purpose::Discovery => (&PAUSES[..2], DISCOVERY_WAIT_LIMIT),
+            _ => (&PAUSES[..], Duration::MAX),
         };
-        Self { purpose, pauses: pauses.iter(), patience: patience.min(timeout) }
+        Self { purpose, pauses: pauses.iter(), requested_waits: 0, wait_limit: stated_timeout.unwrap_or(wait_limit) }
     }
 
     /// The pause before the next attempt. `None` gives up.
@@ -53,9 +58,10 @@ impl Retries {
             return None;
         }
         match failure {
-            Failure::Refused { retry_after: Some(pause), .. } if !pause.is_zero() => {
-                self.patience = self.patience.checked_sub(*pause)?;
-                Some(*pause)
+            Failure::Refused { retry_after: Some(pause), .. } => {
+                self.requested_waits += 1;
+                self.wait_limit = self.wait_limit.checked_sub(*pause)?;
+                (self.requested_waits <= MOST_REQUESTED_WAITS).then_some(*pause)
             }
             _ => self.pauses.next().copied(),
         }
@@ -67,9 +73,10 @@ fn may_repeat(purpose: Purpose, failure: &Failure) -> bool {
         Failure::NotSent(_) => true,
         Failure::TimedOut(_) => false,
         Failure::Dropped(_) => purpose != Purpose::Write,
-        Failure::Refused { refusal, .. } => match (refusal.code, purpose) {
+        Failure::Refused { refusal, retry_after } => match (refusal.code, purpose) {
             (429, _) => true,
             (_, Purpose::Write) => false,
+            (500.., _) if retry_after.is_some() => true,
             (500, Purpose::DryRun) => !is_verdict(refusal),
             (code, _) => matches!(code, 500 | 502..=504),
         },
@@ -94,7 +101,7 @@ mod tests {
     }
 
     fn pauses(purpose: Purpose, failure: &Failure) -> Vec<u128> {
-        let mut retries = Retries::new(purpose, Duration::from_secs(30));
+        let mut retries = Retries::new(purpose, None);
         std::iter::from_fn(|| retries.after(failure)).map(|pause| pause.as_millis()).collect()
     }
 
@@ -122,10 +129,11 @@ mod tests {
     }
 
     #[test]
-    fn retries_are_brief_and_never_earlier_than_the_server_asks() {
+    fn retries_are_brief_unless_the_server_asks_for_a_wait() {
         assert_eq!(pauses(Purpose::Read, &refused(503, "", "", None)), [50, 150, 450]);
-        assert_eq!(pauses(Purpose::Read, &refused(429, "", "", Some(0))), [50, 150, 450]);
-        assert_eq!(pauses(Purpose::Read, &refused(429, "", "", Some(4))), [4000, 4000]);
-        assert!(pauses(Purpose::Read, &refused(429, "", "", Some(3600))).is_empty());
+        assert_eq!(pauses(Purpose::Read, &refused(429, "", "", Some(0))), [0; 10]);
+        assert_eq!(pauses(Purpose::Write, &refused(429, "", "", Some(3600))), [3_600_000; 10]);
+        assert_eq!(pauses(Purpose::DryRun, &refused(507, "", "", Some(4))), [4000; 10]);
+        assert_eq!(pauses(Purpose::Discovery, &refused(429, "", "", Some(15))), [15_000; 2]);
     }
 }

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
+use tokio::process::Command;
 
 use super::kubeconfig::{FILE_SETTINGS, Kubeconfig, Names, OidcTokens, TokenHome};
 use super::{Access, Cluster, jwt};
 use crate::error::{Error, Result};
-use crate::helm::{Args, Helm, private_folder};
+use crate::helm::{Args, Connection, Helm, private_folder};
 use crate::terminal;
 
 /// A `KUBECONFIG` that lists no file. An empty one would mean `~/.kube/config`.
@@ -88,8 +89,7 @@ impl Snapshot {
                 args.push(flag, Some(&copy.to_string_lossy()));
             }
         }
-        let authority = self.access.ca_file.as_ref().map(|copy| ("HELM_KUBECAFILE", copy.as_os_str()));
-        helm.with_variables(self.variable().into_iter().chain(authority))
+        helm.with_connection(self.clone())
     }
 
     /// The flags that tie kubectl to the snapshot, together with [`Self::variable`]. They go after the user's.
@@ -112,9 +112,7 @@ impl Snapshot {
     /// Takes over the tokens that the same user has been given since, by a kubectl in another terminal for example.
     pub fn catch_up(&self) {
         if let Some(copies) = &self.copies {
-            let mut copies = copies.lock().unwrap_or_else(PoisonError::into_inner);
-            copies.sync();
-            copies.logins.iter_mut().for_each(OidcLogin::catch_up);
+            copies.lock().unwrap_or_else(PoisonError::into_inner).sync();
         }
     }
 
@@ -123,6 +121,13 @@ impl Snapshot {
     pub async fn renew_credentials(&self, cluster: &Cluster) {
         self.catch_up();
         cluster.0.transport.credentials.session().await;
+    }
+}
+
+impl Connection for Snapshot {
+    fn lend_to(&self, command: &mut Command) {
+        self.catch_up();
+        command.envs(self.variable()).envs(self.access.ca_file.as_ref().map(|copy| ("HELM_KUBECAFILE", copy)));
     }
 }
 
@@ -178,6 +183,7 @@ impl Copies {
 
     fn sync(&mut self) {
         self.logins.iter_mut().for_each(OidcLogin::hand_back);
+        self.logins.iter_mut().for_each(OidcLogin::catch_up);
         self.token_file.iter().for_each(TokenFile::follow_rotation);
     }
 }
@@ -207,9 +213,7 @@ impl OidcLogin {
     }
 
     fn catch_up(&mut self) {
-        let is_newer =
-            |own: &OidcTokens| own.refresh != self.shared.refresh && jwt::have_one_subject(&own.id, &self.shared.id);
-        if let Some(newer) = self.original.load().filter(is_newer)
+        if let Some(newer) = self.original.load().filter(|own| own.supersede(&self.shared))
             && self.copy.replace(&self.shared, &newer).is_ok()
         {
             self.shared = newer;

@@ -14,16 +14,20 @@ use super::retry::{Failure, Retries};
 use super::throttle::Throttle;
 use super::wire::{Answer, Call, Purpose};
 use crate::api::ApiError;
+use crate::terminal;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// An aggregated API whose backend hangs would otherwise hold up every command for the whole time-out.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(8);
+/// In silence, a wait this long would look like a hang.
+const LONG_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Transport {
     pub credentials: Credentials,
     throttle: Throttle,
     timeout: Option<Duration>,
     has_answered: AtomicBool,
+    has_announced_wait: AtomicBool,
 }
 
 impl Transport {
@@ -33,6 +37,7 @@ impl Transport {
             throttle: Throttle::new(access.qps),
             timeout: access.request_timeout.map(|timeout| if timeout.is_zero() { Duration::MAX } else { timeout }),
             has_answered: AtomicBool::new(false),
+            has_announced_wait: AtomicBool::new(false),
         }
     }
 
@@ -48,7 +53,7 @@ impl Transport {
     async fn persist(&self, call: &Call) -> Result<Answer, ApiError> {
         let default = if call.purpose == Purpose::Discovery { DISCOVERY_TIMEOUT } else { DEFAULT_TIMEOUT };
         let timeout = self.timeout.unwrap_or(default);
-        let mut retries = Retries::new(call.purpose, timeout);
+        let mut retries = Retries::new(call.purpose, self.timeout);
         let mut renewed = false;
         loop {
             self.throttle.pace().await;
@@ -65,10 +70,20 @@ impl Transport {
                 continue;
             }
             match retries.after(&failure) {
-                Some(pause) => tokio::time::sleep(pause).await,
+                Some(pause) => self.wait(pause).await,
                 None => return Err(failure.into()),
             }
         }
+    }
+
+    async fn wait(&self, pause: Duration) {
+        if pause >= LONG_WAIT && !self.has_announced_wait.swap(true, Ordering::Relaxed) {
+            let seconds = pause.as_secs();
+            terminal::say(&format!(
+                "The API server is busy, and asks for a wait of {seconds} s. --request-timeout limits it."
+            ));
+        }
+        tokio::time::sleep(pause).await;
     }
 
     async fn exchange(

@@ -35,11 +35,16 @@ const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path"
 /// Collecting garbage takes a fifth of a render, so it waits until there is much of it.
 const GO_MEMORY: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "256MiB")];
 
+/// A way to the cluster that Helm takes in place of finding its own.
+pub trait Connection: Send + Sync {
+    /// Called for each Helm that is about to start.
+    fn lend_to(&self, command: &mut Command);
+}
+
 #[derive(Clone)]
 pub struct Helm {
     program: PathBuf,
-    /// Set for every run, on top of our own environment.
-    variables: Vec<(&'static str, OsString)>,
+    connection: Option<Arc<dyn Connection>>,
     version: Arc<OnceCell<Version>>,
     /// A chart is rendered more than once, and each time Helm has the same things to say.
     warnings_given: Arc<Mutex<HashSet<String>>>,
@@ -57,13 +62,12 @@ impl Helm {
             };
             Error::new(problem).hint(GET_HELM)
         })?;
-        Ok(Self { program, variables: Vec::new(), version: Arc::default(), warnings_given: Arc::default() })
+        Ok(Self { program, connection: None, version: Arc::default(), warnings_given: Arc::default() })
     }
 
     #[must_use]
-    pub fn with_variables<'a>(mut self, variables: impl IntoIterator<Item = (&'static str, &'a OsStr)>) -> Self {
-        self.variables.extend(variables.into_iter().map(|(name, value)| (name, value.to_owned())));
-        self
+    pub fn with_connection(self, connection: impl Connection + 'static) -> Self {
+        Self { connection: Some(Arc::new(connection)), ..self }
     }
 
     pub async fn version(&self) -> Result<Version> {
@@ -101,7 +105,8 @@ impl Helm {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.env(programs::HOOK_VARIABLE, "off").envs(self.variables.iter().cloned());
+        command.env(programs::HOOK_VARIABLE, "off");
+        self.connection.iter().for_each(|connection| connection.lend_to(&mut command));
         command
     }
 

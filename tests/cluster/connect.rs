@@ -1,6 +1,11 @@
 //! The plugin reaches the same cluster, as the same user, as the Helm that called it.
 
+mod certificates;
+mod in_pod;
+mod kubeconfigs;
+mod oidc;
 mod pinning;
+mod tls;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

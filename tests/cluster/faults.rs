@@ -147,6 +147,31 @@ fn a_forbidden_namespace_is_unread_and_the_others_are_reported() {
     output.says(&format!("in {}", closed.namespace)).says("2 releases checked: 1 with errors.");
 }
 
+#[test]
+fn retry_after_is_obeyed_ten_times_as_helm_obeys_it() {
+    let relay = Relay::start(&drifted());
+    for (refusals, helm_code, own_code) in [(10, 0, 2), (11, 1, 1)] {
+        let throttle = || {
+            relay.reset();
+            relay.inject(reads("/secrets").first(refusals), Fault::Throttle(0));
+        };
+        for helm in [Helm::V3_19, Helm::V4_2] {
+            throttle();
+            relay.sandbox().with_helm(helm).helm(&["history", "shop"]).exits(helm_code);
+        }
+        throttle();
+        diff(relay.sandbox(), &["shop"]).exits(own_code);
+    }
+}
+
+#[test]
+fn a_long_wait_is_announced_and_the_request_timeout_limits_it() {
+    let relay = Relay::start(&drifted());
+    relay.inject(reads(OBJECT), Fault::Throttle(3600));
+    diff(relay.sandbox(), &["shop", "--request-timeout", "1m"]).exits(1);
+    relay.sandbox().at_terminal(&["diff", "shop"]).expect("asks for a wait of 3600 s").interrupt().finish();
+}
+
 /// Only lower bounds are asserted, and a slow machine cannot break those.
 #[test]
 fn the_client_waits_as_long_as_the_server_or_the_user_asks() {

@@ -6,7 +6,7 @@ use http::Uri;
 use kube::config::{AuthInfo, Cluster};
 
 use super::entries::{self, Fields};
-use super::{Entries, Kubeconfig};
+use super::{Entries, Kubeconfig, TokenHome};
 use crate::api::context::IN_CLUSTER;
 use crate::cluster::access::{Access, environment};
 use crate::error::{Error, Result};
@@ -20,6 +20,8 @@ pub struct Choice {
     pub server: Uri,
     pub cluster: Cluster,
     pub user: AuthInfo,
+    /// Where the user is defined, for an auth provider to save its tokens.
+    pub token_home: Option<TokenHome>,
 }
 
 impl Choice {
@@ -75,10 +77,12 @@ fn choose_in(pod: Option<Pod>, kubeconfig: &Kubeconfig, access: &Access) -> Resu
         (cluster, user) = pod.service_account(&user, access)?;
         IN_CLUSTER.clone_into(&mut context);
     }
+    cluster.server = cluster.server.or_else(|| environment("KUBERNETES_MASTER"));
     let mut choice = Choice {
         context,
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         server: server_address(&cluster)?,
+        token_home: names.user.and_then(|name| Some(TokenHome::of(&name, kubeconfig.users.get(&name)?))),
         cluster,
         user,
     };

@@ -11,6 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 pub use self::choice::{Choice, Names, choose};
+pub use self::entries::decode_base64;
 pub use self::oidc_tokens::{OidcTokens, TokenHome};
 use super::access::Access;
 use crate::error::{Error, Result};

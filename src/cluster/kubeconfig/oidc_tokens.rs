@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Entry, read_text};
-use crate::error::{Error, Result};
+use crate::cluster::jwt;
+use crate::error::Result;
 use crate::object::yaml;
 
 const LOCK_ATTEMPTS: usize = 40;
@@ -30,6 +31,11 @@ impl OidcTokens {
         let token = |key: &str| provider["config"][key].as_str().unwrap_or_default().to_owned();
         (provider["name"] == "oidc" && provider["config"].is_object())
             .then(|| Self { id: token("id-token"), refresh: token("refresh-token") })
+    }
+
+    /// Whether these were issued later than `other`, to the same user.
+    pub fn supersede(&self, other: &Self) -> bool {
+        self != other && jwt::have_one_subject(&self.id, &other.id) && jwt::expiry(&self.id) >= jwt::expiry(&other.id)
     }
 }
 
@@ -87,9 +93,7 @@ impl TokenHome {
         config["refresh-token"] = new.refresh.as_str().into();
         let text = yaml::rewrite(&text, &before, &after);
         // In place, which keeps the owner, the mode and a mount. Not emptied first, since readers take no lock.
-        let mut file = File::options().write(true).open(&self.file).map_err(|error| {
-            Error::from(error).hint("Make the file writable. You may have to log in to the cluster again.")
-        })?;
+        let mut file = File::options().write(true).open(&self.file)?;
         file.write_all(text.as_bytes())?;
         Ok(file.set_len(text.len() as u64)?)
     }
