@@ -79,13 +79,7 @@ fn no_dry_run_changes_anything_whatever_the_name() {
         assert_eq!(cluster.dry_run(&create).await.unwrap().warnings, ["unknown field \"rulez\""]);
         assert_eq!(cluster.dry_run(&create.strict(true)).await.unwrap_err().code(), Some(400));
     });
-    assert_eq!(sandbox.api.list(&roles.api_version, "Role"), [listed(&before)]);
-}
-
-fn listed(object: &Value) -> Value {
-    let mut item = object.clone();
-    item.as_object_mut().unwrap().retain(|key, _| key != "apiVersion" && key != "kind");
-    item
+    assert_eq!(sandbox.api.list(&roles.api_version, "Role"), [before]);
 }
 
 #[test]
