@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::report::text;
-use super::{Id, Sandbox};
+use super::{Id, Sandbox, wait_for};
 
 const STORAGE: [&str; 2] = ["secrets", "configmaps"];
 
@@ -40,12 +40,24 @@ impl Sandbox {
         let release = text(&record["name"]);
         let storage = STORAGE.iter().find(|storage| !self.stored_records(storage, release).is_empty()).unwrap();
         let selector = format!("labelSelector=owner%3Dhelm,name%3D{release},version%3D{}", record["version"]);
-        let mut events =
-            self.api.watch(&format!("/api/v1/namespaces/{}/{storage}?{selector}&watch=true", self.namespace));
-        // The watch has begun once it has told of the record as it is.
-        events.next().expect("a watch on the record");
-        let last_state =
-            move || decode(&events.find(|it| it["type"] == "DELETED").expect("the record's deletion")["object"]);
+        let (api, path) = (self.api.clone(), format!("/api/v1/namespaces/{}/{storage}?{selector}", self.namespace));
+        let watch = move |since: &str| api.watch(&format!("{path}&watch=true&resourceVersion={since}"));
+        let (mut events, mut latest) = wait_for("a watch on the record", || {
+            let mut events = watch("0");
+            let first = events.next().filter(|event| event["type"] == "ADDED")?;
+            Some((events, first))
+        });
+        let last_state = move || {
+            while latest["type"] != "DELETED" {
+                assert!(latest["type"] != "ERROR", "the watch on the record failed: {latest}");
+                match events.next() {
+                    Some(event) => latest = event,
+                    // A busy server may end a watch.
+                    None => events = watch(text(&latest["object"]["metadata"]["resourceVersion"])),
+                }
+            }
+            decode(&latest["object"])
+        };
         Purged(LazyLock::new(Box::new(last_state)))
     }
 

@@ -45,7 +45,8 @@ impl Workloads {
 
     /// A watch begins with every object that exists, so a restart of the server loses none.
     fn follow(&self, api: &Api, query: &str, react: impl Fn(&Api, Value) + Send + 'static) {
-        let (api, path, stopped) = (api.clone(), format!("/api/v1/{query}watch=true"), self.stopped.clone());
+        let (api, path, stopped) =
+            (api.clone(), format!("/api/v1/{query}watch=true&resourceVersion=0"), self.stopped.clone());
         thread::spawn(move || {
             while !stopped.load(Ordering::SeqCst) {
                 let present = api.watch(&path).filter(|event| event["type"] == "ADDED" || event["type"] == "MODIFIED");
