@@ -176,12 +176,14 @@ impl Prediction {
     fn only_updates_fail(&self, records: &[Value]) -> bool {
         let members = records.last().map(manifest_ids).unwrap_or_default();
         let updates = |blocker: &Value| {
-            self.plan.objects().iter().any(|entry| {
-                (&entry["kind"], &entry["name"]) == (&blocker["kind"], &blocker["name"])
-                    && entry["source"] == "manifest"
-                    && self.before[&self.id_of(entry)].is_some()
-                    && members.iter().any(|id| entry["kind"] == id.kind && entry["name"] == id.name)
-            })
+            // A rollback stops at an object that the last revision lacks.
+            blocker["reason"] != "not-owned"
+                && self.plan.objects().iter().any(|entry| {
+                    (&entry["kind"], &entry["name"]) == (&blocker["kind"], &blocker["name"])
+                        && entry["source"] == "manifest"
+                        && self.before[&self.id_of(entry)].is_some()
+                        && members.iter().any(|id| entry["kind"] == id.kind && entry["name"] == id.name)
+                })
         };
         matches!(self.operation(), Verb::Upgrade | Verb::Rollback) && self.plan.blockers().iter().all(updates)
     }
