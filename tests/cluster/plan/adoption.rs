@@ -10,6 +10,8 @@ on_routes!(
     |route| run(route, &["--take-ownership"], taken()),
     helm_3_17 Helm3_17,
     helm_3_19 Helm3_19,
+    helm_4_0 Helm4_0ServerSide,
+    helm_4_1 Helm4_1ClientSide,
     client_side Helm4ClientSide,
     server_side Helm4ServerSide,
     migration Migration

@@ -30,6 +30,8 @@ on_routes!(
     },
     helm_3_17 Helm3_17,
     helm_3_19 Helm3_19,
+    helm_4_0 Helm4_0ServerSide,
+    helm_4_1 Helm4_1ClientSide,
     server_side Helm4ServerSide
 );
 
@@ -87,7 +89,7 @@ fn the_deployed_record_comes_with_the_index_and_is_used_only_if_helm_would() {
 
 #[test]
 fn install_plans_a_first_revision_and_one_after_an_uninstall() {
-    for helm in [Helm::V3_17, Helm::V3_19, Helm::V4_2] {
+    for helm in [Helm::V3_17, Helm::V3_19, Helm::V4_0, Helm::V4_1, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         let stage = config_map("revision: '{{ .Release.Revision }}', install: '{{ .Release.IsInstall }}'");
         let chart = sandbox.chart_of(&documents(&[("stage", stage), ("web", container(""))]));
@@ -106,6 +108,8 @@ fn install_adopts_a_custom_resource_as_each_helm_does() {
     for (helm, flag, size) in [
         (Helm::V3_17, "--wait=false", 1),
         (Helm::V3_19, "--wait=false", 2),
+        (Helm::V4_1, "--server-side=false", 2),
+        (Helm::V4_1, "--force-conflicts", 2),
         (Helm::V4_2, "--server-side=false", 2),
         (Helm::V4_2, "--force-conflicts", 2),
     ] {

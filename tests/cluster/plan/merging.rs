@@ -179,13 +179,16 @@ fn unknown_fields() -> Vec<Case> {
     vec![
         case("unknown-added", container(""))
             .becomes(misplaced("1"))
-            .client_side(action("none"))
+            .client_side(action("none").with("ignored", "/spec/template/spec/resources2"))
             .server_side(blocked("invalid")),
         case("unknown-changed", misplaced("1"))
             .becomes(misplaced("2"))
             .client_side(blocked("invalid"))
             .migration(blocked("invalid")),
-        added("unknown-created", misplaced("1")).client_side(action("create")).server_side(blocked("invalid")),
+        added("unknown-created", misplaced("1"))
+            .client_side(action("create"))
+            .server_side(blocked("invalid"))
+            .on(&[Route::Helm4_0ServerSide], action("create")),
         case("unknown-to-helm", armour("RuntimeDefault"))
             .becomes(armour("Unconfined"))
             .always(action("update").with("chart", format!("{CONTAINER}/securityContext")))

@@ -1,11 +1,13 @@
 //! `helm drift diff RELEASE CHART`, held against the upgrade that it predicts.
 
+mod admission;
 mod adoption;
 mod blockers;
 mod deletion;
 mod dialect;
 pub mod fixtures;
 mod force;
+mod helm_versions;
 mod history;
 mod merging;
 mod output;

@@ -22,7 +22,7 @@ fn no_flag_turns_a_diff_into_a_write() {
         &["--", "--dry-run=none"],
         &["--recreate", "--converge", "--fix-apis", "--crds", "update", "--yes"],
     ];
-    for helm in [Helm::V3_14, Helm::V3_19, Helm::V4_2] {
+    for helm in [Helm::V3_14, Helm::V3_19, Helm::V4_0, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         let old = documents(&[("settings", config_map("a: '1'")), ("old", config_map(""))]);
         sandbox.helm(&["install", "shop", &sandbox.chart_of(&old)]).succeeds();

@@ -14,6 +14,11 @@ pub enum Route {
     Helm3_14,
     Helm3_17,
     Helm3_19,
+    Helm4_0ClientSide,
+    Helm4_0ServerSide,
+    Helm4_1ClientSide,
+    Helm4_1ServerSide,
+    /// The newest Helm 4. What a case says of these two goes for the earlier ones as well.
     Helm4ClientSide,
     Helm4ServerSide,
     /// Installed by Helm 3, then upgraded by Helm 4 with `--server-side=true`.
@@ -26,17 +31,28 @@ impl Route {
             Route::Helm3_14 => Helm::V3_14,
             Route::Helm3_17 => Helm::V3_17,
             Route::Helm3_19 => Helm::V3_19,
+            Route::Helm4_0ClientSide | Route::Helm4_0ServerSide => Helm::V4_0,
+            Route::Helm4_1ClientSide | Route::Helm4_1ServerSide => Helm::V4_1,
             _ => Helm::V4_2,
         }
     }
 
+    /// The same route under the newest Helm 4.
+    fn newest(self) -> Route {
+        match self {
+            Route::Helm4_0ClientSide | Route::Helm4_1ClientSide => Route::Helm4ClientSide,
+            Route::Helm4_0ServerSide | Route::Helm4_1ServerSide => Route::Helm4ServerSide,
+            _ => self,
+        }
+    }
+
     pub fn is_server_side(self) -> bool {
-        matches!(self, Route::Helm4ServerSide | Route::Migration)
+        matches!(self.newest(), Route::Helm4ServerSide | Route::Migration)
     }
 
     pub fn install(self, sandbox: &Sandbox, release: &str, chart: &str) {
         let helm = if self == Route::Migration { Helm::V3_19 } else { self.helm() };
-        let flags: &[&str] = if self == Route::Helm4ClientSide { &["--server-side=false"] } else { &[] };
+        let flags: &[&str] = if self.newest() == Route::Helm4ClientSide { &["--server-side=false"] } else { &[] };
         sandbox.with_helm(helm).helm(&[&["install", release, chart], flags].concat()).succeeds();
     }
 
@@ -49,6 +65,8 @@ impl Route {
 macro_rules! on_routes {
     ($name:ident, $test:expr) => {
         on_routes!($name, $test, helm_3_14 Helm3_14, helm_3_17 Helm3_17, helm_3_19 Helm3_19,
+            helm_4_0_client_side Helm4_0ClientSide, helm_4_0_server_side Helm4_0ServerSide,
+            helm_4_1_client_side Helm4_1ClientSide, helm_4_1_server_side Helm4_1ServerSide,
             client_side Helm4ClientSide, server_side Helm4ServerSide, migration Migration);
     };
     ($name:ident, $test:expr, $($function:ident $route:ident),+) => {
@@ -110,7 +128,7 @@ pub struct Case {
     old: Option<String>,
     new: Option<String>,
     edit: Option<Edit>,
-    outcomes: Vec<(Vec<Route>, Outcome)>,
+    outcomes: Vec<(Vec<Route>, Option<Outcome>)>,
 }
 
 /// An object that both charts have, unchanged unless the case says [`Case::becomes`].
@@ -146,7 +164,12 @@ impl Case {
 
     /// A later outcome overrides an earlier one. On a route with none, the case is left out.
     pub fn on(mut self, routes: &[Route], outcome: Outcome) -> Self {
-        self.outcomes.push((routes.to_vec(), outcome));
+        self.outcomes.push((routes.to_vec(), Some(outcome)));
+        self
+    }
+
+    pub fn except_on(mut self, routes: &[Route]) -> Self {
+        self.outcomes.push((routes.to_vec(), None));
         self
     }
 
@@ -167,7 +190,8 @@ impl Case {
     }
 
     fn outcome(&self, route: Route) -> Option<&Outcome> {
-        self.outcomes.iter().rev().find(|(routes, _)| routes.contains(&route)).map(|(_, outcome)| outcome)
+        let applies = |routes: &[Route]| routes.contains(&route) || routes.contains(&route.newest());
+        self.outcomes.iter().rev().find(|(routes, _)| applies(routes))?.1.as_ref()
     }
 
     /// `SPACE` stands for the test's namespace, and `RELEASE` for the release.

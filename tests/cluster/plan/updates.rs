@@ -11,6 +11,8 @@ on_routes!(live_edits, |route| run(route, &[], [built_in(), custom(), versions()
 on_routes!(
     forced_conflicts,
     |route| run(route, &["--force-conflicts"], contested()),
+    helm_4_0 Helm4_0ServerSide,
+    helm_4_1 Helm4_1ServerSide,
     server_side Helm4ServerSide,
     migration Migration
 );
@@ -130,15 +132,19 @@ fn versions() -> Vec<Case> {
     };
     let metric =
         "metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}]";
+    // These delete the object instead, which `helm_versions` tests.
+    let deleting = [Route::Helm4_0ClientSide, Route::Helm4_0ServerSide];
     vec![
         case("newer-version", scaler("v1", "maxReplicas: 3, targetCPUUtilizationPercentage: 50"))
             .becomes(scaler("v2", &format!("maxReplicas: 4, {metric}")))
             .client_side(action("update").with("chart", "/spec/maxReplicas"))
-            .on(&[Route::Helm4ServerSide], action("update").with("chart", "/spec/maxReplicas")),
+            .on(&[Route::Helm4ServerSide], action("update").with("chart", "/spec/maxReplicas"))
+            .except_on(&deleting),
         case("widget-newer-version", widget("size: 1"))
             .becomes(widget("size: 2").replace("/v1", "/v2"))
             .client_side(action("update").with("chart", "/spec/size"))
-            .on(&[Route::Helm4ServerSide], action("update").with("chart", "/spec/size")),
+            .on(&[Route::Helm4ServerSide], action("update").with("chart", "/spec/size"))
+            .except_on(&deleting),
         case("widget-other-group", widget("size: 1"))
             .becomes(widget("size: 1").replace("tests.", "moved."))
             .always(action("create")),
