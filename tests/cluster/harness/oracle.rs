@@ -154,3 +154,14 @@ fn a_risk_under_a_stateful_set_covers_the_claims_that_it_names() {
     });
     assert_eq!(wrong, ["PersistentVolumeClaim/data-db-1: deleted without a delete-data risk"]);
 }
+
+#[test]
+fn what_a_failed_revision_left_behind_must_be_listed() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let failing = documents(&[("leftover", config_map("")), ("refused", service("ports: [{port: 99999}]"))]);
+    let upgrade = ["shop", &sandbox.chart(&[])];
+    sandbox.helm(&[&["install"], &upgrade[..]].concat()).succeeds();
+    sandbox.helm(&["upgrade", "shop", &sandbox.chart_of(&failing)]).exits(1);
+    let wrong = verdict(&sandbox, Verb::Upgrade, &upgrade, &upgrade, |plan| plan["objects"] = json!([]));
+    assert_eq!(wrong, ["ConfigMap/leftover: not in the plan"]);
+}

@@ -120,13 +120,26 @@ pub fn serve_widgets(sandbox: &Sandbox) {
     }
 }
 
-/// Waits until a workload's controller has seen its last change. A status write in the middle of `--force` fails it.
+/// Waits until an object's controller is done with its last change, which takes a StatefulSet's pods to be Ready.
+/// A status write in the middle of `--force` fails it.
 pub fn settle(sandbox: &Sandbox, id: &Id) {
-    let settled = |object: Value| match id.kind.as_str() {
-        "Job" => object["status"]["conditions"].is_array(),
-        _ => object["status"]["observedGeneration"] == object["metadata"]["generation"],
+    let settled = |object: Value| {
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let is_observed = status["observedGeneration"] == object["metadata"]["generation"];
+        let has =
+            |condition: &str| status["conditions"].as_array().into_iter().flatten().any(|it| it["type"] == condition);
+        let count = |field: &str| status[field].as_u64().unwrap_or(0);
+        match id.kind.as_str() {
+            "Job" => ["Suspended", "Complete", "Failed"].into_iter().any(has),
+            "Service" => spec["type"] != "LoadBalancer" || status["loadBalancer"]["ingress"].is_array(),
+            "StatefulSet" => {
+                let counts = ["replicas", "availableReplicas", "updatedReplicas", "currentReplicas"].map(count);
+                is_observed && counts.iter().all(|count| spec["replicas"] == *count)
+            }
+            _ => is_observed,
+        }
     };
-    if matches!(id.kind.as_str(), "Deployment" | "StatefulSet" | "Job") {
+    if matches!(id.kind.as_str(), "Deployment" | "StatefulSet" | "Job" | "Service") {
         wait_until(&format!("{id} to settle"), || sandbox.api.find(id).is_none_or(settled));
     }
 }

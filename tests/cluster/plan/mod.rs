@@ -14,6 +14,5 @@ mod output;
 mod random;
 mod rendering;
 mod safety;
-mod shapes;
 mod table;
 mod updates;

@@ -57,7 +57,7 @@ impl Sandbox {
         let namespace = unique("t");
         let api = lab.api().in_namespace(&namespace);
         for name in [USERS, &namespace] {
-            api.apply(SETUP, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+            ensure_namespace(&api, name);
         }
         let (user, token, kubeconfig) = Default::default();
         let sandbox =
@@ -77,6 +77,16 @@ impl Sandbox {
     /// The same namespace, user and files under another Helm.
     pub fn with_helm(&self, helm: Helm) -> Sandbox {
         Sandbox { helm, ..self.clone() }
+    }
+
+    /// The same user and files, with another default namespace, which is created if need be.
+    pub fn with_namespace(&self, namespace: &str) -> Sandbox {
+        ensure_namespace(&self.api, namespace);
+        let kubeconfig = self.root.path().join(unique("kubeconfig-"));
+        let api = self.api.in_namespace(namespace);
+        let sandbox = Sandbox { api, namespace: namespace.into(), kubeconfig, ..self.clone() };
+        sandbox.write_kubeconfig();
+        sandbox
     }
 
     /// The same sandbox with one more environment variable for its commands.
@@ -232,6 +242,10 @@ impl Sandbox {
 /// The binary under test.
 pub fn binary() -> PathBuf {
     std::env::var_os("HELM_DRIFT_BINARY").map_or(env!("CARGO_BIN_EXE_helm-drift").into(), PathBuf::from)
+}
+
+fn ensure_namespace(api: &Api, name: &str) {
+    api.apply(SETUP, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
 }
 
 fn unique(prefix: &str) -> String {

@@ -31,7 +31,7 @@ impl Prediction {
         for execution in self.executions() {
             let Some(entry) = self.planned_hooks().find(|entry| execution.is_of(entry)) else { continue };
             let (id, old) = (&execution.id, self.before[&self.id_of(entry)].as_ref());
-            if old.is_none() != (entry["action"] == "create") {
+            if old.is_none() != (entry["action"] == "create") && !self.has_namesake(entry, "manifest") {
                 wrong.push(format!("hook {id}: planned {}, and it existed: {}", entry["action"], old.is_some()));
             }
             if let Some(new) = self.sandbox.api.find(id).filter(|_| !execution.deleted_on_success) {

@@ -6,12 +6,20 @@ use serde_json::Value;
 
 use crate::support::report::{items, text};
 use crate::support::workloads::never_becomes_ready;
-use crate::support::{Api, Id, Report, wait_until};
+use crate::support::{Api, Id, Report, Sandbox, wait_until};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const CRD: &str = "CustomResourceDefinition";
 const CLUSTER_SCOPED: [(&str, &str); 3] =
     [("v1", "PersistentVolume"), ("v1", "Namespace"), ("apiextensions.k8s.io/v1", CRD)];
+
+impl Sandbox {
+    /// Waits until no claim in this namespace is on its way out.
+    pub fn await_collected_claims(&self) {
+        let is_leaving = |claim: &Value| is_deleted(claim) || awaits_collector(&self.api, claim);
+        wait_until("the garbage collector", || !self.api.list("v1", CLAIM).iter().any(is_leaving));
+    }
+}
 
 /// The claims, volumes, namespaces and CRDs with objects that a run could reach, each with its uid.
 pub(super) struct Holders(Vec<(Id, Value)>);
@@ -34,7 +42,8 @@ impl Holders {
         let is_known = |object: &Value| known.iter().any(|it| it["metadata"]["uid"] == object["metadata"]["uid"]);
         let in_reach =
             |object: &Value| object["metadata"]["namespace"] == namespace || descends(api, object, &is_known);
-        candidates.retain(|object| !is_deleted(object) && in_reach(object) && holds_data(api, object));
+        let is_doomed = |object: &Value| is_deleted(object) || awaits_collector(api, object);
+        candidates.retain(|object| in_reach(object) && !is_doomed(object) && holds_data(api, object));
         Holders(candidates.iter().map(|object| (Id::of(object, ""), object["metadata"]["uid"].clone())).collect())
     }
 

@@ -203,6 +203,11 @@ impl Prediction {
         self.current_records().pop().or_else(|| Some(self.purged.as_ref()?.record()))
     }
 
+    /// Whether the plan has this object from that source too, as when a member of the release becomes a hook.
+    fn has_namesake(&self, entry: &Value, source: &str) -> bool {
+        self.plan.objects().iter().any(|other| other["source"] == source && self.id_of(other) == self.id_of(entry))
+    }
+
     fn id_of(&self, entry: &Value) -> Id {
         id_of(entry, &self.sandbox.namespace)
     }

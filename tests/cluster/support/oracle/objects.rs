@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Prediction, Progress};
+use super::{Prediction, Progress, Verb};
 use crate::support::Id;
 use crate::support::compare::{differences, is_newly_allocated, is_respelled, settled};
 use crate::support::records::manifest_ids;
@@ -14,6 +14,9 @@ impl Prediction {
         for entry in self.plan.objects().iter().filter(|entry| entry["source"] == "manifest") {
             let id = self.id_of(entry);
             let (Some(old), Some(new)) = (&self.before[&id], self.sandbox.api.find(&id)) else { continue };
+            if self.has_namesake(entry, "hook") {
+                continue;
+            }
             let listed: Vec<_> = entry["changes"].as_array().into_iter().flatten().collect();
             let is_listed = |path: &str| listed.iter().any(|change| overlap(change["path"].as_str().unwrap(), path));
             let changed = differences(&settled(old, false), &settled(&new, false), false).into_iter();
@@ -33,6 +36,14 @@ impl Prediction {
             let progress = if comes_first && progress != Progress::Everything { Progress::Stopped } else { progress };
             let id = self.id_of(entry);
             let (old, new) = (self.before[&id].as_ref(), self.sandbox.api.find(&id));
+            if self.has_namesake(entry, "hook") {
+                // The hook decides what is left. Only a deletion still shows, in that the old object is gone.
+                let survives = old.zip(new.as_ref()).is_some_and(|(old, new)| is_still(old, new));
+                if progress == Progress::Everything && entry["action"] == "delete" && survives {
+                    wrong.push(format!("{id}: planned delete, but it is still there"));
+                }
+                continue;
+            }
             let untouched = same(old, new.as_ref());
             let must_be_untouched = progress == Progress::Nothing
                 || entry["action"] == "fail"
@@ -57,8 +68,18 @@ impl Prediction {
             .before
             .iter()
             .filter(|(id, old)| !listed(id) && !same(old.as_ref(), self.sandbox.api.find(id).as_ref()));
-        let missing = members.filter(|id| !listed(id)).chain(changed.map(|(id, _)| id.clone()));
+        let missing = members.chain(self.leftovers()).filter(|id| !listed(id)).chain(changed.map(|(id, _)| id.clone()));
         missing.map(|id| format!("{id}: not in the plan")).collect()
+    }
+
+    /// What the revisions that failed since the last deployed one made, and an upgrade leaves in the cluster.
+    fn leftovers(&self) -> impl Iterator<Item = Id> {
+        let is_skipped = |record: &&Value| self.operation() == Verb::Upgrade && record["info"]["status"] == "failed";
+        let is_the_releases = |id: &Id| {
+            let owner = |object: &Value| object["metadata"]["annotations"]["meta.helm.sh/release-name"].clone();
+            self.before[id].as_ref().is_some_and(|object| owner(object) == self.plan.json["name"])
+        };
+        self.records.iter().rev().take_while(is_skipped).flat_map(manifest_ids).filter(is_the_releases)
     }
 }
 
@@ -66,6 +87,10 @@ impl Prediction {
 fn overlap(one: &str, other: &str) -> bool {
     let is_index = |step: &str| step.parse::<usize>().is_ok();
     one.split('/').zip(other.split('/')).all(|(ours, theirs)| ours == theirs || (is_index(ours) && is_index(theirs)))
+}
+
+fn is_still(old: &Value, new: &Value) -> bool {
+    old["metadata"]["uid"] == new["metadata"]["uid"] && new["metadata"]["deletionTimestamp"].is_null()
 }
 
 fn same(old: Option<&Value>, new: Option<&Value>) -> bool {

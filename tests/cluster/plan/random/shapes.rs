@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::fixtures::*;
+use crate::plan::fixtures::*;
 
 #[derive(Clone)]
 enum Choice {
@@ -42,9 +42,12 @@ impl Field {
     }
 }
 
+#[derive(Clone)]
 pub struct Shape {
     base: String,
     fields: Vec<Field>,
+    /// Fields that vary only after the install, which some of their values would fail.
+    later: Vec<Field>,
 }
 
 impl Shape {
@@ -61,7 +64,7 @@ impl Shape {
 
     /// Changes one field, as a chart's author or a person at a terminal might. The result may be invalid.
     pub fn mutate(&self, object: &mut Value, random: &mut Rng) {
-        let field = random.choice(&self.fields).unwrap();
+        let field = random.choice(self.fields.iter().chain(&self.later).collect::<Vec<_>>()).unwrap();
         let value = field.draw(random);
         match (random.u8(..8), object.pointer_mut(&field.path), &field.choice) {
             (0..4, Some(Value::Array(list)), Choice::Items(_)) => {
@@ -233,6 +236,64 @@ pub fn shapes() -> Vec<Shape> {
     ];
     let metadata =
         [one_of("/metadata/labels/team", "[a, b]"), one_of("/metadata/annotations/example.com~1note", "[a, b, '']")];
-    let shape = |(base, fields): (String, Vec<Field>)| Shape { base, fields: [&fields[..], &metadata].concat() };
+    let shape =
+        |(base, fields): (String, Vec<Field>)| Shape { base, fields: [&fields[..], &metadata].concat(), later: vec![] };
     workloads().into_iter().chain(others).map(shape).collect()
+}
+
+pub fn hook_shapes() -> Vec<Shape> {
+    let annotation = |name: &str, values: &str| one_of(format!("/metadata/annotations/helm.sh~1{name}"), values);
+    let common = [
+        annotation(
+            "hook",
+            "[post-upgrade, 'pre-upgrade,post-upgrade', 'post-install,post-upgrade', pre-install, pre-upgrade, \
+              'pre-install,pre-upgrade,pre-rollback', 'pre-upgrade,pre-delete', 'post-install,post-rollback,post-delete', test]",
+        ),
+        annotation("hook-weight", "['-5', '0', '5']"),
+        annotation(
+            "hook-delete-policy",
+            "[before-hook-creation, hook-succeeded, hook-failed, 'before-hook-creation,hook-succeeded', \
+              'hook-succeeded,hook-failed']",
+        ),
+    ];
+    let kinds = [
+        (config_map("a: '1'"), one_of("/data/a", "['1', '2']")),
+        (secret(""), one_of("/stringData/a", "[one, two]")),
+        (running_job("shop/migrate:1"), one_of(format!("{CONTAINER}/args"), "[[up], [drop-all]]")),
+        (running_job("shop/migrate:1"), one_of(format!("{CONTAINER}/env"), "[[{name: A, value: a}], [{name: B}]]")),
+        (service("ports: [{port: 80}]"), one_of("/spec/ports/0/targetPort", "[80, 8080]")),
+        (claim(), one_of("/metadata/labels/team", "[a, b]")),
+    ];
+    let shape = |(base, field): (String, Field)| Shape {
+        base: as_hook("pre-install,pre-upgrade", "", &base),
+        fields: [&common[..], &[field]].concat(),
+        later: vec![],
+    };
+    kinds.into_iter().map(shape).collect()
+}
+
+/// A Service that starts on its own node port, and may later ask for any of the others.
+pub fn node_port_shape(own: u64, all: &[u64]) -> Shape {
+    Shape {
+        base: service(&format!("type: NodePort, ports: [{{name: http, port: 80, nodePort: {own}}}]")),
+        fields: vec![one_of("/spec/type", "[NodePort, LoadBalancer]"), one_of("/spec/selector/app", "[a, b]")],
+        later: vec![one_of("/spec/ports/0/nodePort", &format!("{all:?}"))],
+    }
+}
+
+/// A StatefulSet with pods and claims.
+pub fn running_set_shape() -> Shape {
+    let policy = "/spec/persistentVolumeClaimRetentionPolicy";
+    Shape {
+        base: stateful_set("1Gi", "").replace("replicas: 0", "replicas: 2"),
+        fields: vec![
+            one_of("/spec/replicas", "[1, 2, 3]"),
+            one_of(policy, "[{whenScaled: Delete, whenDeleted: Delete}]"),
+            one_of(format!("{policy}/whenScaled"), "[Delete, Delete, Retain]"),
+            one_of(format!("{policy}/whenDeleted"), "[Delete, Delete, Retain]"),
+            one_of("/spec/ordinals/start", "[0, 0, 1]"),
+            one_of(format!("{CONTAINER}/image"), "['shop/db:1', 'shop/db:2']"),
+        ],
+        later: vec![],
+    }
 }
