@@ -19,7 +19,11 @@ impl Prediction {
             }
             let listed: Vec<_> = entry["changes"].as_array().into_iter().flatten().collect();
             let is_listed = |path: &str| listed.iter().any(|change| overlap(change["path"].as_str().unwrap(), path));
+            // A local merge, which the plan marks as such, cannot know the defaults that the server will add.
+            let is_unknowable =
+                |path: &str| entry["verified"] != true && old.pointer(path).or(entry["after"].pointer(path)).is_none();
             let changed = differences(&settled(old, false), &settled(&new, false), false).into_iter();
+            let changed = changed.filter(|difference| !is_unknowable(&difference.path));
             unlisted.extend(
                 changed.filter(|it| !is_listed(&it.path)).map(|it| format!("{id}: {} changed unannounced", it.path)),
             );
