@@ -31,7 +31,10 @@ impl Stream {
     pub fn write(self, rendered: &str) -> Result<()> {
         let written = match self {
             Self::Stdout => std::io::stdout().write_all(rendered.as_bytes()).and_then(|()| std::io::stdout().flush()),
-            Self::Stderr => std::io::stderr().write_all(rendered.as_bytes()),
+            Self::Stderr => {
+                prompt::remember(rendered);
+                std::io::stderr().write_all(rendered.as_bytes())
+            }
         };
         match written {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {

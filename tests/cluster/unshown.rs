@@ -27,6 +27,24 @@ fn an_ignore_rule_never_hides_that_a_live_edit_is_overwritten() {
     upgrade.expect("This undoes 1 live edit").send("n\r").finish().exits(4);
 }
 
+#[test]
+fn the_shim_asks_at_a_terminal_wherever_its_output_goes() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let chart = sandbox.chart_of(&named("settings", &config_map("a: '1'")));
+    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.api.patch("kubectl-edit", &sandbox.config_map("settings"), json!({"data": {"a": "2"}}));
+    let hooked = sandbox.hooked();
+    let typed =
+        |line: &str| Terminal::start(hooked.command("sh", &["-c", &format!("helm upgrade shop {chart} {line}")]));
+    for redirection in ["2>&1 | tee log", ">log 2>&1"] {
+        let output =
+            sandbox.without_writes(|| typed(redirection).expect("data.a").expect("[y/N]").send("n\r").finish());
+        assert_eq!(output.text().matches("data.a").count(), 1, "{output}");
+    }
+    typed("</dev/null 2>&1 | tee log").finish().succeeds().never_says("[y/N]");
+    assert_eq!(sandbox.api.get(&sandbox.config_map("settings"))["data"]["a"], "1");
+}
+
 fn hook_changes(report: &Report) -> Vec<String> {
     let hooks = report.objects().iter().filter(|object| object["source"] == "hook");
     let changes =
