@@ -46,6 +46,8 @@ pub struct Behaviour {
     pub upgrade_reinstalls: bool,
     /// An upgrade or a rollback creates with a plain POST, even where it applies server-side.
     pub updates_create_client_side: bool,
+    /// Moving the field manager of an adopted object spoils the apply that follows.
+    pub cannot_adopt_and_migrate: bool,
     /// It lets an object with only a `generateName` past its ownership check, and refuses one with a name too.
     pub knows_generate_name: bool,
     /// An uninstall leaves the objects that are not marked as the release's.
@@ -79,6 +81,7 @@ impl Behaviour {
             has_take_ownership: from(3, 17, 0),
             upgrade_drops_apply_flags: from(4, 0, 0) && !from(4, 0, 5),
             upgrade_reinstalls: from(3, 14, 4),
+            cannot_adopt_and_migrate: from(4, 0, 0) && !from(4, 0, 1),
             updates_create_client_side: from(4, 0, 0) && !from(4, 0, 1),
             knows_generate_name: from(4, 1, 2),
             uninstall_checks_ownership: from(4, 3, 0),

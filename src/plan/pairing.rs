@@ -202,6 +202,9 @@ impl Pairing<'_> {
         if !self.approach.flags.take_ownership && !self.approach.owner().owns(live) {
             step.problems.push(remedy::not_owned(self.approach.owner().rival(live), self.approach));
         }
+        if self.approach.helm.cannot_adopt_and_migrate && self.approach.migrates() && step.stored.is_none() {
+            step.problems.push(remedy::cannot_adopt());
+        }
         step.original = step.original.take().or_else(|| step.new.clone());
     }
 

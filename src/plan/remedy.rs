@@ -181,6 +181,11 @@ pub fn nameless(generates_name: bool) -> Problem {
     }
 }
 
+pub fn cannot_adopt() -> Problem {
+    Problem::new(BlockerReason::Invalid, "this Helm cannot adopt it server-side: metadata.managedFields must be nil")
+        .remedy("Use Helm 4.0.1 or later.")
+}
+
 pub fn doubly_named() -> Problem {
     Problem::early(
         BlockerReason::Invalid,

@@ -87,7 +87,7 @@ fn a_change_that_loses_data_needs_its_own_consent_and_an_impossible_one_is_block
     let sandbox = &Sandbox::new(Helm::V3_19);
     let gadgets = Gadgets::new(sandbox, "loss");
     sandbox.api.create("kubectl-create", gadgets.definition(&["kept", "lost"]));
-    sandbox.api.create("kubectl-create", gadgets.object(json!({"kept": "1"})));
+    sandbox.api.create("kubectl-create", gadgets.object(json!({"kept": "1", "lost": "1"})));
 
     let mut newer = gadgets.definition(&["kept", "lost"]);
     newer["spec"]["versions"][0]["name"] = "v2".into();
@@ -101,9 +101,11 @@ fn a_change_that_loses_data_needs_its_own_consent_and_an_impossible_one_is_block
     sandbox.refuses(4, &["crds", &file, "--yes"]).says("--allow crd-data-loss");
     sandbox.without_writes(|| {
         let mut terminal = sandbox.at_terminal(&["crds", &file]);
-        terminal.expect("0 objects affected").expect("Type crd.yaml");
-        sandbox.api.patch("kubectl-edit", &gadgets.id(), json!({"spec": {"lost": "1"}}));
-        terminal.send("crd.yaml\r").expect("1 object affected").expect("Type crd.yaml");
+        terminal.expect("1 object affected").expect("Type crd.yaml");
+        let mut second = gadgets.object(json!({"lost": "1"}));
+        second["metadata"]["name"] = "second".into();
+        sandbox.api.create("kubectl-create", second);
+        terminal.send("crd.yaml\r").expect("2 objects affected").expect("Type crd.yaml");
         terminal.send("y\r").finish().exits(4);
     });
     sandbox.drift(&["crds", &file, "--allow", "crd-data-loss"]).succeeds();

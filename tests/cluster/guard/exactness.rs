@@ -62,6 +62,7 @@ fn an_install_meets_crds_that_exist(sandbox: &Sandbox) {
     let [own, foreign] = ["own", "foreign"].map(|label| Gadgets::new(sandbox, label));
     let chart = |gadgets: &Gadgets, fields: &[&str]| sandbox.chart(&[("crds/all.yaml", &gadgets.text(fields))]);
     sandbox.exact(Verb::Install, &["first", &chart(&own, &["a", "b"])]);
+    sandbox.api.create("kubectl-create", own.object(json!({"b": "1"})));
     let plan = sandbox.exact(Verb::Install, &["second", &chart(&own, &["a"])]);
     assert_eq!((plan.risk_reasons().len(), own.fields().unwrap().len()), if is_helm_4 { (1, 1) } else { (0, 2) });
 
