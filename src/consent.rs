@@ -1,7 +1,7 @@
 //! The value that every real write, and every real run of Helm, asks for.
 
-use crate::error::Result;
-use crate::terminal::{self, prompt};
+use crate::os::terminal::{self, prompt};
+use crate::util::error::Result;
 
 /// Proof that the user agreed. Only this module makes one.
 #[derive(Debug)]

@@ -1,28 +1,33 @@
 //! See what a Helm upgrade will do before it does it, and repair stuck releases.
 //!
-//! The library exists for the binary and its tests; it is not a stable interface.
-//! `docs/architecture.md` explains how the modules fit together.
+//! The library exists for the binary; it is not a stable interface. `docs/architecture.md` shows how its modules fit.
 
-pub mod api;
-mod background;
-mod child;
-pub mod cluster;
-pub mod commands;
-pub mod config;
-pub mod consent;
-pub mod error;
-pub mod helm;
-pub mod helm_version;
-pub mod interrupt;
-pub mod merge;
-pub mod object;
-mod parallel;
-pub mod plan;
-pub mod preview;
-pub mod programs;
-pub mod redact;
-pub mod release;
-pub mod repair;
-pub mod report;
-pub mod terminal;
-pub mod text;
+mod apply;
+mod cli;
+mod clients;
+mod config;
+mod consent;
+mod drift;
+mod findings;
+mod k8s;
+mod os;
+mod plan;
+mod planner;
+mod redact;
+mod release;
+mod repair;
+mod report;
+mod util;
+
+pub use cli::main;
+
+/// What the benchmark and the tests of the cluster client reach into.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::clients::cluster::{Access, Cluster};
+    pub use crate::clients::storage::Store;
+    pub use crate::consent::{Question, ask};
+    pub use crate::k8s::api::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
+    pub use crate::k8s::object::{ObjectId, Shape};
+    pub use crate::release::{Record, manifest};
+}

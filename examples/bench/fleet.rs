@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures::{StreamExt, TryStreamExt, stream};
-use helm_drift::release::{Record, manifest};
+use helm_drift::internal::{Record, manifest};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 

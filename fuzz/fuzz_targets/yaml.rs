@@ -1,7 +1,7 @@
 //! Any text is read or refused. What is read can be emitted, or rewritten into the next document, and reads back so.
 #![no_main]
 
-use helm_drift_fuzz::object::yaml::{Allowance, emit, parse, rewrite};
+use helm_drift_fuzz::k8s::yaml::{Allowance, emit, parse, rewrite};
 use helm_drift_fuzz::release::manifest;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -1,8 +1,8 @@
 //! The argument splitter, without the code that starts Helm.
 
-#[path = "../../src/helm/args.rs"]
+#[path = "../../src/clients/helm/args.rs"]
 mod args;
-#[path = "../../src/helm/flags.rs"]
+#[path = "../../src/clients/helm/flags.rs"]
 mod flags;
 
 pub use args::Args;

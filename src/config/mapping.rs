@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::scalar::{parsed, switch};
-use crate::error::Error;
+use crate::util::error::Error;
 
 /// What takes the place of an API that is no longer served.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 
 pub use choices::{CrdPolicy, RiskReason};
 pub use mapping::{ApiKind, KubeVersion, Mapping, MappingSource};
-pub use rule::{Rule, RuleTarget};
+pub use rule::Rule;
 pub use selector::Selector;
 pub use yaml::{parse_yaml, read_text};
 
-use crate::error::Result;
+use crate::util::error::Result;
 use file::File;
 
 /// The default is what applies without a file.

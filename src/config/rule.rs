@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Selector;
 use super::scalar::{checked, parsed};
-use crate::object::{ObjectId, annotation, label};
+use crate::k8s::object::{ObjectId, annotation, label};
 
 /// Picks fields by path, by who wrote them, or by both.
 #[derive(Debug, Clone, Default, JsonSchema)]

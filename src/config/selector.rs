@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
 use super::scalar::parsed;
-use crate::error::Error;
+use crate::util::error::Error;
 
 /// Such as `tier=web,env in (prod, staging),!canary`. The empty selector matches everything.
 #[derive(Debug, Clone, Default)]

@@ -7,7 +7,7 @@ use std::path::Path;
 use granit_parser::{ErrorKind, Event, Parser};
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 32;

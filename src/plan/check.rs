@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Intent, Source, Step, essence};
-use crate::object::{Path, Shape, compare, is_being_deleted};
+use super::{Intent, Step};
+use crate::findings::Source;
+use crate::k8s::object::{Path, Shape, compare, essence, is_being_deleted};
 
 /// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
 pub fn is_checkable(step: &Step) -> bool {

@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
-use super::drift::Ignoring;
-use super::{Approach, Change, Source, Step, changes};
-use crate::api::{PatchKind, Verb};
-use crate::merge::json;
+use super::explain::changes;
+use super::{Approach, Step};
+use crate::drift::ignore::Ignoring;
+use crate::findings::{Change, Source};
+use crate::k8s::api::{PatchKind, Verb};
+use crate::k8s::patch::json;
 
 /// `object` with the chart's values wherever Helm leaves others; `None` if there are none.
 pub fn converged(step: &Step, approach: &Approach, object: &Value) -> Option<Value> {

@@ -13,8 +13,10 @@ use ring::digest::{Context, SHA256};
 use ring::{hmac, pbkdf2};
 use serde_json::{Value, json};
 
-use super::{Approach, Findings, Flags, Intent, ObjectReport, Operation, Source, Step, essence};
-use crate::parallel;
+use super::{Approach, Flags, Intent, Step};
+use crate::findings::{Anchor, Findings, ObjectReport, Operation, Source};
+use crate::k8s::object::essence;
+use crate::util::parallel;
 
 const BYTES: usize = 8;
 /// Without a record, the last of those bytes name the cluster apart from the plan, since one of the two accounts may
@@ -24,17 +26,6 @@ const ANY_CLUSTER: &str = "000000";
 /// What OWASP asks of PBKDF2 with SHA-256 for passwords.
 const SLOW_ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
 
-/// What names the cluster, the same for every account and at every address.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Anchor {
-    /// The uid of the release's last record.
-    Record(String),
-    /// The uid of its namespace.
-    Namespace(String),
-    MissingNamespace,
-    UnreadableNamespace,
-}
-
 /// How a digest from `--expect` relates to a plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Agreement {
@@ -43,20 +34,6 @@ pub enum Agreement {
     /// It is the same plan, and one side could not name its cluster.
     Unpinned,
     Same,
-}
-
-impl Anchor {
-    /// A note for a digest that another cluster could have too.
-    pub fn caveat(&self, namespace: &str) -> Option<String> {
-        let why = match self {
-            Self::Record(_) | Self::Namespace(_) => return None,
-            Self::MissingNamespace => "does not exist yet",
-            Self::UnreadableNamespace => "cannot be read",
-        };
-        Some(format!(
-            "The digest is not pinned to this cluster: there is no record yet, and namespace {namespace} {why}."
-        ))
-    }
 }
 
 /// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.

@@ -2,14 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::digest::Anchor;
-use super::ownership::Owner;
-use super::pairing::{self, Live, Manifests, Rendered};
-use super::{Approach, Behaviour, Findings, Flags, Operation, Situation, conclude, drift, local, request};
-use crate::api::Resource;
+use super::explain::conclude;
+use super::helm::request;
+use super::run::pairing::{self, Manifests, Rendered};
+use super::server::local;
+use super::{Approach, Behaviour, Flags, Situation};
 use crate::config::Settings;
-use crate::helm_version::Version;
-use crate::object::{ObjectId, secret, yaml};
+use crate::drift;
+use crate::findings::{Anchor, Findings, Operation};
+use crate::k8s::api::{Live, Resource};
+use crate::k8s::object::{ObjectId, secret};
+use crate::k8s::yaml;
+use crate::release::ownership::Owner;
+use crate::util::helm_version::Version;
 
 pub fn object(text: &str) -> Value {
     yaml::parse(text).unwrap()
@@ -44,7 +49,7 @@ pub fn installed(stored: &Value) -> Value {
 
 /// `live` after a merge patch by `manager`, who then owns `fields`.
 pub fn edited(live: &Value, manager: &str, patch: Value, fields: Value) -> Value {
-    let mut live = crate::merge::json::apply(live, &patch);
+    let mut live = crate::k8s::patch::json::apply(live, &patch);
     let entry = json!({"manager": manager, "operation": "Update", "time": "2026-01-02T03:04:05Z", "fieldsV1": fields});
     live["metadata"]["managedFields"].as_array_mut().unwrap().push(entry);
     live

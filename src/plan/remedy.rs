@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::ownership::Owner;
-use super::{Approach, Blocker, BlockerReason, Findings, Method, Operation, Problem, Source, Step, word};
-use crate::api::context::is_in_kubeconfig;
-use crate::object::{ObjectId, Shape};
+use super::{Approach, Problem, Step};
+use crate::findings::{Blocker, BlockerReason, Method, Operation, Source, advice, word};
+use crate::k8s::object::{ObjectId, Shape};
+use crate::release::ownership::Owner;
 use crate::repair;
-use crate::text::shell_word;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
 pub const REINSTALL: &str = "Run it as `helm drift install --replace`, with the same release and chart.";
@@ -23,35 +22,6 @@ fn add_our(flag: &str, approach: &Approach) -> String {
     }
 }
 
-/// A command of ours for this release, as in `helm drift revert shop -n prod`. `rest` follows the name.
-pub fn drift(verb: &str, findings: &Findings, rest: &str) -> String {
-    let whereabouts =
-        whereabouts(Some(&findings.namespace), &findings.context).replacen(" --context ", " --kube-context ", 1);
-    format!("helm drift {verb} {} {}{whereabouts}", shell_word(&findings.name), shell_word(rest))
-}
-
-/// The command that repairs this release's records.
-pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
-    format!("kubectl release-fix {}{}", shell_word(release), whereabouts(Some(namespace), context))
-}
-
-/// `kubectl VERB` for one object.
-pub fn kubectl(verb: &str, id: &ObjectId, context: &str) -> String {
-    format!("kubectl {verb} {}{}", shell_word(&qualified_name(id)), whereabouts(id.namespace.as_deref(), context))
-}
-
-/// `deployment.apps/web`, since several groups can have a kind of one name.
-pub fn qualified_name(id: &ObjectId) -> String {
-    format!("{}/{}", format!("{}.{}", id.kind.to_lowercase(), id.group()).trim_end_matches('.'), id.name)
-}
-
-/// A pasted command has to reach the cluster that the plan is about, which may not be the current one.
-pub fn whereabouts(namespace: Option<&str>, context: &str) -> String {
-    let context = Some(context).filter(|context| is_in_kubeconfig(context));
-    let flags = [("-n", namespace), ("--context", context)].into_iter();
-    flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?)))).collect()
-}
-
 /// "which the cluster does not serve", or since when.
 fn unserved_since(id: &ObjectId) -> String {
     let removal = repair::removal(&id.api_version, &id.kind);
@@ -65,7 +35,7 @@ pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
     Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
         "{}, or repair the stored release with `{}`.",
         add_our("--fix-apis", approach),
-        release_fix(&approach.situation.release, &approach.situation.namespace, &approach.situation.context)
+        advice::release_fix(&approach.situation.release, &approach.situation.namespace, &approach.situation.context)
     ))
 }
 
@@ -129,9 +99,9 @@ pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
 
 /// "or remove it first with …", unless that would lose data.
 fn or_remove(id: &ObjectId, approach: &Approach) -> String {
-    match holds_data(id) {
+    match id.holds_data() {
         true => String::new(),
-        false => format!(", or remove it first with `{}`", kubectl("delete", id, &approach.situation.context)),
+        false => format!(", or remove it first with `{}`", advice::kubectl("delete", id, &approach.situation.context)),
     }
 }
 
@@ -209,17 +179,13 @@ fn for_namespace(step: &Step) -> &'static str {
 /// Why `--recreate` leaves this object alone, if it does.
 pub fn never_recreated(step: &Step) -> Option<&'static str> {
     let selector = |object: &Option<Arc<serde_json::Value>>| object.as_ref().map(|it| it["spec"]["selector"].clone());
-    if holds_data(&step.id) {
+    if step.id.holds_data() {
         Some("it holds data, so --recreate leaves it alone")
     } else if step.id.is("apps", "StatefulSet") && selector(&step.live) != selector(&step.new) {
         Some("a StatefulSet with another selector would not take its pods back, so --recreate leaves it alone")
     } else {
         None
     }
-}
-
-pub fn holds_data(id: &ObjectId) -> bool {
-    id.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| id.is("", kind))
 }
 
 /// The way out of a problem that does not bring its own.
@@ -254,8 +220,56 @@ fn past_immutable(step: &Step, approach: &Approach) -> String {
         None if approach.flags.recreate => format!("{restore}."),
         None if !step.could_be_recreated => format!("{restore}, or see what --recreate would do."),
         None if approach.flags.is_plain_helm => {
-            format!("{}: {}.", add_our(flag, approach), super::risks::recreation(step, false))
+            format!("{}: {}.", add_our(flag, approach), recreation(step, false))
         }
-        None => format!("Try {flag}: {}.", super::risks::recreation(step, false)),
+        None => format!("Try {flag}: {}.", recreation(step, false)),
     }
+}
+
+/// What deleting the object and creating it again costs.
+pub fn recreation(step: &Step, waits_for_hooks: bool) -> String {
+    let gap = if waits_for_hooks {
+        "the pre-upgrade hooks have run and Helm has created it again"
+    } else {
+        "Helm has created it again (within seconds)"
+    };
+    let spec = |object: &Option<Arc<serde_json::Value>>, name: &str| {
+        object.as_ref().map(|it| it["spec"][name].clone()).unwrap_or_default()
+    };
+    match step.id.kind.as_str() {
+        "StatefulSet" if step.id.group() == "apps" => {
+            let rolls = if spec(&step.live, "template") == spec(&step.after, "template") {
+                ""
+            } else {
+                ", then restarts the pods one by one"
+            };
+            format!(
+                "it keeps the pods and claims{rolls}. Existing claims stay as they are; only new ones follow the new template"
+            )
+        }
+        "Job" if step.id.group() == "batch" => "its pods and their logs go, and the Job runs again".to_owned(),
+        "Service" if step.id.group().is_empty() => {
+            let (old, new) = (spec(&step.live, "clusterIP"), spec(&step.new, "clusterIP"));
+            let address = match old.as_str() {
+                _ if old == new => "keeps its cluster address".to_owned(),
+                Some(old) if old != "None" => format!("loses its cluster address {old}"),
+                _ => "gets a new cluster address".to_owned(),
+            };
+            let is_exposed = ["NodePort", "LoadBalancer"].iter().any(|it| spec(&step.live, "type") == *it);
+            let outside = if is_exposed {
+                "; node ports and a load balancer's address that the chart does not pin change"
+            } else {
+                ""
+            };
+            format!("it routes nothing until {gap}, and {address}{outside}")
+        }
+        _ if has_pods(&step.id) => {
+            format!("all its pods go away at once, and none serves until {gap} and the new ones are ready")
+        }
+        _ => format!("it is absent until {gap}, and whatever was added to it by hand is lost"),
+    }
+}
+
+pub fn has_pods(id: &ObjectId) -> bool {
+    id.group() == "apps" && id.kind != "ControllerRevision" || id.is("", "Pod") || id.is("", "ReplicationController")
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{BlockerReason, Change, Source};
-use crate::api::Target;
-use crate::object::{ObjectId, Path, Shape};
+use crate::findings::{BlockerReason, Change, Source};
+use crate::k8s::api::Target;
+use crate::k8s::object::{ObjectId, Path, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -103,7 +103,7 @@ pub struct Step {
     pub weight: i64,
     /// How a hook differs from the last revision's.
     pub hook_changes: Vec<Change>,
-    /// The place of its first write or deletion in the run's [timeline](super::sequence::timeline).
+    /// The place of its first write or deletion in the run's [timeline](super::run::sequence::timeline).
     pub turn: usize,
     /// A hook of the run deletes the live object before Helm gets to this step.
     pub is_cleared_by_hook: bool,

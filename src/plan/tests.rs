@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 
-use super::drift::{self, Detail, Scope};
 use super::fixtures::{approach, edited, helm_3, installed, object, plan};
-use super::ownership::Owner;
-use super::{Action, Findings, word};
 use crate::config::Config;
-use crate::helm_version::Version;
-use crate::object::ObjectId;
+use crate::drift::{self, Detail, Scope};
+use crate::findings::{Action, Findings, word};
+use crate::k8s::object::ObjectId;
+use crate::release::ownership::Owner;
+use crate::util::helm_version::Version;
 
 fn deployment(spec: Value) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})

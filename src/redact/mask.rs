@@ -11,7 +11,7 @@ use super::redactor::{Redactor, replaced};
 use super::search::joined;
 use super::secrets::{Certainty, Secrets};
 use super::{HIDDEN, HIDDEN_AND_CHANGED, embedded, words};
-use crate::object::{Path, Step};
+use crate::k8s::object::{Path, Step};
 
 /// Shorter values turn up in other objects by chance, unless they mix kinds of characters.
 const SHORTEST_TRACED: usize = 6;

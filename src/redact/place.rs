@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::names::Name;
 use crate::config::Rule;
-use crate::object::{ObjectId, Step, pointer_step, secret};
+use crate::k8s::object::{ObjectId, Step, pointer_step, secret};
 
 /// What holds for one object throughout.
 #[derive(Default)]

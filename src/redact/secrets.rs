@@ -10,7 +10,7 @@ use super::names::{self, Meaning, Name};
 use super::place::{Place, Scope, text_of};
 use super::{embedded, words};
 use crate::config::Rule;
-use crate::object::{ObjectId, Path, secret};
+use crate::k8s::object::{ObjectId, Path, secret};
 use crate::release::{Record, manifest};
 
 /// Last words of a Secret's keys whose values say who and where, and are expected in other objects.

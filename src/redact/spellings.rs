@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::words;
-use crate::object::yaml;
+use crate::k8s::yaml;
 
 /// Anything shorter turns up by chance in ordinary words.
 pub const SHORTEST_SECRET: usize = 4;

@@ -2,7 +2,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::object::{ObjectId, yaml};
+use crate::k8s::object::ObjectId;
+use crate::k8s::yaml;
 
 fn hiding(secrets: &[&str]) -> Redactor {
     let mut redactor = Redactor::default();

@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use flate2::{Compress, Compression, FlushCompress, Status};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::object::text_at;
+use crate::k8s::object::text_at;
+use crate::util::error::{Error, Result};
 
 /// The largest published charts unpack to under 10 MiB.
 const MAX_UNPACKED_MIB: usize = 64;

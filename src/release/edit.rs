@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::raw::RawObject;
 use super::{Hook, Record, Status, codec};
-use crate::error::Result;
+use crate::util::error::Result;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HookEdit {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Status;
-use crate::object::{label, text_at};
+use crate::k8s::object::{label, text_at};
 
 /// One stored revision, without its body.
 #[derive(Debug, Clone, PartialEq, Eq)]

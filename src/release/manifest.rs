@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::object::yaml::{self, Allowance};
+use crate::k8s::yaml::{self, Allowance};
+use crate::util::error::{Error, Result};
 
 /// One YAML document of a manifest. The documents' `separator` and `text`, joined, are the manifest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

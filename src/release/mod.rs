@@ -4,6 +4,7 @@ mod codec;
 mod edit;
 mod history;
 pub mod manifest;
+pub mod ownership;
 mod raw;
 mod record;
 mod status;

@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 
 use super::raw::RawObject;
 use super::{Status, codec};
-use crate::error::{Error, Result};
-use crate::object::text_at;
+use crate::k8s::object::text_at;
+use crate::util::error::{Error, Result};
 
 const MAX_HOOKS: usize = 10_000;
 /// Even an empty one takes time and memory.

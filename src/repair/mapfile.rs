@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::removals;
 use crate::config::{ApiKind, KubeVersion, Mapping, parse_yaml};
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// Tells the formats apart by their keys. `name` is what errors call the text.
 pub fn parse(text: &str, name: &str) -> Result<Vec<Mapping>> {

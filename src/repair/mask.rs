@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::config::Rule;
-use crate::object::{ObjectId, pointer_step, secret, yaml};
+use crate::k8s::object::{ObjectId, pointer_step, secret};
+use crate::k8s::yaml;
 use crate::redact::{self, HIDDEN, Scope};
 use crate::release::manifest;
 

@@ -3,6 +3,7 @@
 mod convert;
 pub mod mapfile;
 mod mask;
+pub mod outcome;
 mod removals;
 mod revision;
 mod rules;
@@ -12,6 +13,6 @@ pub mod undo;
 pub mod unlock;
 
 pub use mask::Mask;
-pub use removals::{Removal, is_built_in, removal};
-pub use revision::{Edit, Finding, Repaired, Source, flux_owner, repair};
+pub use removals::{is_built_in, removal};
+pub use revision::{Edit, Finding, Source, flux_owner, repair};
 pub use rules::{Action, ApiType, Obstacle, Rules};

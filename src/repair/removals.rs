@@ -1,6 +1,6 @@
 //! The APIs that Kubernetes has removed, or has scheduled for removal.
 
-use crate::object::group_of;
+use crate::k8s::object::group_of;
 
 /// One step: the successor may have been removed since.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

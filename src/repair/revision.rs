@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::convert::convert;
 use super::rules::{Action, ApiType, Rules};
-use crate::error::Error;
-use crate::object::yaml::{self, Allowance};
-use crate::object::{ObjectId, label};
+use crate::k8s::object::{ObjectId, label};
+use crate::k8s::yaml::{self, Allowance};
 use crate::release::manifest::{self, Document};
 use crate::release::{HookEdit, Record};
+use crate::util::error::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -6,9 +6,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::removals;
-use crate::api::{Catalog, Lookup};
 use crate::config::Mapping;
-use crate::object::group_of;
+use crate::k8s::api::{Catalog, Lookup};
+use crate::k8s::object::group_of;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

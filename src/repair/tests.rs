@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::undo::{Part, undo};
 use super::{Action, ApiType, Mask, Obstacle, Rules, mapfile, removal, repair, unlock};
-use crate::api::Resource;
 use crate::config::{Config, Rule};
-use crate::object::{ObjectId, group_of};
+use crate::k8s::api::Resource;
+use crate::k8s::object::{ObjectId, group_of};
 use crate::redact::Secrets;
 use crate::release::{Record, Status, manifest};
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use crate::object::ObjectId;
+use crate::k8s::object::ObjectId;
 use crate::release::{Entry, Record, Status, manifest};
 
 /// The state that the revision is stuck in. The status is stored twice, and either copy can hold Helm up.

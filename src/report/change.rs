@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::object::yaml;
-use crate::plan::{Cause, Change};
-use crate::text::{ago, inert};
+use crate::findings::{Cause, Change};
+use crate::k8s::yaml;
+use crate::util::text::{ago, inert};
 
 /// A longer value gets lines of its own.
 const LONGEST_INLINE: usize = 72;

@@ -5,9 +5,12 @@ use console::{Style, measure_text_width};
 use super::change::{Row, mark_immutable, schema_path};
 use super::page::{INDENT, Page, column_width, padded};
 use super::{lines, summary};
-use crate::object::yaml;
-use crate::plan::{Action, Blocker, Cause, Change, Findings, ObjectReport, Operation, essence};
-use crate::text::count;
+use crate::findings::{Action, Blocker, Cause, Change, Findings, ObjectReport, Operation};
+use crate::k8s::object::Path;
+use crate::k8s::yaml;
+use crate::release::ownership;
+use crate::util::text::count;
+use serde_json::Value;
 
 const CONTEXT_LINES: usize = 2;
 /// Without `--show-objects`, one value or object gets at most this many lines, and a CRD this many changes.
@@ -70,7 +73,7 @@ impl Page {
     fn whole_object(&mut self, object: &ObjectReport, action: Action, release: &Findings) {
         let is_wanted = self.is_unabridged || release.operation != Operation::Uninstall && !object.id().is_crd();
         let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else { return };
-        let text = || yaml::emit(&essence::without_identity(stated));
+        let text = || yaml::emit(&without_identity(stated));
         match action {
             Action::Create => self.block("", &text()),
             Action::Delete => self.block(&text(), ""),
@@ -125,7 +128,22 @@ impl Page {
     }
 
     pub fn blocker(&mut self, blocker: &Blocker) {
-        self.indented(Style::new().red(), &format!("{}: {}", crate::plan::word(blocker.reason), blocker.message));
+        self.indented(Style::new().red(), &format!("{}: {}", crate::findings::word(blocker.reason), blocker.message));
         self.indented(Style::new(), &blocker.remedy);
     }
+}
+
+/// The object without what its title already says, and without Helm's marks of ownership.
+fn without_identity(object: &Value) -> Value {
+    let mut rest = object.clone();
+    let known: [&[&str]; 3] = [&["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+    for path in known {
+        Path::of_fields(path).remove(&mut rest);
+    }
+    ownership::unmark(&mut rest);
+    if let Some(fields) = rest.as_object_mut() {
+        fields
+            .retain(|name, value| name != "metadata" || value.as_object().is_none_or(|metadata| !metadata.is_empty()));
+    }
+    rest
 }

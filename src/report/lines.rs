@@ -6,7 +6,7 @@ use std::time::Duration;
 use console::Style;
 use similar::{ChangeTag, TextDiff};
 
-use crate::text::inert;
+use crate::util::text::inert;
 
 /// Past this, a coarser diff is better than a longer wait.
 pub const PATIENCE: Duration = Duration::from_millis(500);

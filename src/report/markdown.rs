@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::page::Page;
 use super::{Look, Report, summary};
-use crate::plan::{Findings, word};
-use crate::text::{count, inert};
+use crate::findings::{Findings, word};
+use crate::util::text::{count, inert};
 
 /// GitHub's limit for a comment. Bytes are counted, which errs on the safe side.
 const MOST_CHARACTERS: usize = 65_536;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
-use crate::parallel;
-use crate::plan::{Action, Cause, Change, Contents, Findings, ObjectReport, Operation};
+use crate::findings::{Action, Cause, Change, Contents, Findings, ObjectReport, Operation};
 use crate::redact::{Mask, Scope, Secrets};
-use crate::text::inert;
+use crate::util::parallel;
+use crate::util::text::inert;
 
 const LONGEST_MESSAGE: usize = 800;
 /// Fewer objects are masked sooner than threads start.

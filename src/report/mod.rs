@@ -6,7 +6,10 @@ pub mod lines;
 pub mod markdown;
 mod mask;
 mod page;
+pub mod repair;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::str::FromStr;
@@ -18,10 +21,10 @@ use serde::Serialize;
 
 pub use mask::Disclosure;
 
-use crate::error::{Error, Result};
-use crate::object::yaml;
-use crate::plan::{Findings, Operation, Unread};
-use crate::text::{escaped_in_json, steers_terminal};
+use crate::findings::{Findings, Operation, Unread};
+use crate::k8s::yaml;
+use crate::util::error::{Error, Result};
+use crate::util::text::{escaped_in_json, steers_terminal};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -117,6 +120,3 @@ impl FromStr for Format {
         })
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -3,7 +3,7 @@
 use console::{Style, measure_text_width, pad_str};
 
 use super::Look;
-use crate::text::inert;
+use crate::util::text::inert;
 
 pub const INDENT: &str = "    ";
 /// One long path or value does not push the other rows' columns out.

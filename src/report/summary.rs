@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::config::RiskReason;
-use crate::plan::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word};
+use crate::findings::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word};
 use crate::release::Status;
-use crate::text::{count, some_of};
+use crate::util::text::{count, some_of};
 
 /// How many objects a sentence names before it counts the rest.
 pub const MOST_NAMED: usize = 3;

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{Config, RiskReason};
-use crate::object::ObjectId;
+use crate::findings::{Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason};
+use crate::k8s::object::ObjectId;
 use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
-use crate::plan::{Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason};
 
 const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Yaml, Format::Markdown];
 

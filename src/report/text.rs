@@ -7,10 +7,10 @@ use console::Style;
 use super::change::Row;
 use super::page::{Page, column_width, padded};
 use super::{Look, Report, summary};
-use crate::object::Step;
-use crate::parallel;
-use crate::plan::{Action, Blocker, Cause, Change, Findings, ObjectReport, Source};
-use crate::text::{count, inert, some_of};
+use crate::findings::{Action, Blocker, Cause, Change, Findings, ObjectReport, Source};
+use crate::k8s::object::Step;
+use crate::util::parallel;
+use crate::util::text::{count, inert, some_of};
 
 /// A label that changes alike on this many objects is said once.
 const FEWEST_ALIKE: usize = 3;

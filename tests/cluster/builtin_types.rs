@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use helm_drift::object::{ObjectId, Shape};
+use helm_drift::internal::{ObjectId, Shape};
 use serde_json::Value;
 
 use crate::support::{Helm, Sandbox};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use helm_drift::api::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
-use helm_drift::cluster::{Access, Cluster, Store};
-use helm_drift::consent::{self, Question};
+use helm_drift::internal::{Access, Cluster, Store};
+use helm_drift::internal::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
+use helm_drift::internal::{Question, ask};
 use serde_json::{Value, json};
 
 use crate::support::{Fault, Helm, Relay, Requests, Rights, Sandbox};
@@ -92,7 +92,7 @@ fn a_write_is_never_applied_twice() {
         relay.inject(Requests::writes().nth(1), fault);
         let target = config_maps().named(&sandbox.namespace, name);
         let outcome = client.run(async |cluster| {
-            let consent = consent::ask(Question::Routine { text: "", answered: true }).await.unwrap().unwrap();
+            let consent = ask(Question::Routine { text: "", answered: true }).await.unwrap().unwrap();
             cluster.write(&Request::as_helm(&target, Verb::Create(config_map(name, json!({})))), &consent).await
         });
         let exists = sandbox.api.find(&sandbox.id("v1", "ConfigMap", name)).is_some();

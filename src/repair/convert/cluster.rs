@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{Notes, each, is_empty, put, shift, take};
-use crate::object::annotation;
+use crate::k8s::object::annotation;
 
 const WEBHOOK_DEFAULTS: [(&str, &str); 3] =
     [("failurePolicy", "Fail, not Ignore"), ("matchPolicy", "Equivalent, not Exact"), ("timeoutSeconds", "10, not 30")];

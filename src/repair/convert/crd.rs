@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Notes, each, is_empty, put, shift, take};
-use crate::object::annotation;
+use crate::k8s::object::annotation;
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";

@@ -14,7 +14,7 @@ mod workloads;
 use serde_json::Value;
 
 use super::ApiType;
-use crate::object::{Path, group_of, version_of};
+use crate::k8s::object::{Path, group_of, version_of};
 
 /// What was chosen where no faithful conversion exists, and what to watch for.
 type Notes = Vec<String>;

@@ -1,7 +1,8 @@
 //! The conversions that no supported API server can confirm. The cluster tests hold the others against a real one.
 
 use super::convert;
-use crate::object::{ObjectId, yaml};
+use crate::k8s::object::ObjectId;
+use crate::k8s::yaml;
 use crate::repair::ApiType;
 
 /// Converts `body`, expects `expected`, and returns the notes.

@@ -1,6 +1,6 @@
 //! Releases that were installed on Kubernetes 1.21, as its control plane is upgraded around them.
 
-use helm_drift::release::manifest;
+use helm_drift::internal::manifest;
 use serde_json::{Value, json};
 
 use super::columns;

@@ -1,0 +1,96 @@
+//! The only code that talks to an API server. What is said and answered is in [`crate::k8s::api`].
+
+mod access;
+mod credentials;
+mod dial;
+mod discovery;
+mod dry_run;
+mod exec_plugin;
+mod fetch;
+mod jwt;
+mod kubeconfig;
+mod oidc;
+mod proxy;
+pub(super) mod read;
+mod retry;
+mod snapshot;
+mod throttle;
+mod tls;
+mod transport;
+pub(super) mod wire;
+mod write;
+
+use std::sync::Arc;
+
+pub use access::{Access, parse_duration};
+pub use snapshot::Snapshot;
+
+use crate::k8s::api::ApiError;
+use crate::util::error::{Error, Result};
+
+/// A connection to one cluster, as one user. Clones share it.
+///
+/// It bounds its own concurrency, so callers may start any number of requests at once.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    context: String,
+    namespace: String,
+    server: String,
+    transport: transport::Transport,
+    discovered: discovery::Cache,
+}
+
+impl Cluster {
+    /// Chooses the cluster and user as Helm and kubectl do, and gets the credentials. Sends no request.
+    pub async fn connect(access: &Access) -> Result<Self> {
+        let choice = kubeconfig::choose(&kubeconfig::Kubeconfig::read(access)?, access)?;
+        let credentials = credentials::Credentials::obtain(&choice).await?;
+        Ok(Self(Arc::new(Shared {
+            server: choice.server_for_display(),
+            context: choice.context,
+            namespace: choice.namespace,
+            transport: transport::Transport::new(credentials, access),
+            discovered: discovery::Cache::default(),
+        })))
+    }
+
+    /// The kubeconfig context: `in-cluster` for a pod's service account, the server's URL when flags choose another.
+    pub fn context(&self) -> &str {
+        &self.0.context
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub fn server(&self) -> &str {
+        &self.0.server
+    }
+
+    /// The error for a request that a command cannot do without. `attempt` reads like "cannot list the releases".
+    pub fn explain(&self, attempt: &str, error: &ApiError) -> Error {
+        let cluster = match self.context() {
+            context if context == self.server() => self.server().to_owned(),
+            context => format!("{} (context {context})", self.server()),
+        };
+        let explained = match error.code() {
+            None => Error::new(format!("cannot reach the cluster at {cluster}: {error}")).hint(
+                "Check that this is the cluster you mean, and that it is up and reachable from here. \
+                 A slow one needs a longer --request-timeout.",
+            ),
+            Some(401) => Error::new(format!("the cluster at {cluster} did not accept your credentials"))
+                .hint(self.0.transport.credentials.advice()),
+            Some(403) => Error::new(error.to_string())
+                .hint("Ask for that permission, or use another context. `kubectl auth can-i --list` shows yours."),
+            Some(429 | 500..) => Error::new(error.to_string()).hint("The API server is busy or unwell. Try again."),
+            Some(_) => Error::new(error.to_string()),
+        };
+        explained.context(attempt)
+    }
+
+    async fn send(&self, call: &wire::Call) -> Result<wire::Answer, ApiError> {
+        self.0.transport.send(call).await
+    }
+}

@@ -1,0 +1,26 @@
+//! What ties a plan to one cluster.
+
+/// What names the cluster, the same for every account and at every address.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Anchor {
+    /// The uid of the release's last record.
+    Record(String),
+    /// The uid of its namespace.
+    Namespace(String),
+    MissingNamespace,
+    UnreadableNamespace,
+}
+
+impl Anchor {
+    /// A note for a digest that another cluster could have too.
+    pub fn caveat(&self, namespace: &str) -> Option<String> {
+        let why = match self {
+            Self::Record(_) | Self::Namespace(_) => return None,
+            Self::MissingNamespace => "does not exist yet",
+            Self::UnreadableNamespace => "cannot be read",
+        };
+        Some(format!(
+            "The digest is not pinned to this cluster: there is no record yet, and namespace {namespace} {why}."
+        ))
+    }
+}

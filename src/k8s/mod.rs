@@ -1,0 +1,6 @@
+//! Kubernetes as values: objects, patches, requests and YAML.
+
+pub mod api;
+pub mod object;
+pub mod patch;
+pub mod yaml;

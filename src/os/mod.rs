@@ -1,0 +1,7 @@
+//! The machine that we run on: other programs, signals, threads and the terminal.
+
+pub mod background;
+pub mod child;
+pub mod interrupt;
+pub mod programs;
+pub mod terminal;

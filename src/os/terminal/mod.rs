@@ -1,0 +1,63 @@
+//! The terminal: reports on stdout; progress, prompts and errors on stderr.
+
+mod progress;
+pub mod prompt;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+pub use progress::Progress;
+
+use crate::util::error::{Error, Result};
+use crate::util::text::inert_lines;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    /// Whether this stream gets colour when no flag says otherwise.
+    pub fn takes_colour(self) -> bool {
+        let is_terminal = match self {
+            Self::Stdout => std::io::stdout().is_terminal(),
+            Self::Stderr => std::io::stderr().is_terminal(),
+        };
+        let opted_out = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        is_terminal && !opted_out && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
+    /// Writes rendered output as it is. A reader that has left, as `head` does, is no error.
+    pub fn write(self, rendered: &str) -> Result<()> {
+        let written = match self {
+            Self::Stdout => std::io::stdout().write_all(rendered.as_bytes()).and_then(|()| std::io::stdout().flush()),
+            Self::Stderr => {
+                prompt::remember(rendered);
+                std::io::stderr().write_all(rendered.as_bytes())
+            }
+        };
+        match written {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::from(error).context("cannot write the output"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Tells the user something on stderr.
+pub fn say(message: &str) {
+    // With stderr gone there is nowhere left to complain.
+    let _ = Stream::Stderr.write(&format!("{}\n", inert_lines(message)));
+}
+
+pub fn warn(message: &str) {
+    say(&format!("Warning: {message}"));
+}
+
+pub fn fail(error: &Error) {
+    say(&format!("Error: {}", error.message));
+    if let Some(hint) = &error.hint {
+        say(&format!("Hint: {hint}"));
+    }
+}

@@ -1,0 +1,181 @@
+//! Turns predicted steps into findings.
+
+pub mod changes;
+pub mod forced_kubectl;
+pub mod hook_changes;
+pub mod not_taken;
+pub mod risks;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::risks::Run;
+use super::{Approach, Intent, Step, digest, remedy};
+use crate::drift::ignore::Ignoring;
+use crate::findings::{Action, Blocker, Cause, Findings, Method, ObjectReport, Operation, Source, word};
+use crate::k8s::object::{Shape, essence, is_being_deleted};
+use crate::util::parallel;
+
+/// Adds the steps to `findings`, which already has the release's heading and its own blockers.
+pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> Findings {
+    let updates_objects = match approach.operation() {
+        Operation::Install => steps.iter().any(|step| step.intent == Intent::Adopt),
+        operation => operation != Operation::Uninstall,
+    };
+    findings.method = approach.method();
+    findings.blockers.extend(approach.flag_blockers(updates_objects));
+    findings.notes.extend(approach.helm.caveat());
+    let fails_at_once =
+        !findings.blockers.is_empty() || steps.iter().flat_map(|step| &step.problems).any(|it| it.is_early);
+    let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == approach.events()[0]));
+
+    let run =
+        Run { has_first_hooks, fails_midway: !fails_at_once && steps.iter().any(|step| !step.problems.is_empty()) };
+    for (step, report) in steps.iter().zip(parallel::map(steps, |step| describe(step, approach))) {
+        findings.blockers.extend(blocker(step, approach, has_first_hooks));
+        findings.risks.extend(risks::of(step, &report, approach, run));
+        findings.objects.push(report);
+    }
+
+    findings.digest = digest::of(&findings, steps, approach);
+    findings.anchor.clone_from(&approach.situation.anchor);
+    findings.notes.extend(findings.anchor.as_ref().and_then(|anchor| anchor.caveat(&approach.situation.namespace)));
+    if !findings.blockers.is_empty() && !fails_at_once {
+        findings.changed_before_failure = changed_before_failure(steps, &findings.objects, approach);
+    }
+    for (step, report) in steps.iter().zip(&mut findings.objects) {
+        if let Some(object) = step.live.as_deref().or(step.new.as_deref()) {
+            Ignoring::new(&approach.settings.ignore, &step.id, object).apply(report);
+        }
+    }
+    findings
+}
+
+fn describe(step: &Step, approach: &Approach) -> ObjectReport {
+    let changes = changes::of(step, approach);
+    let is_changed = changes.iter().any(|change| change.is_write());
+    let action = match step.intent {
+        _ if step.problems.iter().any(|problem| !problem.is_a_race) => Action::Fail,
+        Intent::Leave if step.source == Source::Hook => Action::Create,
+        Intent::Leave => Action::None,
+        Intent::Keep => Action::Keep,
+        Intent::Delete => Action::Delete,
+        Intent::Recreate => Action::Recreate,
+        Intent::Adopt => Action::Adopt,
+        Intent::Write if step.live.is_none() => Action::Create,
+        Intent::Write if step.source == Source::Manifest && approach.method() == Method::Replace => Action::Replace,
+        Intent::Write if is_changed || step.source == Source::Hook => Action::Update,
+        Intent::Write => Action::None,
+    };
+    let mut report = ObjectReport {
+        verified: step.doubt.is_none(),
+        unverified_because: step.doubt.clone(),
+        restarts: action != Action::Fail && step.source == Source::Manifest && step.restarts(),
+        events: step.events.clone(),
+        notes: step.notes.clone(),
+        changes,
+        after: step.after.clone(),
+        before: step.live.clone(),
+        stated: step.new.as_ref().or(step.stored.as_ref()).filter(|_| step.source != Source::Crds).cloned(),
+        ..ObjectReport::new(&step.id, step.source, action)
+    };
+    report.notes.extend(remarks(step, &report, approach));
+    // An object that the release takes from another has this in its risk.
+    report.notes.extend(
+        risks::loss_on_failure(step, approach)
+            .filter(|_| step.live.as_deref().is_some_and(|live| approach.owner().owns(live))),
+    );
+    report
+}
+
+fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<String> {
+    let left = || report.changes.iter().filter(|change| change.cause == Cause::Ignored || change.chart.is_some());
+    let leaves_fields = left().any(|change| !change.is_not_taken);
+    let keeps_account =
+        left().any(|change| change.is_not_taken && change.path.last_field() == Some("serviceAccountName"));
+    let why_left = match Shape::compiled(&step.id, approach.helm.library) {
+        _ if step.source == Source::Crds && approach.flags.crds.is_some() => "--crds leaves it as it is",
+        _ if step.source == Source::Crds => "Helm does not apply crds/ here; --crds update does",
+        _ if step.id.is("", "Secret") => "a key that leaves stringData stays in data; --converge removes it",
+        None => "Helm patches a custom resource only where the chart changed; --converge sets the rest",
+        Some(_) => "Helm's patch confuses list items that share a merge key; --converge sets them",
+    };
+    let rules = |object: &Option<Arc<Value>>| {
+        object.as_ref().filter(|it| essence::is_aggregated(it)).map(|it| it["rules"].clone())
+    };
+    let remarks = [
+        (leaves_fields, why_left),
+        (
+            keeps_account,
+            "the server fills serviceAccountName in again from its alias serviceAccount; state another account, such as default",
+        ),
+        (
+            !keeps_account && left().any(|change| change.is_not_taken),
+            "Helm sends the chart's change, and the server does not take it",
+        ),
+        (step.is_cleared_by_hook && step.source == Source::Manifest, "a hook of the same name deletes it first"),
+        (step.source == Source::Flag && report.action != Action::None, "--create-namespace has Helm write it"),
+        (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
+        (
+            step.goes_first && report.action != Action::None && approach.operation() != Operation::Crds,
+            "--crds applies it before Helm runs",
+        ),
+        (
+            step.stored.is_some() && report.action == Action::Create,
+            "it is missing from the cluster, and is created again",
+        ),
+        (
+            step.writes()
+                && step.live.is_some()
+                && rules(&step.live) != rules(&step.after)
+                && report.action != Action::None,
+            "Helm resets its aggregated rules, and a controller fills them in again",
+        ),
+        (
+            step.intent == Intent::Delete && approach.flags.orphans && step.id.group() == "apps",
+            "its pods stay, because of --cascade orphan",
+        ),
+        (
+            step.writes() && !step.creates() && step.live.as_deref().is_some_and(is_being_deleted),
+            "it is being deleted, and goes once its finalizers are cleared",
+        ),
+    ];
+    remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
+}
+
+/// One blocker for the object: the first reason that applies, with the others named in its message.
+fn blocker(step: &Step, approach: &Approach, has_first_hooks: bool) -> Option<Blocker> {
+    let mut problems: Vec<_> = step.problems.iter().collect();
+    problems.sort_by_key(|problem| problem.reason);
+    let first = problems.first()?;
+    let messages = problems.iter().map(|problem| match problem.reason {
+        reason if reason == first.reason => problem.message.clone(),
+        reason => format!("also {}: {}", word(reason), problem.message),
+    });
+    let message = messages.collect::<Vec<_>>().join("; ");
+    let remedy = first.remedy.clone().unwrap_or_else(|| remedy::for_reason(first.reason, step, approach));
+    Some(Blocker {
+        follows_hooks: has_first_hooks && step.source == Source::Manifest && problems.iter().all(|it| !it.is_early),
+        ..Blocker::of_object(first.reason, &step.id, message, remedy)
+    })
+}
+
+/// Helm carries on past a refused update, stops at any other refusal, and deletes only if all went well.
+fn changed_before_failure(steps: &[Step], reports: &[ObjectReport], approach: &Approach) -> Vec<String> {
+    let (mut changed, mut has_failed) = (Vec::new(), false);
+    // An install creates, and an uninstall deletes, everything that it can.
+    let tries_all = matches!(approach.operation(), Operation::Install | Operation::Uninstall);
+    for (step, report) in steps.iter().zip(reports) {
+        match report.action {
+            Action::Fail if step.source == Source::Manifest && (tries_all || !step.creates()) => has_failed = true,
+            Action::Fail => break,
+            _ if step.source == Source::Hook => {}
+            Action::Delete if has_failed && !tries_all => {}
+            Action::Create | Action::Delete | Action::Recreate => changed.push(step.id.to_string()),
+            _ if report.changes.iter().any(|change| change.is_write()) => changed.push(step.id.to_string()),
+            _ => {}
+        }
+    }
+    changed
+}

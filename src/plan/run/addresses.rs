@@ -1,0 +1,85 @@
+//! The node ports and cluster addresses that a run's Services give up and take, in order.
+//!
+//! A dry run sees the cluster as it is now: a port that an earlier step frees looks taken, and one that it takes, free.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use super::sequence::{self, Event};
+use crate::findings::BlockerReason;
+use crate::k8s::object::{Shape, compare, essence};
+use crate::plan::server::immutable;
+use crate::plan::{Approach, Problem, Step};
+
+const REMEDY: &str =
+    "Give it another one. To move one between Services, free it in one upgrade and take it in the next.";
+
+/// Corrects the steps' problems, which are the server's answers to their dry runs.
+pub fn settle(steps: &mut [Step], approach: &Approach) {
+    let is_service = |step: &Step| step.id.is("", "Service");
+    let services = steps.iter().enumerate().filter(|(_, step)| is_service(step));
+    let held = services.flat_map(|(at, step)| of(step.live.as_deref()).into_iter().map(move |address| (address, at)));
+    let mut holders: HashMap<String, usize> = held.collect();
+    let held_at_first: BTreeSet<_> = holders.keys().cloned().collect();
+    for event in sequence::timeline(steps, approach) {
+        let (Event::Write(at) | Event::Delete(at)) = event;
+        if !is_service(&steps[at]) {
+            continue;
+        }
+        let id = steps[at].id.clone();
+        let wanted = if event == Event::Write(at) { of(steps[at].new.as_deref()) } else { BTreeSet::new() };
+        let mut taken = wanted.iter().filter_map(|address| Some((address, *holders.get(address)?)));
+        if let Some((address, holder)) = taken.find(|(_, holder)| steps[*holder].id != id) {
+            let message = format!("{} has {address} when Helm gets to it", steps[holder].id);
+            let is_a_race = sequence::are_concurrent(steps, at, holder, approach);
+            steps[at].problems.retain(|problem| !is_refusal(problem) && problem.message != message);
+            steps[at]
+                .problems
+                .push(Problem { is_a_race, ..Problem::new(BlockerReason::Invalid, message).remedy(REMEDY) });
+            continue;
+        }
+        let step = &mut steps[at];
+        excuse(step, &(&wanted & &held_at_first));
+        // A deletion ahead of a write does not wait for the verdict on that write.
+        if step.problems.is_empty() || event == Event::Delete(at) && step.writes() {
+            let kept = if event == Event::Write(at) { of(step.after.as_deref()) } else { BTreeSet::new() };
+            holders.retain(|address, holder| steps[*holder].id != id || kept.contains(address));
+            holders.extend(wanted.into_iter().map(|address| (address, at)));
+        }
+    }
+}
+
+/// Whether the server refuses a port or an address because a Service has it.
+pub fn is_refusal(problem: &Problem) -> bool {
+    problem.message.contains("already allocated")
+}
+
+/// Discards the refusal of an address that is `freed` by then.
+fn excuse(step: &mut Step, freed: &BTreeSet<String>) {
+    let names = |problem: &Problem, address: &String| {
+        let number = address.rsplit(' ').next().unwrap_or_default();
+        problem.message.split([' ', ':', '"']).any(|word| word == number)
+            || address.starts_with("the address") && problem.message.contains("clusterIP")
+    };
+    let is_stale = |problem: &mut Problem| is_refusal(problem) && freed.iter().any(|address| names(problem, address));
+    if step.problems.extract_if(.., is_stale).count() == 0 {
+        return;
+    }
+    step.doubt = Some("its address is freed only during the operation".to_owned());
+    // The server allocates before it validates, so it has not looked at the rest.
+    if let (Some(live), Some(after), false) = (&step.live, &step.after, step.creates()) {
+        let (live, after) = (essence::of(live), essence::of(after));
+        let changed = compare::exactly(Shape::of(&step.id), &live, &after);
+        step.problems.extend(immutable::problems(&step.id, &live, &after, changed.iter().map(|it| &it.path)));
+    }
+}
+
+/// What a Service holds or asks for, in words.
+fn of(service: Option<&Value>) -> BTreeSet<String> {
+    let spec = service.map_or(&Value::Null, |service| &service["spec"]);
+    let ports = spec["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]);
+    let ports = ports.chain([&spec["healthCheckNodePort"]]).filter_map(Value::as_u64).filter(|port| *port != 0);
+    let address = spec["clusterIP"].as_str().filter(|address| !["", "None"].contains(address));
+    ports.map(|port| format!("node port {port}")).chain(address.map(|it| format!("the address {it}"))).collect()
+}

@@ -1,0 +1,8 @@
+//! The steps of one run, in order, and what they do to each other.
+
+pub mod addresses;
+pub mod garbage;
+pub mod outlook;
+pub mod pairing;
+pub mod quota;
+pub mod sequence;

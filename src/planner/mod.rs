@@ -1,0 +1,57 @@
+//! Gathers what `plan` needs from the cluster and from Helm. Nothing here holds a `Consent`, so nothing can write.
+
+mod contents;
+mod drift;
+mod garbage;
+mod inputs;
+pub mod kubectl;
+mod objects;
+mod predict;
+mod recording;
+mod records;
+mod rendering;
+pub mod repair;
+mod revert;
+mod upgrade;
+mod ways_out;
+
+use std::path::Path;
+
+pub use garbage::collected_with;
+pub use records::Stored;
+pub use revert::Reversal;
+pub use upgrade::{Order, Plan, Revisions};
+
+use crate::clients::cluster::{Access, Cluster};
+use crate::clients::storage::Store;
+use crate::config::{Config, Settings};
+use crate::findings::{Findings, Operation};
+use crate::os::terminal;
+use crate::util::error::Result;
+
+/// The cluster, its release records and the config, as one command sees them.
+pub struct Session {
+    pub cluster: Cluster,
+    pub store: Store,
+    pub config: Config,
+}
+
+impl Session {
+    pub async fn open(access: &Access, config: Option<&Path>) -> Result<Self> {
+        let config = Config::load(config, terminal::warn)?;
+        let cluster = Cluster::connect(access).await?;
+        let store = Store::new(&cluster, std::env::var("HELM_DRIVER").ok().as_deref())?;
+        Ok(Self { cluster, store, config })
+    }
+
+    /// Findings about a release in the session's namespace, so far without any.
+    pub fn findings(&self, release: &str, operation: Operation) -> Findings {
+        let (namespace, context) = (self.cluster.namespace().to_owned(), self.cluster.context().to_owned());
+        Findings { name: release.to_owned(), namespace, context, operation, ..Findings::default() }
+    }
+
+    /// The settings for a release in the session's namespace.
+    pub fn settings(&self, release: &str) -> Settings {
+        self.config.settings(self.cluster.namespace(), release, self.cluster.context())
+    }
+}

@@ -1,0 +1,190 @@
+//! Tries Helm's writes to the release's own records, which admission and quotas judge like any other.
+//!
+//! It follows `Create` and `removeLeastRecent` in Helm's `pkg/storage/storage.go`.
+
+use std::sync::Arc;
+
+use futures::future::{OptionFuture, join_all};
+use serde_json::{Map, Value, json};
+
+use super::Session;
+use crate::findings::{Blocker, BlockerReason, Findings, Operation, Source};
+use crate::k8s::api::{PatchKind, Propagation, Request, Target, Verb};
+use crate::plan::run::quota::Ledger;
+use crate::plan::run::sequence::Event;
+use crate::plan::server::verdict::{self, Verdict};
+use crate::plan::{Approach, Intent, Problem, Step, remedy};
+use crate::release::{Entry, History};
+
+/// The labels that Helm puts on every record, as opposed to those of `--labels`.
+const SYSTEM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
+/// Stands in for the record, which holds every secret of the release and can take a megabyte.
+const PLACEHOLDER: &str = "SDRzSQ==";
+
+/// Helm's writes to the records, with the server's answers.
+#[derive(Default)]
+pub(super) struct Recording {
+    /// The deletions of old records, then the new one.
+    steps: Vec<Step>,
+    missing_permission: Option<Problem>,
+    /// Why the record cannot be marked as deployed in the end.
+    refused_update: Option<Problem>,
+    /// This account may store the new record, and so is one that deploys.
+    pub is_by_deployer: bool,
+}
+
+impl Session {
+    pub(super) async fn try_recording(&self, history: Option<&History>, approach: &Approach) -> Recording {
+        let deletions = join_all(pruned(history, approach).into_iter().map(|entry| self.try_deleting(entry, approach)));
+        let is_recorded = approach.operation() != Operation::Uninstall;
+        let creation = OptionFuture::from(is_recorded.then(|| self.try_creating(history, approach)));
+        let (mut steps, creation, refused_update, missing_permission) = futures::join!(
+            deletions,
+            creation,
+            self.try_updating(history, approach),
+            self.missing_permission(approach)
+        );
+        let is_by_deployer = creation.as_ref().is_some_and(|(_, is_permitted)| *is_permitted);
+        steps.extend(creation.map(|(step, _)| step));
+        Recording { steps, missing_permission, refused_update, is_by_deployer }
+    }
+
+    fn record_at(&self, name: &str) -> Target {
+        self.store.resource().named(self.cluster.namespace(), name)
+    }
+
+    async fn try_request(&self, target: &Target, verb: Verb) -> Option<Verdict> {
+        let refusal = self.cluster.dry_run(&Request::as_helm(target, verb)).await.err()?;
+        Some(verdict::of(&refusal, &target.id()))
+    }
+
+    async fn try_deleting(&self, entry: &Entry, approach: &Approach) -> Step {
+        let target = self.record_at(&entry.object_name);
+        let problems =
+            match self.try_request(&target, Verb::Delete { propagation: Propagation::Background, uid: None }).await {
+                Some(Verdict::Refused(problems)) => problems,
+                Some(Verdict::NoPermission(message)) => remedy::no_permission(message, approach).into_iter().collect(),
+                _ => Vec::new(),
+            };
+        Step {
+            live: Some(Arc::default()),
+            problems,
+            ..Step::new(target.id(), Some(target), Source::Manifest, Intent::Delete)
+        }
+    }
+
+    /// The step, and whether this account may take it.
+    async fn try_creating(&self, history: Option<&History>, approach: &Approach) -> (Step, bool) {
+        let (release, revision) = (&approach.situation.release, history.map_or(1, |it| it.last().revision + 1));
+        let target = self.record_at(&format!("sh.helm.release.v1.{release}.v{revision}"));
+        let mut labels = custom_labels(history, approach);
+        let status = format!("pending-{}", crate::findings::word(approach.operation()));
+        let system = [
+            ("name", release.clone()),
+            ("owner", "helm".into()),
+            ("status", status),
+            ("version", revision.to_string()),
+        ];
+        labels.extend(system.map(|(name, value)| (name.to_owned(), value.into())));
+        let mut record = json!({"apiVersion": "v1", "kind": target.resource.kind,
+            "metadata": {"name": target.name, "labels": labels}, "data": {"release": PLACEHOLDER}});
+        if target.resource.kind == "Secret" {
+            record["type"] = "helm.sh/release.v1".into();
+        }
+        let verdict = self.try_request(&target, Verb::Create(record.clone())).await;
+        let is_permitted = !matches!(verdict, Some(Verdict::NoPermission(_) | Verdict::Unanswered(_)));
+        let problems = match verdict {
+            Some(Verdict::Refused(problems)) => problems,
+            Some(Verdict::NoNamespace(namespace)) if !approach.creates_namespace() => {
+                vec![remedy::no_namespace(&namespace, approach)]
+            }
+            _ => Vec::new(),
+        };
+        let step = Step::new(target.id(), Some(target), Source::Manifest, Intent::Write);
+        (Step { new: Some(Arc::new(record)), problems, ..step }, is_permitted)
+    }
+
+    /// The new record does not exist to be updated, so the last one stands in. An install passes over such a refusal.
+    async fn try_updating(&self, history: Option<&History>, approach: &Approach) -> Option<Problem> {
+        let last = history.filter(|_| matches!(approach.operation(), Operation::Upgrade | Operation::Rollback))?.last();
+        let patch = json!({"metadata": {"labels": custom_labels(history, approach)}});
+        match self.try_request(&self.record_at(&last.object_name), Verb::Patch(PatchKind::Merge, patch)).await? {
+            Verdict::Refused(problems) => problems.into_iter().find(|problem| problem.reason == BlockerReason::Denied),
+            _ => None,
+        }
+    }
+
+    async fn missing_permission(&self, approach: &Approach) -> Option<Problem> {
+        let verbs: &[&str] = match approach.operation() {
+            _ if !approach.flags.will_write => &[],
+            Operation::Uninstall if approach.flags.keep_history => &["update"],
+            Operation::Uninstall => &["update", "delete"],
+            _ => &["create", "update"],
+        };
+        let records = self.record_at("");
+        let answers = join_all(verbs.iter().map(|verb| self.cluster.may(verb, &records))).await;
+        let (verb, _) = verbs.iter().zip(answers).find(|(_, answer)| *answer == Ok(false))?;
+        let plural = records.resource.plural;
+        remedy::no_permission(
+            format!("this account may not {verb} the {plural} that hold the release's records"),
+            approach,
+        )
+    }
+}
+
+impl Recording {
+    /// Books the records in the quotas, ahead of the objects, and adds what stands in their way to `findings`.
+    pub fn settle(mut self, ledger: &mut Ledger<'_>, findings: &mut Findings, approach: &Approach) {
+        // An uninstall deletes its records last.
+        if approach.operation() != Operation::Uninstall {
+            let event = |(at, step): (usize, &Step)| if step.writes() { Event::Write(at) } else { Event::Delete(at) };
+            let events: Vec<_> = self.steps.iter().enumerate().map(event).collect();
+            ledger.settle(&mut self.steps, &events, approach);
+        }
+        if self.steps.iter().any(|step| step.doubt.is_some()) {
+            findings.notes.push("The new record fits its quota only once an old one is deleted. Helm does not wait for the quota to notice, so it may fail before it changes anything.".into());
+        }
+        let of_steps = self.steps.into_iter().flat_map(|step| {
+            let attempt =
+                format!("Helm cannot {} the record {}", if step.writes() { "store" } else { "delete" }, step.id.name);
+            step.problems.into_iter().map(move |it| Problem { message: format!("{attempt}: {}", it.message), ..it })
+        });
+        let update = self
+            .refused_update
+            .map(|it| Problem { message: format!("Helm cannot update its record: {}", it.message), ..it });
+        // They usually have one cause, so the first says it all.
+        if let Some(problem) = self.missing_permission.into_iter().chain(of_steps).chain(update).next() {
+            let remedy = problem.remedy.unwrap_or_else(|| match problem.reason {
+                BlockerReason::Denied => {
+                    "Have the cluster admit Helm's records, which carry the label owner=helm.".into()
+                }
+                _ => "Correct the release's name or --labels.".into(),
+            });
+
+            findings.blockers.push(Blocker::of_release(problem.reason, &findings.name, problem.message, remedy));
+        }
+    }
+}
+
+/// The records that Helm deletes. Those of an uninstall are all alike, so the last stands for them.
+fn pruned<'a>(history: Option<&'a History>, approach: &Approach) -> Vec<&'a Entry> {
+    let Some(history) = history else { return Vec::new() };
+    match (approach.operation(), approach.flags.history_max) {
+        (Operation::Uninstall, _) if !approach.flags.keep_history => vec![history.last()],
+        (Operation::Upgrade | Operation::Rollback, most @ 1..) => {
+            let oldest = history.entries.iter().filter(|entry| Some(*entry) != history.deployed());
+            oldest.take((history.entries.len() + 1).saturating_sub(most)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The labels that the new record gets from the last one and from `--labels`.
+fn custom_labels(history: Option<&History>, approach: &Approach) -> Map<String, Value> {
+    let inherited =
+        history.filter(|_| approach.operation() != Operation::Install).into_iter().flat_map(|it| &it.last().labels);
+    let custom = inherited.chain(&approach.flags.labels).filter(|(name, _)| !SYSTEM_LABELS.contains(&name.as_str()));
+    let mut labels: Map<_, _> = custom.map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+    labels.retain(|_, value| value != "null");
+    labels
+}

@@ -1,0 +1,232 @@
+//! Plans the undoing of a release's drift.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::objects::Reading;
+use super::predict::{NO_PERMISSION, Predictor};
+use super::{Plan, Session, records};
+use crate::clients::helm::Helm;
+use crate::config::CrdPolicy;
+use crate::drift::ignore::Ignoring;
+use crate::drift::undo;
+use crate::findings::{
+    Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation, Unread, Warning, advice,
+};
+use crate::k8s::object::{ObjectId, is_being_deleted};
+use crate::k8s::patch::Managers;
+use crate::os::terminal::Progress;
+use crate::plan::run::pairing::{self, Manifests, Rendered};
+use crate::plan::run::quota::Ledger;
+use crate::plan::server::verdict::Verdict;
+use crate::plan::{Approach, Behaviour, Flags, Intent, Problem, Situation, Step, explain, remedy, revert};
+use crate::release::History;
+use crate::util::error::{Error, Result};
+
+/// Which of a release's objects to revert, and how.
+pub struct Reversal<'a> {
+    pub helm: &'a Helm,
+    pub history: &'a History,
+    pub is_chosen: &'a dyn Fn(&ObjectId) -> bool,
+    /// This account is about to carry the plan out.
+    pub will_write: bool,
+}
+
+impl Session {
+    /// A step that writes has what its object is to become in `original`. `None` if an object changed meanwhile.
+    pub async fn plan_revert(&self, order: &Reversal<'_>, progress: &Progress) -> Result<Option<Plan>> {
+        let history = order.history;
+        let surveying = self.drift(std::slice::from_ref(history), progress);
+        let (mut survey, (stored, reading, target_namespace), version, server_minor) =
+            futures::try_join!(surveying, self.read_objects(history), order.helm.version(), self.cluster.version())?;
+        let mut findings = survey.releases.pop().ok_or_else(|| {
+            Error::new(survey.unread.pop().map(|it| it.message).unwrap_or_default()).context("cannot read the release")
+        })?;
+        let situation = Situation {
+            release: history.name.clone(),
+            namespace: history.namespace.clone(),
+            target_namespace,
+            context: self.cluster.context().to_owned(),
+            operation: Operation::Revert,
+            baseline_is_server_side: findings.method == Method::ServerSide,
+            history_is_clean: records::is_clean(history),
+            server_minor,
+            ..Situation::default()
+        };
+        // A missing CRD comes back before its objects, and each missing object by a plain create.
+        let flags = Flags { crds: Some(CrdPolicy::Create), will_write: order.will_write, ..Flags::default() };
+        let settings = self.settings(&history.name);
+        let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
+
+        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &approach, order.is_chosen);
+        let drifted = steps.iter().filter(|step| step.writes()).filter_map(|step| step.target.as_ref());
+        let crds = reading.crds(&self.cluster, drifted).await;
+        for step in steps.iter_mut().filter(|step| step.live.is_some()) {
+            step.crd = step.target.as_ref().and_then(|target| crds.get(&target.resource)).cloned();
+        }
+
+        progress.set("Asking the API server");
+        let (predictor, quotas) = (Predictor::new(&self.cluster, &approach, &steps), self.quotas(&steps, &approach));
+        let trials = steps.iter_mut().zip(&drift).map(|(step, drift)| self.try_reverting(step, drift, &predictor));
+        let (answers, quotas) = futures::join!(join_all(trials), quotas);
+        for (answer, report) in answers.into_iter().zip(&drift) {
+            match answer {
+                Ok(()) => {}
+                Err(Verdict::Unanswered(why)) => {
+                    findings.unread.push(Unread::new(&report.id(), format!("its dry run got no answer: {why}")));
+                }
+                Err(_) => return Ok(None),
+            }
+        }
+        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &approach).await;
+        findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
+        Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &approach), steps, approach }))
+    }
+
+    /// The stored objects of the revision that drift compares, the live ones, and its target namespace.
+    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading, Option<String>)> {
+        let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
+        let target_namespace = records::target_namespace(&record, history);
+        let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
+        Ok((stored, reading, target_namespace.map(String::from)))
+    }
+
+    /// Fills in the step's outcome. The error is a verdict that says nothing of the revert itself.
+    async fn try_reverting(
+        &self,
+        step: &mut Step,
+        drift: &ObjectReport,
+        predictor: &Predictor<'_>,
+    ) -> Result<(), Verdict> {
+        let approach = predictor.approach;
+        let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, &step.target, step.writes())
+        else {
+            let was_missing = step.creates();
+            predictor.predict(step).await.map_err(Verdict::Unanswered)?;
+            return if was_missing && step.live.is_some() { Err(Verdict::Stale) } else { Ok(()) };
+        };
+        let rules = Ignoring::new(&approach.settings.ignore, &step.id, live);
+        let wanted = undo::undone(step.shape(approach.situation.server_minor), live, stated, &drift.changes, &rules);
+        step.original = Some(Arc::new(wanted));
+        step.after.clone_from(&step.original);
+        let Some(request) = revert::request(step, target, approach) else { return Ok(()) };
+        match predictor.send(&request).await {
+            Ok(reply) => step.after = Some(Arc::new(reply.object)),
+            Err(Verdict::Refused(problems)) => step.problems = problems,
+            Err(Verdict::NoPermission(message)) => {
+                step.doubt = Some(NO_PERMISSION.into());
+                step.problems.extend(remedy::no_permission(message, approach));
+            }
+            Err(Verdict::Untestable(why)) => step.doubt = Some(why),
+            Err(verdict) => return Err(verdict),
+        }
+
+        Ok(())
+    }
+}
+
+/// The steps of the chosen objects, each with its report of drift, which is taken out of `findings`.
+fn chosen_steps(
+    findings: &mut Findings,
+    mut stored: Vec<Value>,
+    reading: &Reading,
+    approach: &Approach,
+    is_chosen: &dyn Fn(&ObjectId) -> bool,
+) -> (Vec<Step>, Vec<ObjectReport>) {
+    // A leftover field is drift, and is reverted. A leftover object stays.
+    let is_object = |it: &Warning| {
+        findings
+            .objects
+            .iter()
+            .any(|object| object.is_leftover && object.is(&it.kind, it.namespace.as_deref(), &it.name))
+    };
+    findings.warnings.retain(is_object);
+    let versions = findings.objects.iter().flat_map(|report| [report.before.clone(), report.stated.clone()]);
+    findings.contents.add_objects(versions.flatten());
+    let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
+    let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
+    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), approach.default_namespace()).is_some());
+    let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, approach);
+
+    let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
+    for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
+        let defines_it = |other: &Step| other.creates() && other.new.as_deref() == step.crd.as_deref();
+        let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
+        // Drift names an object whose kind is not served as its manifest does, which may be without a namespace.
+        let unplaced = ObjectId { namespace: None, ..step.id.clone() };
+        let report = reports.remove(&step.id).or_else(|| reports.remove(&unplaced));
+        let report = report.or_else(|| gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing)));
+        let Some(report) = report else {
+            let reason = findings.unread.iter().find(|it| it.kind == step.id.kind && it.name == step.id.name);
+            unread.extend(reason.cloned());
+            continue;
+        };
+        // The revert is of what drift saw, and holds only while that is still so.
+        if report.action != Action::None {
+            step.live.clone_from(&report.before);
+            step.new = report.stated.clone().or(step.new);
+        }
+        // Taking a finalizer off such an object would complete its deletion.
+        let is_going = step.live.as_deref().is_some_and(is_being_deleted);
+        if is_going {
+            findings
+                .notes
+                .push(format!("{} is being deleted, and is left alone. Revert again once it is gone.", step.id));
+        }
+        step.intent = if report.action == Action::None || is_going { Intent::Leave } else { Intent::Write };
+        step.problems.clear();
+        if step.writes() && step.target.is_none() && !gets_its_crd {
+            step.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
+        }
+        (step.goes_first, step.doubt) = (false, None);
+        steps.push(step);
+        drift.push(report);
+    }
+    findings.unread = unread;
+    (steps, drift)
+}
+
+/// Helm may be writing the very objects.
+fn unfinished_operation(history: &History, context: &str) -> Option<Blocker> {
+    let last = Some(history.last()).filter(|last| last.status.is_unfinished())?;
+    let command = advice::release_fix(&history.name, &history.namespace, context);
+    Some(Blocker::of_release(
+        BlockerReason::Pending,
+        &history.name,
+        format!("revision {} is {}", last.revision, last.status),
+        format!("Wait if that operation is still running. Otherwise run `{command} --unlock`."),
+    ))
+}
+
+/// The findings of a plan, without what they would say of Helm, which does not run.
+fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], approach: &Approach) -> Findings {
+    let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
+    let mut findings = Findings {
+        operation: Operation::Revert,
+        method,
+        notes,
+        changed_before_failure: Vec::new(),
+        ..explain::conclude(findings, steps, approach)
+    };
+    for ((report, step), drift) in findings.objects.iter_mut().zip(steps).zip(drift) {
+        report.changes.retain(Change::is_write);
+        report.changes.iter_mut().for_each(|change| change.cause = Cause::Reverted);
+        report.hidden = drift.hidden;
+        report.notes = if step.writes() { revert::remarks(step, drift, approach) } else { Vec::new() };
+        if !report.is_reported() {
+            findings.notes.extend(report.notes.drain(..).map(|note| format!("{}: {note}.", step.id)));
+        }
+        if step.live.as_deref().is_some_and(|live| Managers::of(live).iter().any(|it| it.name == revert::MANAGER)) {
+            findings.notes.push(format!("An interrupted revert left fields of {} to be handed to Helm.", step.id));
+        }
+        let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
+        for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| it.remedy != remedy::USE_ANOTHER_ACCOUNT)
+        {
+            blocker.remedy = revert::remedy(blocker.reason, step, &approach.situation.context);
+        }
+    }
+    findings
+}
