@@ -294,7 +294,7 @@ impl Findings {
     pub fn has_differences(&self) -> bool {
         self.objects.iter().any(|object| match object.source {
             Source::Hook => object.is_changed_hook(),
-            _ => object.is_reported() && !object.is_leftover,
+            _ => object.is_reported() && !object.is_leftover && !object.is_only_not_taken(),
         })
     }
 
@@ -348,6 +348,11 @@ impl ObjectReport {
     /// Whether it is a hook that differs from the last revision's, by more than a volatile value.
     pub fn is_changed_hook(&self) -> bool {
         self.source == Source::Hook && self.changes.iter().any(|change| !change.volatile)
+    }
+
+    /// Whether all that is reported of it is changes that the server does not take.
+    pub fn is_only_not_taken(&self) -> bool {
+        self.action == Action::None && !self.changes.is_empty() && self.changes.iter().all(|change| change.is_not_taken)
     }
 
     /// Whether it comes or goes whole. A hook is created at every run, but is new only once.

@@ -58,6 +58,8 @@ impl Page {
             }
         }
         let blockers = release.blockers.iter().filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name));
+        // A hook can share its name with an object that the run deletes.
+        let blockers = blockers.filter(|_| object.action != Action::Delete);
         let blockers: Vec<_> = blockers.map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message))).collect();
         self.rows(&rows);
         self.left_out(changes.len() - shown, "change");

@@ -178,7 +178,9 @@ pub fn warnings(release: &Findings) -> Vec<(String, String)> {
 
 /// Whether there is nothing wrong, apart from any differences.
 pub fn is_calm(release: &Findings) -> bool {
-    release.warnings.is_empty() && (release.operation != Operation::Drift || trouble(release).is_none())
+    release.warnings.is_empty()
+        && !release.objects.iter().any(ObjectReport::is_only_not_taken)
+        && (release.operation != Operation::Drift || trouble(release).is_none())
 }
 
 /// For each reason why objects are unverified, a sentence that names them.

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use granit_parser::{ErrorKind, ScanError};
-
-use super::read::parser;
+use granit_parser::{ErrorKind, Options, Parser, ScanError, StrInput};
 
 /// Each respelling starts the parser over, so this bounds the time that one document can take.
 const MAX_SCANNED_BYTES: usize = 32 << 20;
@@ -57,4 +55,12 @@ fn escaped_apostrophe(text: &str) -> Option<usize> {
             _ => {}
         }
     }
+}
+
+pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    options.block_scalar_eof_without_line_feed = true;
+    options.bom_inside_document_as_content = true;
+    Parser::new_from_str_with_options(text, options)
 }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, ScalarStyle, ScanError, Span, Tag};
 use serde_json::{Map, Value};
 
-use super::mend::mended;
+use super::mend::{mended, parser};
 use super::scalar::Scalar;
 use crate::util::error::{Error, Result};
 
@@ -63,14 +63,6 @@ fn read(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {
         Some(event) => reader.value(event, 0),
         None => Ok(Value::Null),
     }
-}
-
-pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    options.block_scalar_eof_without_line_feed = true;
-    options.bom_inside_document_as_content = true;
-    Parser::new_from_str_with_options(text, options)
 }
 
 /// The parser's events, and where the last one was.

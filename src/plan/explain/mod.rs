@@ -168,7 +168,12 @@ fn changed_before_failure(steps: &[Step], reports: &[ObjectReport], approach: &A
     let tries_all = matches!(approach.operation(), Operation::Install | Operation::Uninstall);
     for (step, report) in steps.iter().zip(reports) {
         match report.action {
-            Action::Fail if step.source == Source::Manifest && (tries_all || !step.creates()) => has_failed = true,
+            Action::Fail
+                if step.source == Source::Manifest
+                    && (tries_all || !step.creates() && !step.has_problem(BlockerReason::NotOwned)) =>
+            {
+                has_failed = true
+            }
             Action::Fail => break,
             _ if step.source == Source::Hook => {}
             Action::Delete if has_failed && !tries_all => {}

@@ -10,7 +10,7 @@ use crate::config::CrdPolicy;
 use crate::drift::leftover::Abandoned;
 use crate::findings::{BlockerReason, Change, Operation, Source};
 use crate::k8s::api::{Live, Target};
-use crate::k8s::object::{ObjectId, Path, annotation, text_at};
+use crate::k8s::object::{ObjectId, Path, annotation, essence, text_at};
 use crate::plan::helm::behaviour::Matching;
 use crate::plan::server::local;
 use crate::plan::{Approach, DeletePolicy, Intent, Problem, Step, crd, remedy};
@@ -351,6 +351,6 @@ pub fn attach_abandoned(steps: &mut [Step], abandoned: &[Abandoned]) {
     for object in abandoned.iter().flat_map(|it| &it.objects) {
         let id = ObjectId::of(object);
         let is_its = |step: &&mut Step| step.id.name == id.name && step.id.is(id.group(), &id.kind);
-        steps.iter_mut().filter(is_its).for_each(|step| step.abandoned.push(Arc::new(object.clone())));
+        steps.iter_mut().filter(is_its).for_each(|step| step.abandoned.push(Arc::new(essence::of(object))));
     }
 }

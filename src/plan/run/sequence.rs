@@ -118,7 +118,8 @@ fn meet_as_hook(steps: &mut [Step], at: usize, earlier: Option<Trace>, approach:
                 .map(|problem| problem.remedy(remedy::CLEAR_HOOK_FIRST))
         }
         Some(Trace::DeletedBy(other)) => {
-            if other != at && hook.live.is_some() && hook.intent == Intent::Write {
+            // A hook on two events has met the live object at its first run.
+            if other != at && steps[other].turn < hook.turn && hook.live.is_some() && hook.intent == Intent::Write {
                 (steps[at].intent, steps[at].is_cleared_by_hook) = (Intent::Recreate, true);
             }
             None

@@ -70,9 +70,9 @@ fn colour_is_for_terminals_that_want_it() {
 }
 
 #[test]
-fn ignore_rules_hide_differences_but_never_a_blocker() {
+fn ignore_rules_hide_differences_but_never_a_blocker_or_a_reverted_edit() {
     let rules = "ignore:\n- {paths: [/spec/replicas], target: {kind: Deployment, name: 'w.*'}}\n- managers: [kubectl-annotate]\n";
-    for (helm, plan_exit) in [(Helm::V3_19, 0), (Helm::V4_2, 3)] {
+    for (helm, plan_exit) in [(Helm::V3_19, 2), (Helm::V4_2, 3)] {
         let sandbox = Sandbox::new(helm);
         let (chart, _) = edited_release(&sandbox);
         let elsewhere = sandbox.write("other.yaml", &rules.replace("w.*", "db"));
