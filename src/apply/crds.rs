@@ -9,20 +9,21 @@ use crate::clients::cluster::Cluster;
 use crate::consent::Consent;
 use crate::findings::advice;
 use crate::k8s::api::{Request, Verb};
-use crate::k8s::object::essence;
+use crate::k8s::object::normalize;
 use crate::os::terminal::{self, Progress};
 use crate::plan::Step;
 use crate::plan::helm::request;
 use crate::planner::Plan;
 use crate::util::error::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const RERUN: &str = "the CRDs applied so far stay; run the same command again to finish";
 
 /// Sends the requests that the plan tried, and waits until each CRD is established. It never deletes one.
 pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<()> {
-    let steps: Vec<_> = plan.steps.iter().filter(|step| step.goes_first && step.problems.is_empty()).collect();
-    let changes = |step: &&&Step| step.live.as_deref().map(essence::of) != step.after.as_deref().map(essence::of);
+    let steps: Vec<_> =
+        plan.steps.iter().filter(|step| step.is_applied_before_helm && step.problems.is_empty()).collect();
+    let changes = |step: &&&Step| step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
     for step in steps.iter().filter(changes) {
         let Some(request) = request_for(step, plan) else { continue };
         let written = cluster.write(&request, consent).await;
@@ -41,7 +42,7 @@ pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
                 .map_err(|error| cluster.explain(&format!("cannot read {}", step.id), &error))?;
             Ok(crd.as_ref().is_some_and(is_established))
         };
-        if !wait_until(PATIENCE, is_ready).await? {
+        if !wait_until(ESTABLISH_TIMEOUT, is_ready).await? {
             let hint =
                 format!("see its conditions with `{}`", advice::kubectl("describe", &step.id, cluster.context()));
             return Err(Error::new(format!("{} was not established within a minute", step.id)).hint(hint));
@@ -51,7 +52,7 @@ pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
 }
 
 fn request_for(step: &Step, plan: &Plan) -> Option<Request> {
-    let sent = request::for_step(step, &plan.approach).ok()?;
+    let sent = request::for_step(step, &plan.strategy).ok()?;
     let mut request = sent.request(step)?;
     // Helm would fold its old field manager in first. The plan found no conflict with anyone else.
     if let Verb::Apply { force, .. } = &mut request.verb {

@@ -12,7 +12,7 @@ use crate::clients::cluster::Cluster;
 use crate::consent::Consent;
 use crate::findings::advice;
 use crate::k8s::api::{PatchKind, Request, Target, Verb};
-use crate::k8s::object::{essence, is_being_deleted};
+use crate::k8s::object::{is_being_deleted, normalize};
 use crate::os::interrupt::Deferral;
 use crate::os::terminal::{self, Progress};
 use crate::plan::Step;
@@ -40,7 +40,7 @@ struct OldObject<'a> {
 
 /// Whether a rollback on failure would meet a recreated object. That blocker is a rule, so no flag passes it.
 pub fn would_trap_a_rollback(plan: &Plan) -> bool {
-    plan.approach.flags.rolls_back && plan.steps.iter().any(Step::is_recreated_by_us)
+    plan.strategy.flags.rolls_back && plan.steps.iter().any(Step::is_recreated_by_us)
 }
 
 impl<'a> Recreation<'a> {
@@ -172,7 +172,7 @@ impl<'a> Recreation<'a> {
 
 /// The object without what ties it to its old uid.
 fn creatable(live: &Value) -> Value {
-    let mut object = essence::of(live);
+    let mut object = normalize(live);
     if object["kind"] == "Job" && object["spec"]["manualSelector"] != true {
         for pointer in ["/spec", "/spec/template/metadata/labels", "/metadata/labels"] {
             if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {

@@ -23,9 +23,9 @@ pub fn refusal(step: &Step, error: &ApiError) -> Error {
     })
 }
 
-/// Asks `is_done` until it says yes. False if it has not within `patience`.
-pub async fn wait_until(patience: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
-    let deadline = Instant::now() + patience;
+/// Asks `is_done` until it says yes. False if it has not within `timeout`.
+pub async fn wait_until(timeout: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
+    let deadline = Instant::now() + timeout;
     while !is_done().await? {
         if Instant::now() > deadline {
             return Ok(false);

@@ -11,7 +11,7 @@ use crate::util::error::{Exit, Result};
 use crate::util::text::steers_terminal;
 
 /// A shell is frozen while it waits.
-const PATIENCE: Duration = Duration::from_secs(3);
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(3);
 const OFFER_FILES: &str = ":0\n";
 const OFFER_NO_FILES: &str = ":4\n";
 
@@ -35,7 +35,7 @@ pub async fn release_fix(mut words: Vec<String>) -> Result<Exit> {
 
 /// Completion has no way to report a failure, so it offers nothing instead.
 async fn finish(candidates: impl Future<Output = Option<String>>) -> Result<Exit> {
-    let candidates = tokio::time::timeout(PATIENCE, candidates).await.ok().flatten();
+    let candidates = tokio::time::timeout(COMPLETION_TIMEOUT, candidates).await.ok().flatten();
     super::print(candidates.as_deref().unwrap_or(OFFER_NO_FILES))
 }
 

@@ -1,6 +1,6 @@
 //! `helm drift diff`: drift, or the plan of an upgrade.
 
-use super::options::{self, PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
+use super::options::{self, PLANNING, SHARED, SHARED_HELP, WORKAROUNDS_HELP};
 use super::output;
 use super::planner::Planner;
 use crate::clients::cluster::Cluster;
@@ -25,7 +25,7 @@ Flags:
   -A, --all-namespaces       every release in the cluster
   -l, --selector SELECTOR    only releases with these labels
       --include-tests        list test hooks too
-{WAYS_OUT_HELP}{SHARED_HELP}
+{WORKAROUNDS_HELP}{SHARED_HELP}
 Any other flag goes to Helm. Exit 3 means that Helm would fail.
 
 Examples:

@@ -44,7 +44,7 @@ pub const SHARED_HELP: &str = "  -o, --output FORMAT        text, json, yaml or 
       --request-timeout TIME for each request to the API server (default 30s)
 ";
 
-pub const WAYS_OUT_HELP: &str = "      --recreate             delete and create again what an immutable field blocks
+pub const WORKAROUNDS_HELP: &str = "      --recreate             delete and create again what an immutable field blocks
       --crds POLICY          skip, create or update the chart's CRDs before Helm runs
       --converge             set the fields that Helm would leave different from the chart
       --fix-apis             first repair stored revisions that name removed APIs

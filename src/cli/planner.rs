@@ -10,7 +10,7 @@ use crate::config::CrdPolicy;
 use crate::findings::Findings;
 use crate::os::terminal::Progress;
 use crate::plan::Flags;
-use crate::planner::{Order, Plan, Session};
+use crate::planner::{Plan, PlanRequest, Session};
 use crate::release::Record;
 use crate::report::Report;
 use crate::util::error::Result;
@@ -23,13 +23,13 @@ pub struct Planner {
     workspace: Workspace,
     snapshot: Snapshot,
     /// Chosen at a question, on top of the flags and the config.
-    pub ways_out: Vec<WayOut>,
+    pub workarounds: Vec<Workaround>,
     /// The command came through the shim.
     pub is_plain_helm: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum WayOut {
+pub enum Workaround {
     FixApis,
     UpdateCrds,
     Recreate,
@@ -80,7 +80,7 @@ impl Planner {
         if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) && !args.is_dry_run() {
             helm.check_flags(&args).await?;
         }
-        Ok(Self { session, helm, args, workspace, snapshot, ways_out: Vec::new(), is_plain_helm: false })
+        Ok(Self { session, helm, args, workspace, snapshot, workarounds: Vec::new(), is_plain_helm: false })
     }
 
     /// `will_write` says that this account is about to carry the plan out.
@@ -92,14 +92,14 @@ impl Planner {
         let flags = Flags {
             will_write,
             is_plain_helm: self.is_plain_helm,
-            recreate: flags.recreate || self.ways_out.contains(&WayOut::Recreate),
-            crds: self.ways_out.contains(&WayOut::UpdateCrds).then_some(CrdPolicy::Update).or(flags.crds),
+            recreate: flags.recreate || self.workarounds.contains(&Workaround::Recreate),
+            crds: self.workarounds.contains(&Workaround::UpdateCrds).then_some(CrdPolicy::Update).or(flags.crds),
             ..flags
         };
-        let fixes_apis =
-            self.args.switch("fix-apis").unwrap_or(settings.fix_apis) || self.ways_out.contains(&WayOut::FixApis);
+        let fixes_apis = self.args.switch("fix-apis").unwrap_or(settings.fix_apis)
+            || self.workarounds.contains(&Workaround::FixApis);
         let (repair, repaired) = if fixes_apis { self.prepare_repair(release).await? } else { (None, Vec::new()) };
-        let order = Order {
+        let request = PlanRequest {
             helm: &self.helm,
             args: &self.args,
             workspace: &self.workspace,
@@ -108,7 +108,7 @@ impl Planner {
             settings,
             repaired: &repaired,
         };
-        let (mut plan, _) = self.session.plan(order, &progress).await?;
+        let (mut plan, _) = self.session.plan(request, &progress).await?;
         plan.findings.notes.extend(configured);
         if let Some(repair) = &repair {
             let notes = repair

@@ -18,7 +18,7 @@ use crate::k8s::api::{ApiError, Target};
 use crate::k8s::object::ObjectId;
 use crate::os::terminal::{self, Progress};
 use crate::plan::{Step, revert};
-use crate::planner::{Plan, Reversal, Session};
+use crate::planner::{Plan, RevertRequest, Session};
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::{count, shell_word};
 
@@ -26,7 +26,7 @@ const OWN: [OwnFlag; 2] = [OwnFlag::valued("allow"), OwnFlag::switch("dry-run")]
 /// How often an object that a controller keeps changing is tried.
 const ATTEMPTS: usize = 10;
 /// How long a CRD that has just come back may take to serve its kind.
-const PATIENCE: Duration = Duration::from_secs(60);
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const RERUN: &str = "what was reverted so far stays; run the same command again to finish";
 
 pub fn help() -> String {
@@ -63,7 +63,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
     let plan = command.plan().await?;
     let report = output::report(&command.session, &args, vec![plan.findings.clone()], Vec::new());
     let exit = output::finish(&report, &args)?;
-    if args.is_dry_run() || matches!(exit, Exit::Error | Exit::Blocked) || deeds(&plan).is_empty() {
+    if args.is_dry_run() || matches!(exit, Exit::Error | Exit::Blocked) || writes(&plan).is_empty() {
         return Ok(exit);
     }
     command.negotiate(plan, &approval).await
@@ -110,7 +110,7 @@ impl Revert<'_> {
         for _ in 0..ATTEMPTS {
             let history = super::diff::select(&self.session, self.args).await?.remove(0);
             let will_write = !self.args.is_dry_run();
-            let order = Reversal { helm: &self.helm, history: &history, is_chosen: &is_chosen, will_write };
+            let order = RevertRequest { helm: &self.helm, history: &history, is_chosen: &is_chosen, will_write };
             let Some(plan) = self.session.plan_revert(&order, &progress).await? else { continue };
             return match names.iter().find(|name| !matched.borrow().contains(name)) {
                 Some(name) => Err(Error::new(format!("release {release} has no {name}"))
@@ -127,15 +127,15 @@ impl Revert<'_> {
         loop {
             terminal::say("");
             let (consent, mut is_outdated) =
-                match approval::ask(&plan.findings, approval, &plan.approach.settings).await? {
+                match approval::ask(&plan.findings, approval, &plan.strategy.settings).await? {
                     Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
                     Decision::Stopped(exit) => return Ok(exit),
                 };
-            let agreed = deeds(&plan);
+            let agreed = writes(&plan);
             loop {
                 if is_outdated {
                     plan = self.plan().await?;
-                    if !plan.findings.is_sound() || !deeds(&plan).is_subset(&agreed) {
+                    if !plan.findings.is_sound() || !writes(&plan).is_subset(&agreed) {
                         break;
                     }
                 }
@@ -167,7 +167,7 @@ fn keeps_changing() -> Error {
 }
 
 /// One text for each write of the plan, which stays the same while only a status changes.
-fn deeds(plan: &Plan) -> HashSet<String> {
+fn writes(plan: &Plan) -> HashSet<String> {
     let objects = plan.steps.iter().zip(&plan.findings.objects);
     let reverts = objects.filter(|(_, report)| report.action != Action::None).map(|(step, report)| {
         let changes: Vec<_> = report.changes.iter().map(|it| (it.path.to_string(), &it.live, &it.stored)).collect();
@@ -199,10 +199,10 @@ async fn carry_out(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
         let Some(target) = address(step) else { continue };
         let failed = |error: Error| error.context(format!("cannot revert {}", step.id)).hint(RERUN);
         let mut live = step.live.as_deref().cloned();
-        if let Some(request) = revert::request(step, &target, &plan.approach).filter(|_| report.action != Action::None)
+        if let Some(request) = revert::request(step, &target, &plan.strategy).filter(|_| report.action != Action::None)
         {
             if step.target.is_none() {
-                wait_until(PATIENCE, async || {
+                wait_until(ESTABLISH_TIMEOUT, async || {
                     Ok(cluster.dry_run(&request).await.err().and_then(|it| it.code()) != Some(404))
                 })
                 .await?;

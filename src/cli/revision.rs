@@ -10,7 +10,7 @@ use super::output;
 use crate::clients::helm::{Args, Verb};
 use crate::drift::ignore::Ignoring;
 use crate::findings::{Action, Findings, ObjectReport, Operation, Source};
-use crate::k8s::object::{ObjectId, essence};
+use crate::k8s::object::{ObjectId, normalize};
 use crate::plan::explain::hook_changes::{self, ChangedHook, Evidence};
 use crate::planner::Session;
 use crate::release::{Hook, Record, manifest};
@@ -84,7 +84,7 @@ fn objects(record: &Record) -> Result<Objects> {
     let keyed = manifest::objects(record.manifest())?.into_iter().map(|object| {
         let id = ObjectId::of(&object);
         let namespace = id.namespace.clone().filter(|namespace| namespace != record.namespace());
-        (ObjectId { api_version: id.group().to_owned(), namespace, ..id }, essence::of(&object))
+        (ObjectId { api_version: id.group().to_owned(), namespace, ..id }, normalize(&object))
     });
     Ok(keyed.collect())
 }

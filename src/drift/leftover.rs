@@ -12,7 +12,7 @@ use crate::findings::{
 };
 use crate::k8s::api::Live;
 use crate::k8s::object::compare::{self, Difference};
-use crate::k8s::object::{ObjectId, Path, Shape, annotation, defaults, essence, is_being_deleted};
+use crate::k8s::object::{ObjectId, Path, Shape, annotation, default_values, is_being_deleted, normalize};
 use crate::k8s::patch::Managers;
 use crate::release::ownership::{Owner, RESOURCE_POLICY};
 use crate::util::text::some_of;
@@ -134,7 +134,7 @@ fn add_fields(findings: &mut Findings, id: &ObjectId, failed: &Value, abandoned:
 
 /// The parts of `object` that Helm wrote from `failed`, and that `stated` lacks.
 fn fields(shape: Shape<'_>, failed: &Value, stated: &Value, object: &Value) -> Vec<(Path, Value)> {
-    let (failed, stated, held) = (essence::of(failed), essence::of(stated), essence::of(object));
+    let (failed, stated, held) = (normalize(failed), normalize(stated), normalize(object));
     let additions = compare::by_meaning(shape, &stated, &held).into_iter().filter(Difference::is_unstated);
     let mut pending: Vec<_> = additions.filter_map(|it| Some((it.path, it.shape, it.right?))).rev().collect();
     let (managers, mut found) = (Managers::of(object), Vec::new());
@@ -145,7 +145,7 @@ fn fields(shape: Shape<'_>, failed: &Value, stated: &Value, object: &Value) -> V
         if !is_helms || !compare::by_meaning(shape, sent, value).iter().all(Difference::is_unstated) {
             let children = compare::children(shape, value).into_iter().rev();
             pending.extend(children.map(|(step, shape, child)| (path.child(step), shape, child)));
-        } else if !defaults::may_be_default(shape, &path, &held) {
+        } else if !default_values::may_be_default(shape, &path, &held) {
             found.push((path, value.clone()));
         }
     }

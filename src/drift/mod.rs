@@ -1,14 +1,14 @@
 //! Drift: what people, and programs other than Helm, have changed in a release's objects.
 
-pub mod edits;
 pub mod ignore;
 pub mod leftover;
+pub mod live_edits;
 pub mod undo;
 
 use serde_json::Value;
 
-use self::edits::Author;
 use self::ignore::Ignoring;
+use self::live_edits::Author;
 use crate::config::Settings;
 use crate::findings::{Action, Cause, ObjectReport, Source};
 use crate::k8s::object::{ObjectId, Shape, is_being_deleted};
@@ -69,7 +69,7 @@ pub fn of_object(
     let helm_is_trusted = scope.history_is_clean && scope.owner.rival(live).is_none();
     // Without its schema, a pruned field looks like a removed one, unless the object was never changed at all.
     let may_be_pruned = !shape.is_builtin() && detail.crd.is_none() && live["metadata"]["generation"] == 1;
-    let drift = edits::between(shape, sent, live, &scope.settings.human_managers).into_iter().filter(|edit| {
+    let drift = live_edits::between(shape, sent, live, &scope.settings.human_managers).into_iter().filter(|edit| {
         let path = &edit.change.path;
         let is_autoscaling =
             detail.is_autoscaled && edit.author != Author::Person && path.pointer() == "/spec/replicas";

@@ -87,7 +87,7 @@ mod tests {
 
     use super::*;
     use crate::config::Rule;
-    use crate::drift::edits;
+    use crate::drift::live_edits;
     use crate::k8s::object::ObjectId;
 
     fn pod(spec: Value) -> Value {
@@ -105,7 +105,7 @@ mod tests {
         live["metadata"]["managedFields"] = json!([{"manager": "kubectl-edit", "fieldsV1": {"f:spec": edited}}]);
         let (id, rules) = (ObjectId::of(&live), serde_json::from_value::<Vec<Rule>>(rules).unwrap());
         let changes: Vec<_> =
-            edits::between(Shape::of(&id), &stated, &live, &[]).into_iter().map(|edit| edit.change).collect();
+            live_edits::between(Shape::of(&id), &stated, &live, &[]).into_iter().map(|edit| edit.change).collect();
         undone(Shape::of(&id), &live, &stated, &changes, &Ignoring::new(&rules, &id, &live))["spec"].take()
     }
 

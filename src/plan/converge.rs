@@ -2,21 +2,22 @@
 
 use serde_json::Value;
 
-use super::explain::changes;
-use super::{Approach, Step};
+use super::explain::field_changes;
+use super::{Step, Strategy};
 use crate::drift::ignore::Ignoring;
 use crate::findings::{Change, Source};
 use crate::k8s::api::{PatchKind, Verb};
 use crate::k8s::patch::json;
 
 /// `object` with the chart's values wherever Helm leaves others; `None` if there are none.
-pub fn converged(step: &Step, approach: &Approach, object: &Value) -> Option<Value> {
+pub fn converged(step: &Step, strategy: &Strategy, object: &Value) -> Option<Value> {
     if step.source != Source::Manifest || !step.writes() || step.creates() {
         return None;
     }
-    let rules = Ignoring::new(&approach.settings.ignore, &step.id, object);
+    let rules = Ignoring::new(&strategy.settings.ignore, &step.id, object);
     let mut converged = object.clone();
-    for Change { path, chart, .. } in changes::ignored(step, approach, object).into_iter().filter(|it| !rules.hides(it))
+    for Change { path, chart, .. } in
+        field_changes::ignored(step, strategy, object).into_iter().filter(|it| !rules.hides(it))
     {
         path.assign(&mut converged, chart);
     }

@@ -13,9 +13,9 @@ use ring::digest::{Context, SHA256};
 use ring::{hmac, pbkdf2};
 use serde_json::{Value, json};
 
-use super::{Approach, Flags, Intent, Step};
+use super::{Flags, Intent, Step, Strategy};
 use crate::findings::{Anchor, Findings, ObjectReport, Operation, Source};
-use crate::k8s::object::essence;
+use crate::k8s::object::normalize;
 use crate::util::parallel;
 
 const BYTES: usize = 8;
@@ -37,12 +37,12 @@ pub enum Agreement {
 }
 
 /// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.
-pub fn of(findings: &Findings, steps: &[Step], approach: &Approach) -> Option<String> {
-    let anchor = approach.situation.anchor.as_ref()?;
+pub fn of(findings: &Findings, steps: &[Step], strategy: &Strategy) -> Option<String> {
+    let anchor = strategy.state.anchor.as_ref()?;
     let mut hash = Context::new(&SHA256);
     let mut add = |json: String| hash.update(json.as_bytes());
     add(json!([findings.name, findings.namespace, findings.operation, findings.revision, findings.method]).to_string());
-    add(json!([approach.situation.inputs, flags(approach)]).to_string());
+    add(json!([strategy.state.inputs, flags(strategy)]).to_string());
     let is_covered = |step: &Step| match step.source {
         Source::Manifest => true,
         Source::Crds | Source::Hook => step.intent != Intent::Leave,
@@ -91,18 +91,18 @@ fn hex(bytes: &[u8]) -> String {
 
 /// Helm's flags that change what is written or deleted. Those that only wait, or undo a failure, do not count: a review
 /// runs without them. Our own ways out show in the steps.
-fn flags(approach: &Approach) -> Value {
-    let Flags { no_hooks, take_ownership, orphans, keep_history, labels, others, .. } = &approach.flags;
-    let by_operation = match approach.operation() {
-        Operation::Install => json!([approach.flags.create_namespace, approach.flags.skip_crds]),
-        Operation::Upgrade | Operation::Rollback => json!(approach.flags.history_max),
+fn flags(strategy: &Strategy) -> Value {
+    let Flags { no_hooks, take_ownership, orphans, keep_history, labels, others, .. } = &strategy.flags;
+    let by_operation = match strategy.operation() {
+        Operation::Install => json!([strategy.flags.create_namespace, strategy.flags.skip_crds]),
+        Operation::Upgrade | Operation::Rollback => json!(strategy.flags.history_max),
         _ => Value::Null,
     };
-    json!([approach.forces_conflicts(), no_hooks, take_ownership, orphans, keep_history, labels, others, by_operation])
+    json!([strategy.forces_conflicts(), no_hooks, take_ownership, orphans, keep_history, labels, others, by_operation])
 }
 
 fn describe(step: &Step, report: &ObjectReport) -> Value {
-    let Some(mut new) = step.new.as_deref().map(essence::of) else {
+    let Some(mut new) = step.new.as_deref().map(normalize) else {
         return json!([report.kind, report.namespace, report.name, report.action]);
     };
     // From the back, so that removing an item does not move the next one.
@@ -116,7 +116,7 @@ fn describe(step: &Step, report: &ObjectReport) -> Value {
     let overwritten = report.changes.iter().filter(|change| change.is_write() && !change.volatile);
     let overwritten: Vec<_> =
         overwritten.filter_map(|change| Some((change.path.to_string(), change.live.as_ref()?))).collect();
-    json!([new, step.creates(), step.live.is_some(), step.goes_first, step.converges, overwritten])
+    json!([new, step.creates(), step.live.is_some(), step.is_applied_before_helm, step.converges, overwritten])
 }
 
 #[cfg(test)]

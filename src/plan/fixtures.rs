@@ -6,7 +6,7 @@ use super::explain::conclude;
 use super::helm::request;
 use super::run::pairing::{self, Manifests, Rendered};
 use super::server::local;
-use super::{Approach, Behaviour, Flags, Situation};
+use super::{Behaviour, Flags, ReleaseState, Strategy};
 use crate::config::Settings;
 use crate::drift;
 use crate::findings::{Anchor, Findings, Operation};
@@ -20,21 +20,21 @@ pub fn object(text: &str) -> Value {
     yaml::parse(text).unwrap()
 }
 
-pub fn approach(version: Version) -> Approach {
-    let situation = Situation {
+pub fn strategy(version: Version) -> Strategy {
+    let state = ReleaseState {
         release: "shop".into(),
         namespace: "prod".into(),
         operation: Operation::Upgrade,
         history_is_clean: true,
         server_minor: 34,
         anchor: Some(Anchor::Record("uid".into())),
-        ..Situation::default()
+        ..ReleaseState::default()
     };
-    Approach { helm: Behaviour::of(version), flags: Flags::default(), situation, settings: Settings::default() }
+    Strategy { helm: Behaviour::of(version), flags: Flags::default(), state, settings: Settings::default() }
 }
 
-pub fn helm_3() -> Approach {
-    approach(Version::new(3, 19, 0))
+pub fn helm_3() -> Strategy {
+    strategy(Version::new(3, 19, 0))
 }
 
 /// The object as an install leaves it.
@@ -56,7 +56,7 @@ pub fn edited(live: &Value, manager: &str, patch: Value, fields: Value) -> Value
 }
 
 /// Plans by local merges, on a cluster that serves every kind named.
-pub fn plan(approach: &Approach, stored: &[Value], live: &[Value], new: &[Value]) -> Findings {
+pub fn plan(strategy: &Strategy, stored: &[Value], live: &[Value], new: &[Value]) -> Findings {
     let ids: Vec<_> = [stored, live, new].concat().iter().map(ObjectId::of).collect();
     let mut cluster = Live::default();
     for id in &ids {
@@ -71,9 +71,9 @@ pub fn plan(approach: &Approach, stored: &[Value], live: &[Value], new: &[Value]
         .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone().into())));
     let new = new.iter().map(|object| Rendered { object: object.clone(), volatile: Vec::new() }).collect();
     let mut steps =
-        pairing::steps(Manifests { stored: stored.to_vec(), new, ..Manifests::default() }, &cluster, approach);
+        pairing::steps(Manifests { stored: stored.to_vec(), new, ..Manifests::default() }, &cluster, strategy);
     for step in &mut steps {
-        let sent = request::for_step(step, approach).unwrap();
+        let sent = request::for_step(step, strategy).unwrap();
         step.after = local::after(step, &sent, 34);
         let problems = step.after.as_deref().map(|after| local::problems(step, &sent, after, 34));
         step.problems.extend(problems.unwrap_or_default());
@@ -82,12 +82,12 @@ pub fn plan(approach: &Approach, stored: &[Value], live: &[Value], new: &[Value]
         name: "shop".into(),
         namespace: "prod".into(),
         context: "eu-1".into(),
-        operation: approach.operation(),
+        operation: strategy.operation(),
         revision: 7,
         next_revision: Some(8),
         chart_version: Some("1.4.0".into()),
         next_chart_version: Some("1.5.0".into()),
         ..Findings::default()
     };
-    conclude(heading, &steps, approach)
+    conclude(heading, &steps, strategy)
 }

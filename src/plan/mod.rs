@@ -4,7 +4,6 @@
 //! [`Step`]; [`request`] builds what Helm would send for it; the server's answer ([`verdict`]) or a [`local`]
 //! merge gives its outcome; and [`conclude`] turns the steps into [`Findings`].
 
-pub mod check;
 pub mod converge;
 pub mod crd;
 pub mod digest;
@@ -17,10 +16,11 @@ pub mod revert;
 pub mod run;
 pub mod server;
 mod step;
+pub mod surprises;
 #[cfg(test)]
 mod tests;
 
-pub use helm::approach::{Approach, Flags, Situation};
 pub use helm::behaviour::Behaviour;
+pub use helm::strategy::{Flags, ReleaseState, Strategy};
 
 pub use step::{DeletePolicy, Intent, Problem, Step};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Approach, Problem, Step};
+use super::{Problem, Step, Strategy};
 use crate::findings::{Blocker, BlockerReason, Method, Operation, Source, advice, word};
 use crate::k8s::object::{ObjectId, Shape};
 use crate::release::ownership::Owner;
@@ -13,9 +13,9 @@ pub const REINSTALL: &str = "Run it as `helm drift install --replace`, with the 
 pub const CLEAR_HOOK_FIRST: &str = "Add before-hook-creation to its hook-delete-policy, or give --no-hooks.";
 
 /// "Add FLAG", for a flag of ours. A plain Helm has none of those.
-fn add_our(flag: &str, approach: &Approach) -> String {
-    let verb = if approach.situation.via_upgrade { "upgrade".to_owned() } else { word(approach.operation()) };
-    if approach.flags.is_plain_helm {
+fn add_our(flag: &str, strategy: &Strategy) -> String {
+    let verb = if strategy.state.via_upgrade { "upgrade".to_owned() } else { word(strategy.operation()) };
+    if strategy.flags.is_plain_helm {
         format!("Run it as `helm drift {verb}` with {flag}")
     } else {
         format!("Add {flag}")
@@ -30,24 +30,24 @@ fn unserved_since(id: &ObjectId) -> String {
 }
 
 /// A stored manifest names an API that is no longer served.
-pub fn stale_record(id: &ObjectId, approach: &Approach) -> Problem {
+pub fn stale_record(id: &ObjectId, strategy: &Strategy) -> Problem {
     let message = format!("the stored release has it as {}, {}", id.api_version, unserved_since(id));
     Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
         "{}, or repair the stored release with `{}`.",
-        add_our("--fix-apis", approach),
-        advice::release_fix(&approach.situation.release, &approach.situation.namespace, &approach.situation.context)
+        add_our("--fix-apis", strategy),
+        advice::release_fix(&strategy.state.release, &strategy.state.namespace, &strategy.state.context)
     ))
 }
 
 /// The new manifest, or a hook, names an API that is not served. `source_of_crd` says where the chart has its CRD.
-pub fn unserved(step: &Step, source_of_crd: Option<Source>, approach: &Approach) -> Problem {
+pub fn unserved(step: &Step, source_of_crd: Option<Source>, strategy: &Strategy) -> Problem {
     let id = &step.id;
-    let is_stored = matches!(approach.operation(), Operation::Rollback | Operation::Uninstall);
+    let is_stored = matches!(strategy.operation(), Operation::Rollback | Operation::Uninstall);
     let is_builtin = Shape::of(id).is_builtin() || repair::is_built_in(id.group());
     let message = format!("the chart has it as {}, {}", id.api_version, unserved_since(id));
-    let update_crds = format!("{}, which applies the chart's CRDs first.", add_our("--crds update", approach));
+    let update_crds = format!("{}, which applies the chart's CRDs first.", add_our("--crds update", strategy));
     let problem = match source_of_crd {
-        None if is_stored => stale_record(id, approach),
+        None if is_stored => stale_record(id, strategy),
         None if is_builtin => Problem::early(BlockerReason::RemovedApi, message)
             .remedy("Use a version of the chart that suits this cluster."),
         None => Problem::early(BlockerReason::MissingCrd, message)
@@ -73,22 +73,22 @@ pub fn oversized(release: &str, size: usize) -> Blocker {
 }
 
 /// A missing permission blocks only the account that is about to write.
-pub fn no_permission(message: String, approach: &Approach) -> Option<Problem> {
-    approach.flags.will_write.then(|| Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT))
+pub fn no_permission(message: String, strategy: &Strategy) -> Option<Problem> {
+    strategy.flags.will_write.then(|| Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT))
 }
 
 /// Helm records the release in its namespace before it creates any object.
-pub fn no_namespace(namespace: &str, approach: &Approach) -> Problem {
-    let is_its_own = namespace == approach.situation.namespace;
+pub fn no_namespace(namespace: &str, strategy: &Strategy) -> Problem {
+    let is_its_own = namespace == strategy.state.namespace;
     let remedy = if is_its_own { "Add --create-namespace." } else { "Create the namespace first." };
     let problem = Problem::new(BlockerReason::Invalid, format!("namespace {namespace} does not exist")).remedy(remedy);
     Problem { is_early: is_its_own, ..problem }
 }
 
-pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
+pub fn not_owned(rival: Option<Owner<'_>>, strategy: &Strategy) -> Problem {
     let message =
         rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));
-    let adopt = if approach.helm.has_take_ownership {
+    let adopt = if strategy.helm.has_take_ownership {
         "Add --take-ownership to adopt it"
     } else {
         "Adopt it with --take-ownership, which needs Helm 3.17"
@@ -98,29 +98,29 @@ pub fn not_owned(rival: Option<Owner<'_>>, approach: &Approach) -> Problem {
 }
 
 /// "or remove it first with …", unless that would lose data.
-fn or_remove(id: &ObjectId, approach: &Approach) -> String {
+fn or_remove(id: &ObjectId, strategy: &Strategy) -> String {
     match id.holds_data() {
         true => String::new(),
-        false => format!(", or remove it first with `{}`", advice::kubectl("delete", id, &approach.situation.context)),
+        false => format!(", or remove it first with `{}`", advice::kubectl("delete", id, &strategy.state.context)),
     }
 }
 
-pub fn left_behind(id: &ObjectId, approach: &Approach) -> Problem {
+pub fn left_behind(id: &ObjectId, strategy: &Strategy) -> Problem {
     Problem::new(
         BlockerReason::NotOwned,
         "it exists but is not in the last revision, and this Helm cannot roll back onto it",
     )
-    .remedy(format!("Upgrade to the old chart instead{}.", or_remove(id, approach)))
+    .remedy(format!("Upgrade to the old chart instead{}.", or_remove(id, strategy)))
 }
 
-pub fn hook_exists(hook: &Step, approach: &Approach) -> Problem {
+pub fn hook_exists(hook: &Step, strategy: &Strategy) -> Problem {
     Problem::new(BlockerReason::Conflict, "it already exists, and its hook-delete-policy does not clear it first")
-        .remedy(past_hook(hook, approach))
+        .remedy(past_hook(hook, strategy))
 }
 
 /// Neither `--force-conflicts` nor `--recreate` reaches a hook.
-fn past_hook(hook: &Step, approach: &Approach) -> String {
-    format!("Add --no-hooks{}.", or_remove(&hook.id, approach))
+fn past_hook(hook: &Step, strategy: &Strategy) -> String {
+    format!("Add --no-hooks{}.", or_remove(&hook.id, strategy))
 }
 
 pub fn hook_made_earlier() -> Problem {
@@ -189,15 +189,15 @@ pub fn never_recreated(step: &Step) -> Option<&'static str> {
 }
 
 /// The way out of a problem that does not bring its own.
-pub fn for_reason(reason: BlockerReason, step: &Step, approach: &Approach) -> String {
+pub fn for_reason(reason: BlockerReason, step: &Step, strategy: &Strategy) -> String {
     let is_immutable = step.has_problem(BlockerReason::Immutable);
     match reason {
         _ if step.source == Source::Flag => for_namespace(step).into(),
         BlockerReason::Denied => "Change the chart or its values so that the cluster admits it.".into(),
-        BlockerReason::Conflict | BlockerReason::Immutable if step.source == Source::Hook => past_hook(step, approach),
+        BlockerReason::Conflict | BlockerReason::Immutable if step.source == Source::Hook => past_hook(step, strategy),
         // Conflicts are over fields of the old object, and go with it.
-        BlockerReason::Conflict | BlockerReason::Immutable if is_immutable => past_immutable(step, approach),
-        BlockerReason::Conflict if approach.drops_apply_flags() => {
+        BlockerReason::Conflict | BlockerReason::Immutable if is_immutable => past_immutable(step, strategy),
+        BlockerReason::Conflict if strategy.drops_apply_flags() => {
             "Run it as an install with --force-conflicts, which this Helm's `upgrade --install` ignores, or give the chart the live value.".into()
         }
         BlockerReason::Conflict => "Add --force-conflicts to overwrite, or give the chart the live value.".into(),
@@ -208,19 +208,19 @@ pub fn for_reason(reason: BlockerReason, step: &Step, approach: &Approach) -> St
     }
 }
 
-fn past_immutable(step: &Step, approach: &Approach) -> String {
-    let restore = match approach.method() {
-        Method::Replace => format!("Drop --{}, or state the live value in the chart", approach.force_flag()),
+fn past_immutable(step: &Step, strategy: &Strategy) -> String {
+    let restore = match strategy.method() {
+        Method::Replace => format!("Drop --{}, or state the live value in the chart", strategy.force_flag()),
         _ => "Keep the live value in the chart".to_owned(),
     };
     let flag =
-        if approach.flags.rolls_back { "--recreate, without --atomic or --rollback-on-failure" } else { "--recreate" };
+        if strategy.flags.rolls_back { "--recreate, without --atomic or --rollback-on-failure" } else { "--recreate" };
     match never_recreated(step) {
         Some(why) => format!("{restore}: {why}."),
-        None if approach.flags.recreate => format!("{restore}."),
+        None if strategy.flags.recreate => format!("{restore}."),
         None if !step.could_be_recreated => format!("{restore}, or see what --recreate would do."),
-        None if approach.flags.is_plain_helm => {
-            format!("{}: {}.", add_our(flag, approach), recreation(step, false))
+        None if strategy.flags.is_plain_helm => {
+            format!("{}: {}.", add_our(flag, strategy), recreation(step, false))
         }
         None => format!("Try {flag}: {}.", recreation(step, false)),
     }

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Approach, Step, converge};
+use super::{Step, Strategy, converge};
 use crate::findings::{BlockerReason, ObjectReport, advice};
 use crate::k8s::api::{PatchKind, Request, Target, Verb};
 use crate::k8s::object::annotation;
@@ -17,13 +17,13 @@ use crate::release::ownership::RESOURCE_POLICY;
 pub const MANAGER: &str = "helm-drift-revert";
 
 /// The write for a step whose `original` is what it has to become. It fails if the object has changed, or appeared.
-pub fn request(step: &Step, target: &Target, approach: &Approach) -> Option<Request> {
+pub fn request(step: &Step, target: &Target, strategy: &Strategy) -> Option<Request> {
     let verb = match &step.live {
         Some(live) => converge::patch(live, step.original.as_deref()?),
         None => Verb::Create(step.new.as_deref()?.clone()),
     };
     let request = Request::as_helm(target, verb);
-    Some(if approach.situation.baseline_is_server_side { Request { manager: MANAGER, ..request } } else { request })
+    Some(if strategy.state.baseline_is_server_side { Request { manager: MANAGER, ..request } } else { request })
 }
 
 /// The write that gives Helm the fields that a revert owns in `live`, if it owns any.
@@ -50,7 +50,7 @@ pub fn remedy(reason: BlockerReason, step: &Step, context: &str) -> String {
 }
 
 /// What to know about a step, besides its changes. `drift` is the object's report of drift.
-pub fn remarks(step: &Step, drift: &ObjectReport, approach: &Approach) -> Vec<String> {
+pub fn remarks(step: &Step, drift: &ObjectReport, strategy: &Strategy) -> Vec<String> {
     let (Some(after), Some(stated), true) = (&step.after, &step.new, step.problems.is_empty()) else {
         return Vec::new();
     };
@@ -68,8 +68,8 @@ pub fn remarks(step: &Step, drift: &ObjectReport, approach: &Approach) -> Vec<St
     if policy(live) == Some("keep") && policy(after).is_none() {
         remarks.push("without its resource policy, Helm deletes it if the chart drops it".to_owned());
     }
-    if approach.situation.baseline_is_server_side {
-        let conflicts = apply::conflicts(step.shape(approach.situation.server_minor), after, stated, false);
+    if strategy.state.baseline_is_server_side {
+        let conflicts = apply::conflicts(step.shape(strategy.state.server_minor), after, stated, false);
         let others = conflicts.into_iter().filter(|(_, manager)| manager.name != MANAGER);
         remarks.extend(others.map(|(path, manager)| {
             format!("{path} stays with {}, so an upgrade conflicts while the chart states it", manager.name)

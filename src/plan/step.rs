@@ -79,16 +79,16 @@ pub struct Step {
     pub original: Option<Arc<Value>>,
     /// The CRD of a custom resource, where it is needed and can be read.
     pub crd: Option<Arc<Value>>,
-    /// Its CRD is created or changed before it is written, so today's server is no judge of it.
+    /// Its CRD is created or changed before it is written, so a dry run would judge it by the wrong schema.
     pub awaits_crd: bool,
     /// We write it ourselves, before Helm runs.
-    pub goes_first: bool,
+    pub is_applied_before_helm: bool,
     pub events: Vec<String>,
     pub volatile: Vec<Path>,
 
     pub after: Option<Arc<Value>>,
     /// Why no dry run confirmed `after`.
-    pub doubt: Option<String>,
+    pub unverified_reason: Option<String>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
     /// A fresh object would be accepted where the update is not.
@@ -129,11 +129,11 @@ impl Step {
             original: None,
             crd: None,
             awaits_crd: false,
-            goes_first: false,
+            is_applied_before_helm: false,
             events: Vec::new(),
             volatile: Vec::new(),
             after: None,
-            doubt: None,
+            unverified_reason: None,
             problems: Vec::new(),
             notes: Vec::new(),
             could_be_recreated: false,

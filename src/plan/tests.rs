@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::fixtures::{approach, edited, helm_3, installed, object, plan};
+use super::fixtures::{edited, helm_3, installed, object, plan, strategy};
 use crate::config::Config;
 use crate::drift::{self, Detail, Scope};
 use crate::findings::{Action, Findings, word};
@@ -70,7 +70,7 @@ fn a_change_of_api_version_ends_as_each_helm_ends_it() {
     let (old, next, moved) = (widget("a.example/v1"), widget("a.example/v2"), widget("b.example/v1"));
     let run = |version, live: &[&Value], new: &Value| {
         let live: Vec<_> = live.iter().map(|it| installed(it)).collect();
-        plan(&approach(version), std::slice::from_ref(&old), &live, std::slice::from_ref(new))
+        plan(&strategy(version), std::slice::from_ref(&old), &live, std::slice::from_ref(new))
     };
     let orphaned = [("b.example/v1", Action::Create), ("a.example/v1", Action::Keep)];
     assert_eq!(actions(&run(Version::new(3, 14, 4), &[&old], &moved)), orphaned);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::objects::Reading;
+use super::objects::LiveReader;
 use super::{Session, records};
 use crate::config::Settings;
 use crate::drift::leftover::{self, Abandoned, Search};
@@ -111,7 +111,7 @@ impl Session {
             objects.map(|object| (ObjectId::of(object), it.target_namespace.as_str()))
         });
 
-        let mut reading = Reading::default();
+        let mut reading = LiveReader::default();
         let wanted: Vec<_> = wanted.collect();
         reading.extend(&self.cluster, &wanted).await;
         reading.find_vanished_kinds(&self.cluster, wanted.iter().map(|(id, _)| id)).await;
@@ -168,7 +168,7 @@ fn has_other_replicas(object: &ObjectReport) -> bool {
 }
 
 impl Surveyed {
-    fn compare<'a>(&mut self, reading: &Reading, server_minor: u32, detail: impl Fn(&Target) -> Detail<'a>) {
+    fn compare<'a>(&mut self, reading: &LiveReader, server_minor: u32, detail: impl Fn(&Target) -> Detail<'a>) {
         let Findings { name, namespace: storage_namespace, context, objects, unread, .. } = &mut self.findings;
         let namespace = &self.target_namespace;
         let owner = Owner { release: name, namespace };

@@ -9,12 +9,12 @@ use crate::clients::cluster::Cluster;
 use crate::k8s::api::Resource;
 use crate::k8s::object::{ObjectId, Shape, text_at};
 use crate::plan::run::garbage::{self, Ownership, Removal, owner_references};
-use crate::plan::{Approach, Step};
+use crate::plan::{Step, Strategy};
 
 /// Fills in each step's `collected`. The result says what could not be checked.
-pub(super) async fn attach(cluster: &Cluster, steps: &mut [Step], approach: &Approach) -> Option<String> {
+pub(super) async fn attach(cluster: &Cluster, steps: &mut [Step], strategy: &Strategy) -> Option<String> {
     let (places, removals): (Vec<_>, Vec<_>) =
-        steps.iter().enumerate().filter_map(|(place, step)| Some((place, Removal::of(step, approach)?))).unzip();
+        steps.iter().enumerate().filter_map(|(place, step)| Some((place, Removal::of(step, strategy)?))).unzip();
     let (collected, note) = collected_with(cluster, &removals).await;
     places.into_iter().zip(collected).for_each(|(place, collected)| steps[place].collected = collected);
     note

@@ -5,15 +5,15 @@ use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
-use super::objects::Reading;
-use super::{Order, Session, Stored, rendering};
+use super::objects::LiveReader;
+use super::{PlanRequest, Session, Stored, rendering};
 use crate::clients::helm::{ChartCrds, Verb};
 use crate::findings::Operation;
 use crate::k8s::object::ObjectId;
 use crate::os::background::in_background;
 use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests};
-use crate::plan::{Approach, Behaviour, Situation, digest};
+use crate::plan::{Behaviour, ReleaseState, Strategy, digest};
 use crate::release::{Record, manifest};
 use crate::util::error::Result;
 use crate::util::helm_version::Version;
@@ -22,51 +22,56 @@ pub struct Inputs {
     pub stored: Stored,
     /// The record whose hooks and new manifest count. `None` where there is nothing to install or to remove.
     pub next: Option<Record>,
-    pub approach: Approach,
+    pub strategy: Strategy,
     pub manifests: Manifests,
-    pub reading: Reading,
+    pub reading: LiveReader,
 }
 
 /// What can be had before a second render has ended.
 struct Gathered {
     next: Option<Record>,
-    approach: Approach,
+    strategy: Strategy,
     old: Vec<Value>,
     new: Vec<Value>,
     crds: Vec<Value>,
-    reading: Reading,
+    reading: LiveReader,
 }
 
 impl Session {
-    pub(super) async fn inputs(&self, order: &Order<'_>, progress: &Progress) -> Result<Inputs> {
+    pub(super) async fn inputs(&self, request: &PlanRequest<'_>, progress: &Progress) -> Result<Inputs> {
         let (stored, first) = (SetOnce::new(), SetOnce::new());
         let read_records = async {
             progress.set("Reading the release");
             // This is the only place that sets it.
-            let _ = stored.set(self.repaired(order).await?);
+            let _ = stored.set(self.repaired(request).await?);
             progress.set("Rendering the chart");
             Ok(())
         };
         let history = async { stored.wait().await.upgraded() };
-        let render = order
+        let render = request
             .has_chart()
-            .then(|| rendering::twice(order.helm, order.args, self.cluster.namespace(), history, &first));
+            .then(|| rendering::twice(request.helm, request.args, self.cluster.namespace(), history, &first));
         let render = async { OptionFuture::from(render).await.transpose() };
-        let ((), second, gathered) = futures::try_join!(read_records, render, self.gather(order, &stored, &first))?;
+        let ((), second, gathered) = futures::try_join!(read_records, render, self.gather(request, &stored, &first))?;
 
-        let Gathered { next, approach, old, new, crds, reading } = gathered;
+        let Gathered { next, strategy, old, new, crds, reading } = gathered;
         let mut manifests = Manifests { stored: old, crds, ..Manifests::default() };
         if let Some(next) = &next {
             let changed =
-                rendering::changed_hooks(order, stored.wait().await, next, second.as_ref(), &approach).await?;
-            manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &approach)?;
+                rendering::changed_hooks(request, stored.wait().await, next, second.as_ref(), &strategy).await?;
+            manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &strategy)?;
             manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
         }
-        Ok(Inputs { stored: stored.into_inner().unwrap_or_default(), next, approach, manifests, reading })
+        Ok(Inputs { stored: stored.into_inner().unwrap_or_default(), next, strategy, manifests, reading })
     }
 
     /// Each part starts as soon as what it needs of the records and of the first render is there.
-    async fn gather(&self, order: &Order<'_>, stored: &SetOnce<Stored>, first: &SetOnce<Record>) -> Result<Gathered> {
+    async fn gather(
+        &self,
+        request: &PlanRequest<'_>,
+        stored: &SetOnce<Stored>,
+        first: &SetOnce<Record>,
+    ) -> Result<Gathered> {
         let read_old = async {
             let Stored { baseline, history, .. } = stored.wait().await;
             let anchor = self.anchor(history.as_ref()).map(Ok);
@@ -78,7 +83,7 @@ impl Session {
         };
 
         let read_crds = async {
-            let chart_crds = OptionFuture::from(order.has_chart().then(|| order.workspace.read_crds())).await;
+            let chart_crds = OptionFuture::from(request.has_chart().then(|| request.workspace.read_crds())).await;
             // Helm waits for the records, which these large reads would hold up.
             stored.wait().await;
             let reading = self.read(chart_crds.iter().flatten().flat_map(ChartCrds::objects)).await;
@@ -86,52 +91,53 @@ impl Session {
         };
         let read_next = async {
             let Stored { operation, target, baseline, .. } = stored.wait().await;
-            let next = if order.has_chart() { Some(first.wait().await) } else { target.as_ref().or(baseline.as_ref()) };
+            let next =
+                if request.has_chart() { Some(first.wait().await) } else { target.as_ref().or(baseline.as_ref()) };
             let new = OptionFuture::from(next.filter(|_| *operation != Operation::Uninstall).map(rendering::objects));
             Ok((next.cloned(), new.await.transpose()?.unwrap_or_default()))
         };
         let (version, (server_minor, anchor, (old, mut reading)), (chart_crds, live_crds), (next, new)) =
-            futures::try_join!(order.helm.version(), read_old, read_crds, read_next)?;
+            futures::try_join!(request.helm.version(), read_old, read_crds, read_next)?;
         reading.absorb(live_crds);
         // Only now, since Helm says better what is wrong with a chart that cannot be read.
         let chart_crds = chart_crds.transpose()?;
 
-        let mut approach = self.approach(order, stored.wait().await, version, server_minor);
-        approach.situation.anchor = Some(anchor);
-        approach.situation.inputs = fingerprint(order, chart_crds.as_ref(), next.as_ref());
+        let mut strategy = self.strategy(request, stored.wait().await, version, server_minor);
+        strategy.state.anchor = Some(anchor);
+        strategy.state.inputs = fingerprint(request, chart_crds.as_ref(), next.as_ref());
         let hooks =
-            next.as_ref().map(|next| rendering::hooks(next, None, &[], &approach)).transpose()?.unwrap_or_default();
-        let namespace = pairing::flag_namespace(&approach);
+            next.as_ref().map(|next| rendering::hooks(next, None, &[], &strategy)).transpose()?.unwrap_or_default();
+        let namespace = pairing::flag_namespace(&strategy);
         let wanted = self.wanted(new.iter().chain(hooks.iter().map(|hook| &hook.rendered.object)).chain(&namespace));
         let crds =
-            chart_crds.zip(next.as_ref()).map(|(crds, rendered)| order.helm.chart_crds(order.args, crds, rendered));
+            chart_crds.zip(next.as_ref()).map(|(crds, rendered)| request.helm.chart_crds(request.args, crds, rendered));
         let ((), crds) = futures::join!(reading.extend(&self.cluster, &wanted), OptionFuture::from(crds));
-        Ok(Gathered { next, approach, old, new, crds: crds.transpose()?.unwrap_or_default(), reading })
+        Ok(Gathered { next, strategy, old, new, crds: crds.transpose()?.unwrap_or_default(), reading })
     }
 
-    fn approach(&self, order: &Order<'_>, stored: &Stored, helm: Version, server_minor: u32) -> Approach {
+    fn strategy(&self, request: &PlanRequest<'_>, stored: &Stored, helm: Version, server_minor: u32) -> Strategy {
         let followed = stored.target.as_ref().or(stored.last.as_ref());
-        let situation = Situation {
-            release: order.release.to_owned(),
+        let state = ReleaseState {
+            release: request.release.to_owned(),
             namespace: self.cluster.namespace().to_owned(),
             target_namespace: stored.target_namespace().map(String::from),
             operation: stored.operation,
             context: self.cluster.context().to_owned(),
-            via_upgrade: order.args.verb() == Verb::Upgrade,
+            via_upgrade: request.args.verb() == Verb::Upgrade,
             followed_is_server_side: followed.is_some_and(Record::is_server_side),
             baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
             history_is_clean: stored.history_is_clean,
             server_minor,
-            ..Situation::default()
+            ..ReleaseState::default()
         };
-        Approach { helm: Behaviour::of(helm), flags: order.flags.clone(), situation, settings: order.settings.clone() }
+        Strategy { helm: Behaviour::of(helm), flags: request.flags.clone(), state, settings: request.settings.clone() }
     }
 
     /// The release's records, as `--fix-apis` will leave them.
-    async fn repaired(&self, order: &Order<'_>) -> Result<Stored> {
-        let mut stored = self.stored(order.release, order.args).await?;
+    async fn repaired(&self, request: &PlanRequest<'_>) -> Result<Stored> {
+        let mut stored = self.stored(request.release, request.args).await?;
         for record in [&mut stored.last, &mut stored.baseline, &mut stored.target].into_iter().flatten() {
-            if let Some(repaired) = order.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
+            if let Some(repaired) = request.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
                 record.clone_from(repaired);
             }
         }
@@ -139,31 +145,36 @@ impl Session {
     }
 
     /// The baseline's objects, and their live versions. Those that name no namespace are in `namespace`.
-    pub(super) async fn read_old(&self, baseline: Option<&Record>, namespace: &str) -> Result<(Vec<Value>, Reading)> {
+    pub(super) async fn read_old(
+        &self,
+        baseline: Option<&Record>,
+        namespace: &str,
+    ) -> Result<(Vec<Value>, LiveReader)> {
         let baseline = baseline.cloned();
         let old = in_background(move || manifest::objects(baseline.as_ref().map_or("", Record::manifest))).await;
         let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
-        let mut reading = Reading::default();
+        let mut reading = LiveReader::default();
         reading
             .extend(&self.cluster, &old.iter().map(|object| (ObjectId::of(object), namespace)).collect::<Vec<_>>())
             .await;
         Ok((old, reading))
     }
 
-    async fn read(&self, objects: impl Iterator<Item = &Value>) -> Reading {
-        let mut reading = Reading::default();
+    async fn read(&self, objects: impl Iterator<Item = &Value>) -> LiveReader {
+        let mut reading = LiveReader::default();
         reading.extend(&self.cluster, &self.wanted(objects)).await;
         reading
     }
 }
 
 /// A hash of what `next` is made from. It tells two plans apart even where all that differs is volatile.
-fn fingerprint(order: &Order<'_>, chart: Option<&ChartCrds>, next: Option<&Record>) -> String {
+fn fingerprint(request: &PlanRequest<'_>, chart: Option<&ChartCrds>, next: Option<&Record>) -> String {
     let given = next.and_then(|next| serde_json::from_str::<Value>(next.raw("config")?.get()).ok());
     let given = given.filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
-    let stored_revision = next.filter(|_| !order.has_chart()).map(Record::revision);
+    let stored_revision = next.filter(|_| !request.has_chart()).map(Record::revision);
     // With this flag the last chart's defaults count instead of the new one's.
-    let reuses = order.args.is_set("reuse-values");
-    let inputs = json!([chart.map(ChartCrds::fingerprint), given, reuses, stored_revision, !order.repaired.is_empty()]);
+    let reuses = request.args.is_set("reuse-values");
+    let inputs =
+        json!([chart.map(ChartCrds::fingerprint), given, reuses, stored_revision, !request.repaired.is_empty()]);
     digest::hash(inputs.to_string().as_bytes())
 }

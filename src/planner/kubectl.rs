@@ -39,12 +39,12 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
     let cluster = kubectl.connect().await?;
     let objects = kubectl.list(invocation).await?;
     let existing = existing(&cluster, &objects).await?;
-    let (name, doomed) = match invocation.forced {
+    let (name, to_delete) = match invocation.forced {
         Forced::Replace => ("kubectl replace --force", existing.iter().map(|object| (object, None)).collect()),
         Forced::Apply => ("kubectl apply --force", refused(kubectl, invocation, &existing).await?),
     };
     let namespaces: BTreeSet<&str> =
-        doomed.iter().filter_map(|(object, _)| object.target.namespace.as_deref()).collect();
+        to_delete.iter().filter_map(|(object, _)| object.target.namespace.as_deref()).collect();
     let mut findings = Findings {
         name: name.to_owned(),
         namespace: if namespaces.is_empty() {
@@ -59,12 +59,15 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
     let named = objects.iter().chain(existing.iter().map(|object| &object.live));
     findings.contents.add_objects(named.cloned().map(Arc::new));
     let people = config.settings("", "", cluster.context()).human_managers;
-    let removals =
-        doomed.iter().map(|(it, _)| Removal { live: &it.live, cascades: !invocation.orphans(), after: Some(it.new) });
+    let removals = to_delete.iter().map(|(it, _)| Removal {
+        live: &it.live,
+        cascades: !invocation.orphans(),
+        after: Some(it.new),
+    });
     let (collected, note) = collected_with(&cluster, &removals.collect::<Vec<_>>()).await;
     findings.notes.extend(note);
     let recreations =
-        join_all(doomed.into_iter().map(|(object, why)| try_out(&cluster, invocation, object, why))).await;
+        join_all(to_delete.into_iter().map(|(object, why)| try_out(&cluster, invocation, object, why))).await;
     for (recreation, collected) in recreations.into_iter().zip(collected) {
         Recreation { collected, ..recreation }.add_to(&mut findings, &people);
     }

@@ -13,14 +13,14 @@ mod rendering;
 pub mod repair;
 mod revert;
 mod upgrade;
-mod ways_out;
+mod workarounds;
 
 use std::path::Path;
 
 pub use garbage::collected_with;
 pub use records::Stored;
-pub use revert::Reversal;
-pub use upgrade::{Order, Plan, Revisions};
+pub use revert::RevertRequest;
+pub use upgrade::{Plan, PlanRequest, Revisions};
 
 use crate::clients::cluster::{Access, Cluster};
 use crate::clients::storage::Store;

@@ -12,7 +12,7 @@ use crate::k8s::object::{ObjectId, Shape, group_of};
 
 /// What has been read so far. Each object is read once.
 #[derive(Default)]
-pub struct Reading {
+pub struct LiveReader {
     pub live: Live,
     /// Groups and kinds.
     vanished: BTreeSet<(String, String)>,
@@ -20,7 +20,7 @@ pub struct Reading {
     failures: HashMap<Target, String>,
 }
 
-impl Reading {
+impl LiveReader {
     /// Reads these objects too. Each comes with the namespace for it if it states none.
     pub async fn extend(&mut self, cluster: &Cluster, wanted: &[(ObjectId, &str)]) {
         let known = self.asked.iter().map(|target| target.resource.api_version.as_str());

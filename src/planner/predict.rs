@@ -10,11 +10,11 @@ use crate::k8s::api::{Reply, Request, Target, Verb};
 use crate::k8s::object::secret;
 use crate::k8s::patch::apply;
 use crate::plan::explain::not_taken;
-use crate::plan::helm::request::{self, Move};
-use crate::plan::run::outlook::Outlook;
-use crate::plan::server::verdict::{self, Verdict};
+use crate::plan::helm::request::{self, HelmRequest};
+use crate::plan::run::ordering::RunOrder;
+use crate::plan::server::rejection::{self, Rejection};
 use crate::plan::server::{local, unquoted};
-use crate::plan::{Approach, Intent, Problem, Step, remedy};
+use crate::plan::{Intent, Problem, Step, Strategy, remedy};
 use crate::release::ownership;
 
 /// How often an object that keeps changing is read again.
@@ -23,28 +23,28 @@ pub const NO_PERMISSION: &str = "this account may not write it, so the server ca
 
 pub struct Predictor<'a> {
     cluster: &'a Cluster,
-    pub(super) approach: &'a Approach,
-    pub(super) outlook: Outlook,
+    pub(super) strategy: &'a Strategy,
+    pub(super) run_order: RunOrder,
 }
 
-pub(super) type Answer = Result<Reply, Verdict>;
+pub(super) type Answer = Result<Reply, Rejection>;
 
 impl<'a> Predictor<'a> {
-    pub fn new(cluster: &'a Cluster, approach: &'a Approach, steps: &[Step]) -> Self {
-        Self { cluster, approach, outlook: Outlook::of(steps, approach) }
+    pub fn new(cluster: &'a Cluster, strategy: &'a Strategy, steps: &[Step]) -> Self {
+        Self { cluster, strategy, run_order: RunOrder::of(steps, strategy) }
     }
 
     /// Fills in the step's outcome. The error says why the server gave no answer.
     pub async fn predict(&self, step: &mut Step) -> Result<(), String> {
         for attempt in 1..=ATTEMPTS {
-            let sent = match request::for_step(step, self.approach) {
+            let sent = match request::for_step(step, self.strategy) {
                 Ok(sent) => sent,
                 Err(problem) => {
                     step.problems.push(problem);
                     return Ok(());
                 }
             };
-            step.doubt = step.doubt.take().or(sent.doubt.clone());
+            step.unverified_reason = step.unverified_reason.take().or(sent.unverified_reason.clone());
             let Some(request) = sent.request(step).filter(|request| !request.target.name.is_empty()) else {
                 self.without_request(step, &sent);
                 break;
@@ -69,31 +69,33 @@ impl<'a> Predictor<'a> {
             let refusals = self.try_clearing(step).await?;
             step.problems.extend(refusals);
         }
-        if not_taken::needs_defaults(step, self.approach) {
+        if not_taken::needs_defaults(step, self.strategy) {
             step.fresh = self.create_beside(step).await.and_then(Result::ok).map(|reply| Arc::new(reply.object));
         }
         self.try_recreating(step).await
     }
 
     pub(super) async fn send(&self, request: &Request) -> Answer {
-        self.cluster.dry_run(request).await.map_err(|error| verdict::of(&error, &request.target.id()))
+        self.cluster.dry_run(request).await.map_err(|error| rejection::of(&error, &request.target.id()))
     }
 
     /// Why the old object cannot be deleted to make way for the new one.
     pub(super) async fn try_clearing(&self, step: &Step) -> Result<Vec<Problem>, String> {
         let Some(target) = &step.target else { return Ok(Vec::new()) };
         Ok(match self.send(&Request::as_helm(target, request::clearing(step))).await {
-            Err(Verdict::Refused(problems)) => problems,
-            Err(Verdict::NoPermission(message)) => remedy::no_permission(message, self.approach).into_iter().collect(),
-            Err(Verdict::Unanswered(why)) => return Err(why),
+            Err(Rejection::Refused(problems)) => problems,
+            Err(Rejection::NoPermission(message)) => {
+                remedy::no_permission(message, self.strategy).into_iter().collect()
+            }
+            Err(Rejection::Unanswered(why)) => return Err(why),
             _ => Vec::new(),
         })
     }
 
-    fn without_request(&self, step: &mut Step, sent: &Move) {
+    fn without_request(&self, step: &mut Step, sent: &HelmRequest) {
         match (&sent.verb, step.source, step.intent) {
             (None, Source::Hook, _) => {
-                (step.after, step.doubt) = (step.new.clone(), Some("only `helm test` runs it".into()))
+                (step.after, step.unverified_reason) = (step.new.clone(), Some("only `helm test` runs it".into()))
             }
             (None, ..) => step.after.clone_from(&step.live),
             _ if step.awaits_crd => self.merge_locally(step, sent, "its CRD does not exist yet"),
@@ -102,10 +104,10 @@ impl<'a> Predictor<'a> {
         }
     }
 
-    pub(super) fn merge_locally(&self, step: &mut Step, sent: &Move, why: &str) {
-        let minor = self.approach.situation.server_minor;
+    pub(super) fn merge_locally(&self, step: &mut Step, sent: &HelmRequest, why: &str) {
+        let minor = self.strategy.state.server_minor;
         step.after = local::after(step, sent, minor);
-        step.doubt = Some(why.to_owned());
+        step.unverified_reason = Some(why.to_owned());
         if let Some(after) = &step.after {
             let mut found = local::problems(step, sent, after, minor);
             found.retain(|problem| !step.has_problem(problem.reason));
@@ -114,7 +116,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// The server's answer to Helm's request. Conflicts go to the step, and the answer is then that of a forced apply.
-    async fn ask(&self, step: &mut Step, sent: &Move, request: &Request) -> Answer {
+    async fn ask(&self, step: &mut Step, sent: &HelmRequest, request: &Request) -> Answer {
         if step.intent == Intent::Recreate {
             // A create is validated before the server finds that the name is taken.
             return self
@@ -126,9 +128,9 @@ impl<'a> Predictor<'a> {
         }
         let mut answer = self.send(request).await;
         let Verb::Apply { object, .. } = &request.verb else { return answer };
-        if let Err(Verdict::Conflicts(mut conflicts)) = answer {
+        if let Err(Rejection::Conflicts(mut conflicts)) = answer {
             conflicts.retain(|(manager, _)| !(sent.migrates && manager == "helm"));
-            step.problems.extend(verdict::conflict(&conflicts));
+            step.problems.extend(rejection::conflict(&conflicts));
             answer = self
                 .send(&Request { verb: Verb::Apply { object: object.clone(), force: true }, ..request.clone() })
                 .await;
@@ -137,19 +139,20 @@ impl<'a> Predictor<'a> {
 
         // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
         // asked for the defaults and the verdict on the result.
-        let shape = step.shape(self.approach.situation.server_minor);
+        let shape = step.shape(self.strategy.state.server_minor);
         let mut migrated = match answer {
             Ok(reply) => apply::migrated(shape, live, &reply.object),
-            Err(Verdict::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
+            Err(Rejection::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
                 if local::is_unappliable(shape, object) {
-                    return Err(Verdict::Refused(problems));
+                    return Err(Rejection::Refused(problems));
                 }
                 apply::locally(shape, live, object, true)
             }
             Err(verdict) => return Err(verdict),
         };
-        if apply::depends_on_patch_release(shape, object, &migrated, self.approach.situation.server_minor) {
-            step.doubt = Some("whether a map that Helm empties stays depends on the server's patch release".into());
+        if apply::depends_on_patch_release(shape, object, &migrated, self.strategy.state.server_minor) {
+            step.unverified_reason =
+                Some("whether a map that Helm empties stays depends on the server's patch release".into());
         }
         if let Some(values) = object.get("stringData").filter(|_| secret::is_secret(object)) {
             migrated["stringData"] = values.clone();
@@ -157,7 +160,7 @@ impl<'a> Predictor<'a> {
         self.send(&Request { verb: request::replacement(migrated, live), ..request.clone() }).await
     }
 
-    async fn accept(&self, step: &mut Step, sent: &Move, answer: Answer) -> Result<(), String> {
+    async fn accept(&self, step: &mut Step, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
         const OLD_SCHEMA: &str = "its CRD changes first, and the server knows only the old schema";
         match answer {
             Ok(_) if step.intent == Intent::Delete => {}
@@ -166,53 +169,53 @@ impl<'a> Predictor<'a> {
                 step.after = Some(Arc::new(object));
                 step.notes.extend(warnings.into_iter().map(|warning| format!("the server warns: {warning}")));
             }
-            Err(Verdict::Refused(problems)) if step.intent == Intent::Delete => self.refuse_deletion(step, problems),
-            Err(Verdict::Refused(problems)) => match self.outlook.excuse(step, &problems) {
-                Some(excuse) => self.merge_locally(step, sent, &excuse),
+            Err(Rejection::Refused(problems)) if step.intent == Intent::Delete => self.refuse_deletion(step, problems),
+            Err(Rejection::Refused(problems)) => match self.run_order.resolved_by(step, &problems) {
+                Some(why) => self.merge_locally(step, sent, &why),
                 None if step.awaits_crd && problems.iter().all(|it| it.reason == BlockerReason::Invalid) => {
                     self.merge_locally(step, sent, OLD_SCHEMA);
                 }
                 None => self.refuse(step, sent, problems),
             },
-            Err(Verdict::NoPermission(message)) => {
+            Err(Rejection::NoPermission(message)) => {
                 self.merge_locally(step, sent, NO_PERMISSION);
-                step.problems.extend(remedy::no_permission(message, self.approach));
+                step.problems.extend(remedy::no_permission(message, self.strategy));
             }
-            Err(Verdict::NoNamespace(namespace)) => self.without_namespace(step, sent, &namespace).await,
-            Err(Verdict::AlreadyExists) => self.merge_locally(
+            Err(Rejection::NoNamespace(namespace)) => self.without_namespace(step, sent, &namespace).await,
+            Err(Rejection::AlreadyExists) => self.merge_locally(
                 step,
                 sent,
                 "the server finds it valid, but cannot create it while the old one exists",
             ),
-            Err(Verdict::Untestable(why)) => self.merge_locally(step, sent, &why),
-            Err(Verdict::Stale | Verdict::Conflicts(_)) => self.merge_locally(step, sent, "it keeps changing"),
-            Err(Verdict::Unanswered(why)) => return Err(why),
+            Err(Rejection::Untestable(why)) => self.merge_locally(step, sent, &why),
+            Err(Rejection::Stale | Rejection::Conflicts(_)) => self.merge_locally(step, sent, "it keeps changing"),
+            Err(Rejection::Unanswered(why)) => return Err(why),
         }
         Ok(())
     }
 
     /// Helm sends the Namespace of `--create-namespace` without looking for it first, and passes over its existing.
-    async fn accept_for_namespace(&self, step: &mut Step, sent: &Move, answer: Answer) -> Result<(), String> {
+    async fn accept_for_namespace(&self, step: &mut Step, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
         match answer {
-            Err(Verdict::AlreadyExists) => (step.intent, step.after) = (Intent::Leave, step.live.clone()),
-            Err(Verdict::NoPermission(message)) => {
+            Err(Rejection::AlreadyExists) => (step.intent, step.after) = (Intent::Leave, step.live.clone()),
+            Err(Rejection::NoPermission(message)) => {
                 self.merge_locally(step, sent, NO_PERMISSION);
                 step.problems.push(Problem { is_early: true, ..remedy::may_not_create_namespace(message, step) });
             }
             answer => self.accept(step, sent, answer).await?,
         }
-        if step.live.is_some() && !self.approach.is_server_side() {
+        if step.live.is_some() && !self.strategy.is_server_side() {
             step.after.clone_from(&step.live);
         }
         Ok(())
     }
 
     /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
-    fn refuse(&self, step: &mut Step, sent: &Move, mut problems: Vec<Problem>) {
-        step.after = local::after(step, sent, self.approach.situation.server_minor);
+    fn refuse(&self, step: &mut Step, sent: &HelmRequest, mut problems: Vec<Problem>) {
+        step.after = local::after(step, sent, self.strategy.state.server_minor);
         // Of a StatefulSet the server says only which fields may change, not which one did.
         if let Some(after) = step.after.as_deref().filter(|_| step.id.is("apps", "StatefulSet")) {
-            let mut named = local::problems(step, sent, after, self.approach.situation.server_minor);
+            let mut named = local::problems(step, sent, after, self.strategy.state.server_minor);
             named.retain(|problem| problem.reason == BlockerReason::Immutable);
             if !named.is_empty() && problems.iter().any(|problem| problem.reason == BlockerReason::Immutable) {
                 problems.retain(|problem| problem.reason != BlockerReason::Immutable);
@@ -228,7 +231,7 @@ impl<'a> Predictor<'a> {
     }
 
     fn refuse_deletion(&self, step: &mut Step, problems: Vec<Problem>) {
-        if self.approach.helm.fails_on_refused_delete || self.approach.operation() == Operation::Uninstall {
+        if self.strategy.helm.fails_on_refused_delete || self.strategy.operation() == Operation::Uninstall {
             step.problems.extend(problems);
         } else {
             step.notes.extend(
@@ -237,23 +240,23 @@ impl<'a> Predictor<'a> {
                     .map(|problem| format!("its deletion is refused, which Helm ignores: {}", problem.message)),
             );
             (step.intent, step.after) = (Intent::Keep, step.live.clone());
-            step.may_yet_be_deleted = self.outlook.may_change_admission();
+            step.may_yet_be_deleted = self.run_order.may_change_admission();
         }
     }
 
-    async fn without_namespace(&self, step: &mut Step, sent: &Move, namespace: &str) {
-        let is_made_in_time = match namespace == self.approach.situation.namespace {
-            true => self.approach.creates_namespace(),
-            false => self.outlook.has_namespace(step, namespace),
+    async fn without_namespace(&self, step: &mut Step, sent: &HelmRequest, namespace: &str) {
+        let is_made_in_time = match namespace == self.strategy.state.namespace {
+            true => self.strategy.creates_namespace(),
+            false => self.run_order.has_namespace(step, namespace),
         };
         self.merge_locally(step, sent, "its namespace does not exist yet");
-        step.problems.extend((!is_made_in_time).then(|| remedy::no_namespace(namespace, self.approach)));
+        step.problems.extend((!is_made_in_time).then(|| remedy::no_namespace(namespace, self.strategy)));
 
-        // What is invalid in a namespace that does exist is invalid in any.
+        // Validation does not depend on the namespace, so the object is tried in one that exists.
         let Some(target) = step.target.as_ref().map(|target| target.resource.named("default", &target.name)) else {
             return;
         };
-        if let Err(Verdict::Refused(mut problems)) = self.create_at(step, &target).await {
+        if let Err(Rejection::Refused(mut problems)) = self.create_at(step, &target).await {
             problems.retain(|it| {
                 it.reason == BlockerReason::Invalid && !step.has_problem(it.reason) && !it.message.contains("not found")
             });
@@ -278,7 +281,7 @@ impl<'a> Predictor<'a> {
         let mut object = step.new.as_deref().cloned().unwrap_or_default();
         object["metadata"]["name"] = target.name.as_str().into();
         ownership::place(&mut object, &target.id());
-        self.send(&Request::as_helm(target, Verb::Create(object)).strict(self.approach.is_server_side())).await
+        self.send(&Request::as_helm(target, Verb::Create(object)).strict(self.strategy.is_server_side())).await
     }
 }
 
@@ -289,8 +292,8 @@ fn is_outdated(step: &Step, answer: &Answer) -> bool {
         Ok(reply) if step.writes() && !step.creates() => {
             version(&reply.object) != step.live.as_deref().and_then(version)
         }
-        Err(Verdict::AlreadyExists) => step.live.is_none(),
-        Err(verdict) => *verdict == Verdict::Stale,
+        Err(Rejection::AlreadyExists) => step.live.is_none(),
+        Err(verdict) => *verdict == Rejection::Stale,
         Ok(_) => false,
     }
 }

@@ -12,8 +12,8 @@ use crate::findings::{Blocker, BlockerReason, Findings, Operation, Source};
 use crate::k8s::api::{PatchKind, Propagation, Request, Target, Verb};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::sequence::Event;
-use crate::plan::server::verdict::{self, Verdict};
-use crate::plan::{Approach, Intent, Problem, Step, remedy};
+use crate::plan::server::rejection::{self, Rejection};
+use crate::plan::{Intent, Problem, Step, Strategy, remedy};
 use crate::release::{Entry, History};
 
 /// The labels that Helm puts on every record, as opposed to those of `--labels`.
@@ -34,15 +34,15 @@ pub(super) struct Recording {
 }
 
 impl Session {
-    pub(super) async fn try_recording(&self, history: Option<&History>, approach: &Approach) -> Recording {
-        let deletions = join_all(pruned(history, approach).into_iter().map(|entry| self.try_deleting(entry, approach)));
-        let is_recorded = approach.operation() != Operation::Uninstall;
-        let creation = OptionFuture::from(is_recorded.then(|| self.try_creating(history, approach)));
+    pub(super) async fn try_recording(&self, history: Option<&History>, strategy: &Strategy) -> Recording {
+        let deletions = join_all(pruned(history, strategy).into_iter().map(|entry| self.try_deleting(entry, strategy)));
+        let is_recorded = strategy.operation() != Operation::Uninstall;
+        let creation = OptionFuture::from(is_recorded.then(|| self.try_creating(history, strategy)));
         let (mut steps, creation, refused_update, missing_permission) = futures::join!(
             deletions,
             creation,
-            self.try_updating(history, approach),
-            self.missing_permission(approach)
+            self.try_updating(history, strategy),
+            self.missing_permission(strategy)
         );
         let is_by_deployer = creation.as_ref().is_some_and(|(_, is_permitted)| *is_permitted);
         steps.extend(creation.map(|(step, _)| step));
@@ -53,19 +53,21 @@ impl Session {
         self.store.resource().named(self.cluster.namespace(), name)
     }
 
-    async fn try_request(&self, target: &Target, verb: Verb) -> Option<Verdict> {
+    async fn try_request(&self, target: &Target, verb: Verb) -> Option<Rejection> {
         let refusal = self.cluster.dry_run(&Request::as_helm(target, verb)).await.err()?;
-        Some(verdict::of(&refusal, &target.id()))
+        Some(rejection::of(&refusal, &target.id()))
     }
 
-    async fn try_deleting(&self, entry: &Entry, approach: &Approach) -> Step {
+    async fn try_deleting(&self, entry: &Entry, strategy: &Strategy) -> Step {
         let target = self.record_at(&entry.object_name);
-        let problems =
-            match self.try_request(&target, Verb::Delete { propagation: Propagation::Background, uid: None }).await {
-                Some(Verdict::Refused(problems)) => problems,
-                Some(Verdict::NoPermission(message)) => remedy::no_permission(message, approach).into_iter().collect(),
-                _ => Vec::new(),
-            };
+        let problems = match self
+            .try_request(&target, Verb::Delete { propagation: Propagation::Background, uid: None })
+            .await
+        {
+            Some(Rejection::Refused(problems)) => problems,
+            Some(Rejection::NoPermission(message)) => remedy::no_permission(message, strategy).into_iter().collect(),
+            _ => Vec::new(),
+        };
         Step {
             live: Some(Arc::default()),
             problems,
@@ -74,11 +76,11 @@ impl Session {
     }
 
     /// The step, and whether this account may take it.
-    async fn try_creating(&self, history: Option<&History>, approach: &Approach) -> (Step, bool) {
-        let (release, revision) = (&approach.situation.release, history.map_or(1, |it| it.last().revision + 1));
+    async fn try_creating(&self, history: Option<&History>, strategy: &Strategy) -> (Step, bool) {
+        let (release, revision) = (&strategy.state.release, history.map_or(1, |it| it.last().revision + 1));
         let target = self.record_at(&format!("sh.helm.release.v1.{release}.v{revision}"));
-        let mut labels = custom_labels(history, approach);
-        let status = format!("pending-{}", crate::findings::word(approach.operation()));
+        let mut labels = custom_labels(history, strategy);
+        let status = format!("pending-{}", crate::findings::word(strategy.operation()));
         let system = [
             ("name", release.clone()),
             ("owner", "helm".into()),
@@ -92,11 +94,11 @@ impl Session {
             record["type"] = "helm.sh/release.v1".into();
         }
         let verdict = self.try_request(&target, Verb::Create(record.clone())).await;
-        let is_permitted = !matches!(verdict, Some(Verdict::NoPermission(_) | Verdict::Unanswered(_)));
+        let is_permitted = !matches!(verdict, Some(Rejection::NoPermission(_) | Rejection::Unanswered(_)));
         let problems = match verdict {
-            Some(Verdict::Refused(problems)) => problems,
-            Some(Verdict::NoNamespace(namespace)) if !approach.creates_namespace() => {
-                vec![remedy::no_namespace(&namespace, approach)]
+            Some(Rejection::Refused(problems)) => problems,
+            Some(Rejection::NoNamespace(namespace)) if !strategy.creates_namespace() => {
+                vec![remedy::no_namespace(&namespace, strategy)]
             }
             _ => Vec::new(),
         };
@@ -105,19 +107,21 @@ impl Session {
     }
 
     /// The new record does not exist to be updated, so the last one stands in. An install passes over such a refusal.
-    async fn try_updating(&self, history: Option<&History>, approach: &Approach) -> Option<Problem> {
-        let last = history.filter(|_| matches!(approach.operation(), Operation::Upgrade | Operation::Rollback))?.last();
-        let patch = json!({"metadata": {"labels": custom_labels(history, approach)}});
+    async fn try_updating(&self, history: Option<&History>, strategy: &Strategy) -> Option<Problem> {
+        let last = history.filter(|_| matches!(strategy.operation(), Operation::Upgrade | Operation::Rollback))?.last();
+        let patch = json!({"metadata": {"labels": custom_labels(history, strategy)}});
         match self.try_request(&self.record_at(&last.object_name), Verb::Patch(PatchKind::Merge, patch)).await? {
-            Verdict::Refused(problems) => problems.into_iter().find(|problem| problem.reason == BlockerReason::Denied),
+            Rejection::Refused(problems) => {
+                problems.into_iter().find(|problem| problem.reason == BlockerReason::Denied)
+            }
             _ => None,
         }
     }
 
-    async fn missing_permission(&self, approach: &Approach) -> Option<Problem> {
-        let verbs: &[&str] = match approach.operation() {
-            _ if !approach.flags.will_write => &[],
-            Operation::Uninstall if approach.flags.keep_history => &["update"],
+    async fn missing_permission(&self, strategy: &Strategy) -> Option<Problem> {
+        let verbs: &[&str] = match strategy.operation() {
+            _ if !strategy.flags.will_write => &[],
+            Operation::Uninstall if strategy.flags.keep_history => &["update"],
             Operation::Uninstall => &["update", "delete"],
             _ => &["create", "update"],
         };
@@ -127,21 +131,21 @@ impl Session {
         let plural = records.resource.plural;
         remedy::no_permission(
             format!("this account may not {verb} the {plural} that hold the release's records"),
-            approach,
+            strategy,
         )
     }
 }
 
 impl Recording {
     /// Books the records in the quotas, ahead of the objects, and adds what stands in their way to `findings`.
-    pub fn settle(mut self, ledger: &mut Ledger<'_>, findings: &mut Findings, approach: &Approach) {
+    pub fn settle(mut self, ledger: &mut Ledger<'_>, findings: &mut Findings, strategy: &Strategy) {
         // An uninstall deletes its records last.
-        if approach.operation() != Operation::Uninstall {
+        if strategy.operation() != Operation::Uninstall {
             let event = |(at, step): (usize, &Step)| if step.writes() { Event::Write(at) } else { Event::Delete(at) };
             let events: Vec<_> = self.steps.iter().enumerate().map(event).collect();
-            ledger.settle(&mut self.steps, &events, approach);
+            ledger.settle(&mut self.steps, &events, strategy);
         }
-        if self.steps.iter().any(|step| step.doubt.is_some()) {
+        if self.steps.iter().any(|step| step.unverified_reason.is_some()) {
             findings.notes.push("The new record fits its quota only once an old one is deleted. Helm does not wait for the quota to notice, so it may fail before it changes anything.".into());
         }
         let of_steps = self.steps.into_iter().flat_map(|step| {
@@ -167,10 +171,10 @@ impl Recording {
 }
 
 /// The records that Helm deletes. Those of an uninstall are all alike, so the last stands for them.
-fn pruned<'a>(history: Option<&'a History>, approach: &Approach) -> Vec<&'a Entry> {
+fn pruned<'a>(history: Option<&'a History>, strategy: &Strategy) -> Vec<&'a Entry> {
     let Some(history) = history else { return Vec::new() };
-    match (approach.operation(), approach.flags.history_max) {
-        (Operation::Uninstall, _) if !approach.flags.keep_history => vec![history.last()],
+    match (strategy.operation(), strategy.flags.history_max) {
+        (Operation::Uninstall, _) if !strategy.flags.keep_history => vec![history.last()],
         (Operation::Upgrade | Operation::Rollback, most @ 1..) => {
             let oldest = history.entries.iter().filter(|entry| Some(*entry) != history.deployed());
             oldest.take((history.entries.len() + 1).saturating_sub(most)).collect()
@@ -180,10 +184,10 @@ fn pruned<'a>(history: Option<&'a History>, approach: &Approach) -> Vec<&'a Entr
 }
 
 /// The labels that the new record gets from the last one and from `--labels`.
-fn custom_labels(history: Option<&History>, approach: &Approach) -> Map<String, Value> {
+fn custom_labels(history: Option<&History>, strategy: &Strategy) -> Map<String, Value> {
     let inherited =
-        history.filter(|_| approach.operation() != Operation::Install).into_iter().flat_map(|it| &it.last().labels);
-    let custom = inherited.chain(&approach.flags.labels).filter(|(name, _)| !SYSTEM_LABELS.contains(&name.as_str()));
+        history.filter(|_| strategy.operation() != Operation::Install).into_iter().flat_map(|it| &it.last().labels);
+    let custom = inherited.chain(&strategy.flags.labels).filter(|(name, _)| !SYSTEM_LABELS.contains(&name.as_str()));
     let mut labels: Map<_, _> = custom.map(|(name, value)| (name.clone(), value.as_str().into())).collect();
     labels.retain(|_, value| value != "null");
     labels

@@ -1,4 +1,5 @@
-//! Picks the records that Helm would read.
+//! Picks the records that Helm would read. See `prepareUpgrade` in Helm's `pkg/action/upgrade.go`, `availableName` in
+//! `install.go` and `prepareRollback` in `rollback.go`.
 
 use futures::FutureExt;
 use futures::future::{OptionFuture, join_all};

@@ -10,14 +10,14 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::{Order, Stored};
+use super::{PlanRequest, Stored};
 use crate::clients::helm::{Args, Helm, Verb};
 use crate::k8s::yaml::Allowance;
 use crate::os::background::in_background;
 use crate::plan::explain::hook_changes::{self, ChangedHook, Evidence, MARKED_REVISION, Renders};
 use crate::plan::helm::volatile;
 use crate::plan::run::pairing::{Hook, Rendered};
-use crate::plan::{Approach, DeletePolicy};
+use crate::plan::{DeletePolicy, Strategy};
 use crate::release::{self, Record, manifest};
 use crate::util::error::Result;
 
@@ -103,26 +103,26 @@ pub async fn with_volatile(objects: Vec<Value>, first: &Record, second: Option<&
 }
 
 /// The events whose hooks are in the plan.
-fn events(approach: &Approach) -> Vec<&'static str> {
-    let mut events = if approach.flags.no_hooks { Vec::new() } else { approach.events().to_vec() };
-    events.extend(approach.flags.include_tests.then_some("test"));
+fn events(strategy: &Strategy) -> Vec<&'static str> {
+    let mut events = if strategy.flags.no_hooks { Vec::new() } else { strategy.events().to_vec() };
+    events.extend(strategy.flags.include_tests.then_some("test"));
     events
 }
 
 /// How the hooks that will run differ from those of the revision that Helm starts from.
 pub async fn changed_hooks(
-    order: &Order<'_>,
+    request: &PlanRequest<'_>,
     stored: &Stored,
     next: &Record,
     second: Option<&Record>,
-    approach: &Approach,
+    strategy: &Strategy,
 ) -> Result<Vec<ChangedHook>> {
-    let Some(baseline) = stored.baseline.as_ref().filter(|_| !approach.flags.no_hooks) else { return Ok(Vec::new()) };
-    let runs = |hook: &release::Hook| approach.events().iter().any(|event| hook.events.iter().any(|it| it == event));
+    let Some(baseline) = stored.baseline.as_ref().filter(|_| !strategy.flags.no_hooks) else { return Ok(Vec::new()) };
+    let runs = |hook: &release::Hook| strategy.events().iter().any(|event| hook.events.iter().any(|it| it == event));
     let compare = |evidence| {
         hook_changes::between(baseline, next, evidence, runs).map_err(|error| error.context("cannot compare the hooks"))
     };
-    if !order.has_chart() {
+    if !request.has_chart() {
         return compare(Evidence::Templates);
     }
     let changed = compare(Evidence::Renders(Renders { second, marked: None }))?;
@@ -136,9 +136,9 @@ pub async fn changed_hooks(
     let history: Vec<_> = (stored.upgraded().into_iter().zip(1..))
         .map(|(record, back)| record.with_revision(MARKED_REVISION - back))
         .collect();
-    let args = preview_args(order.args, stored.target_namespace());
+    let args = preview_args(request.args, stored.target_namespace());
     // A chart may refuse such a revision. Its hooks' changes then all count.
-    let marked = order.helm.render(&args, async { history.iter().collect() }).await.ok();
+    let marked = request.helm.render(&args, async { history.iter().collect() }).await.ok();
     hook_changes::between(baseline, next, Evidence::Renders(Renders { second, marked: marked.as_ref() }), runs)
 }
 
@@ -147,9 +147,9 @@ pub fn hooks(
     first: &Record,
     second: Option<&Record>,
     changed: &[ChangedHook],
-    approach: &Approach,
+    strategy: &Strategy,
 ) -> Result<Vec<Hook>> {
-    let wanted = events(approach);
+    let wanted = events(strategy);
 
     let mut hooks: Vec<_> = first.hooks().iter().enumerate().collect();
     let stage = |events: &[String]| wanted.iter().position(|event| events.iter().any(|it| it == event));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::objects::Reading;
+use super::objects::LiveReader;
 use super::predict::{NO_PERMISSION, Predictor};
 use super::{Plan, Session, records};
 use crate::clients::helm::Helm;
@@ -21,13 +21,13 @@ use crate::k8s::patch::Managers;
 use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests, Rendered};
 use crate::plan::run::quota::Ledger;
-use crate::plan::server::verdict::Verdict;
-use crate::plan::{Approach, Behaviour, Flags, Intent, Problem, Situation, Step, explain, remedy, revert};
+use crate::plan::server::rejection::Rejection;
+use crate::plan::{Behaviour, Flags, Intent, Problem, ReleaseState, Step, Strategy, explain, remedy, revert};
 use crate::release::History;
 use crate::util::error::{Error, Result};
 
 /// Which of a release's objects to revert, and how.
-pub struct Reversal<'a> {
+pub struct RevertRequest<'a> {
     pub helm: &'a Helm,
     pub history: &'a History,
     pub is_chosen: &'a dyn Fn(&ObjectId) -> bool,
@@ -37,15 +37,15 @@ pub struct Reversal<'a> {
 
 impl Session {
     /// A step that writes has what its object is to become in `original`. `None` if an object changed meanwhile.
-    pub async fn plan_revert(&self, order: &Reversal<'_>, progress: &Progress) -> Result<Option<Plan>> {
-        let history = order.history;
+    pub async fn plan_revert(&self, request: &RevertRequest<'_>, progress: &Progress) -> Result<Option<Plan>> {
+        let history = request.history;
         let surveying = self.drift(std::slice::from_ref(history), progress);
         let (mut survey, (stored, reading, target_namespace), version, server_minor) =
-            futures::try_join!(surveying, self.read_objects(history), order.helm.version(), self.cluster.version())?;
+            futures::try_join!(surveying, self.read_objects(history), request.helm.version(), self.cluster.version())?;
         let mut findings = survey.releases.pop().ok_or_else(|| {
             Error::new(survey.unread.pop().map(|it| it.message).unwrap_or_default()).context("cannot read the release")
         })?;
-        let situation = Situation {
+        let state = ReleaseState {
             release: history.name.clone(),
             namespace: history.namespace.clone(),
             target_namespace,
@@ -54,14 +54,14 @@ impl Session {
             baseline_is_server_side: findings.method == Method::ServerSide,
             history_is_clean: records::is_clean(history),
             server_minor,
-            ..Situation::default()
+            ..ReleaseState::default()
         };
         // A missing CRD comes back before its objects, and each missing object by a plain create.
-        let flags = Flags { crds: Some(CrdPolicy::Create), will_write: order.will_write, ..Flags::default() };
+        let flags = Flags { crds: Some(CrdPolicy::Create), will_write: request.will_write, ..Flags::default() };
         let settings = self.settings(&history.name);
-        let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
+        let strategy = Strategy { helm: Behaviour::of(version), flags, state, settings };
 
-        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &approach, order.is_chosen);
+        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &strategy, request.is_chosen);
         let drifted = steps.iter().filter(|step| step.writes()).filter_map(|step| step.target.as_ref());
         let crds = reading.crds(&self.cluster, drifted).await;
         for step in steps.iter_mut().filter(|step| step.live.is_some()) {
@@ -69,25 +69,25 @@ impl Session {
         }
 
         progress.set("Asking the API server");
-        let (predictor, quotas) = (Predictor::new(&self.cluster, &approach, &steps), self.quotas(&steps, &approach));
+        let (predictor, quotas) = (Predictor::new(&self.cluster, &strategy, &steps), self.quotas(&steps, &strategy));
         let trials = steps.iter_mut().zip(&drift).map(|(step, drift)| self.try_reverting(step, drift, &predictor));
         let (answers, quotas) = futures::join!(join_all(trials), quotas);
         for (answer, report) in answers.into_iter().zip(&drift) {
             match answer {
                 Ok(()) => {}
-                Err(Verdict::Unanswered(why)) => {
+                Err(Rejection::Unanswered(why)) => {
                     findings.unread.push(Unread::new(&report.id(), format!("its dry run got no answer: {why}")));
                 }
                 Err(_) => return Ok(None),
             }
         }
-        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &approach).await;
+        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &strategy).await;
         findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
-        Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &approach), steps, approach }))
+        Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &strategy), steps, strategy }))
     }
 
     /// The stored objects of the revision that drift compares, the live ones, and its target namespace.
-    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, Reading, Option<String>)> {
+    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, LiveReader, Option<String>)> {
         let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
         let target_namespace = records::target_namespace(&record, history);
         let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
@@ -100,27 +100,27 @@ impl Session {
         step: &mut Step,
         drift: &ObjectReport,
         predictor: &Predictor<'_>,
-    ) -> Result<(), Verdict> {
-        let approach = predictor.approach;
+    ) -> Result<(), Rejection> {
+        let strategy = predictor.strategy;
         let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, &step.target, step.writes())
         else {
             let was_missing = step.creates();
-            predictor.predict(step).await.map_err(Verdict::Unanswered)?;
-            return if was_missing && step.live.is_some() { Err(Verdict::Stale) } else { Ok(()) };
+            predictor.predict(step).await.map_err(Rejection::Unanswered)?;
+            return if was_missing && step.live.is_some() { Err(Rejection::Stale) } else { Ok(()) };
         };
-        let rules = Ignoring::new(&approach.settings.ignore, &step.id, live);
-        let wanted = undo::undone(step.shape(approach.situation.server_minor), live, stated, &drift.changes, &rules);
+        let rules = Ignoring::new(&strategy.settings.ignore, &step.id, live);
+        let wanted = undo::undone(step.shape(strategy.state.server_minor), live, stated, &drift.changes, &rules);
         step.original = Some(Arc::new(wanted));
         step.after.clone_from(&step.original);
-        let Some(request) = revert::request(step, target, approach) else { return Ok(()) };
+        let Some(request) = revert::request(step, target, strategy) else { return Ok(()) };
         match predictor.send(&request).await {
             Ok(reply) => step.after = Some(Arc::new(reply.object)),
-            Err(Verdict::Refused(problems)) => step.problems = problems,
-            Err(Verdict::NoPermission(message)) => {
-                step.doubt = Some(NO_PERMISSION.into());
-                step.problems.extend(remedy::no_permission(message, approach));
+            Err(Rejection::Refused(problems)) => step.problems = problems,
+            Err(Rejection::NoPermission(message)) => {
+                step.unverified_reason = Some(NO_PERMISSION.into());
+                step.problems.extend(remedy::no_permission(message, strategy));
             }
-            Err(Verdict::Untestable(why)) => step.doubt = Some(why),
+            Err(Rejection::Untestable(why)) => step.unverified_reason = Some(why),
             Err(verdict) => return Err(verdict),
         }
 
@@ -132,8 +132,8 @@ impl Session {
 fn chosen_steps(
     findings: &mut Findings,
     mut stored: Vec<Value>,
-    reading: &Reading,
-    approach: &Approach,
+    reading: &LiveReader,
+    strategy: &Strategy,
     is_chosen: &dyn Fn(&ObjectId) -> bool,
 ) -> (Vec<Step>, Vec<ObjectReport>) {
     // A leftover field is drift, and is reverted. A leftover object stays.
@@ -148,8 +148,8 @@ fn chosen_steps(
     findings.contents.add_objects(versions.flatten());
     let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
     let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
-    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), approach.default_namespace()).is_some());
-    let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, approach);
+    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), strategy.default_namespace()).is_some());
+    let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, strategy);
 
     let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
     for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
@@ -181,7 +181,7 @@ fn chosen_steps(
         if step.writes() && step.target.is_none() && !gets_its_crd {
             step.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
         }
-        (step.goes_first, step.doubt) = (false, None);
+        (step.is_applied_before_helm, step.unverified_reason) = (false, None);
         steps.push(step);
         drift.push(report);
     }
@@ -202,20 +202,20 @@ fn unfinished_operation(history: &History, context: &str) -> Option<Blocker> {
 }
 
 /// The findings of a plan, without what they would say of Helm, which does not run.
-fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], approach: &Approach) -> Findings {
+fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], strategy: &Strategy) -> Findings {
     let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
     let mut findings = Findings {
         operation: Operation::Revert,
         method,
         notes,
         changed_before_failure: Vec::new(),
-        ..explain::conclude(findings, steps, approach)
+        ..explain::conclude(findings, steps, strategy)
     };
     for ((report, step), drift) in findings.objects.iter_mut().zip(steps).zip(drift) {
         report.changes.retain(Change::is_write);
         report.changes.iter_mut().for_each(|change| change.cause = Cause::Reverted);
         report.hidden = drift.hidden;
-        report.notes = if step.writes() { revert::remarks(step, drift, approach) } else { Vec::new() };
+        report.notes = if step.writes() { revert::remarks(step, drift, strategy) } else { Vec::new() };
         if !report.is_reported() {
             findings.notes.extend(report.notes.drain(..).map(|note| format!("{}: {note}.", step.id)));
         }
@@ -225,7 +225,7 @@ fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], appr
         let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
         for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| it.remedy != remedy::USE_ANOTHER_ACCOUNT)
         {
-            blocker.remedy = revert::remedy(blocker.reason, step, &approach.situation.context);
+            blocker.remedy = revert::remedy(blocker.reason, step, &strategy.state.context);
         }
     }
     findings

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::inputs::Inputs;
-use super::objects::Reading;
+use super::objects::LiveReader;
 use super::predict::Predictor;
 use super::{Session, Stored, garbage, records};
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
@@ -20,12 +20,12 @@ use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::{addresses, sequence};
-use crate::plan::{Approach, Flags, Step, crd, explain, remedy};
+use crate::plan::{Flags, Step, Strategy, crd, explain, remedy};
 use crate::release::Record;
 use crate::util::error::Result;
 
 /// A Helm command to plan. `args` have been through `workspace`.
-pub struct Order<'a> {
+pub struct PlanRequest<'a> {
     pub helm: &'a Helm,
     pub args: &'a Args,
     pub workspace: &'a Workspace,
@@ -36,7 +36,7 @@ pub struct Order<'a> {
     pub repaired: &'a [Record],
 }
 
-impl Order<'_> {
+impl PlanRequest<'_> {
     pub(super) fn has_chart(&self) -> bool {
         matches!(self.args.verb(), Verb::Upgrade | Verb::Install)
     }
@@ -46,12 +46,12 @@ pub struct Plan {
     pub findings: Findings,
     /// What the findings were drawn from, for carrying the plan out and checking it afterwards.
     pub steps: Vec<Step>,
-    pub approach: Approach,
+    pub strategy: Strategy,
 }
 
 impl Plan {
-    fn concluded(findings: Findings, steps: Vec<Step>, approach: Approach) -> Self {
-        Self { findings: explain::conclude(findings, &steps, &approach), steps, approach }
+    fn concluded(findings: Findings, steps: Vec<Step>, strategy: Strategy) -> Self {
+        Self { findings: explain::conclude(findings, &steps, &strategy), steps, strategy }
     }
 }
 
@@ -64,53 +64,53 @@ pub struct Revisions {
 
 impl Session {
     /// The plan, and for a command that renders a chart, the revisions that it was made from.
-    pub async fn plan(&self, order: Order<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
-        let Inputs { stored, next, approach, manifests, mut reading } = self.inputs(&order, progress).await?;
-        let rendered = next.clone().filter(|_| order.has_chart());
+    pub async fn plan(&self, request: PlanRequest<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
+        let Inputs { stored, next, strategy, manifests, mut reading } = self.inputs(&request, progress).await?;
+        let rendered = next.clone().filter(|_| request.has_chart());
         let upgraded = stored.upgraded().into_iter().cloned().collect();
         let revisions = rendered.clone().map(|rendered| Revisions { stored: upgraded, rendered });
         let oversize = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
-        let mut findings = self.heading(&stored, next.as_ref(), &approach);
+        let mut findings = self.heading(&stored, next.as_ref(), &strategy);
         let records: Vec<_> =
             [&stored.last, &stored.baseline, &next].into_iter().flatten().chain(&stored.abandoned).collect();
         let abandoned =
             stored.history.as_ref().map(|it| records::manifests_of(&stored.abandoned, it)).unwrap_or_default();
-        let ids = abandoned.iter().flat_map(|it| &it.objects).map(|it| (ObjectId::of(it), approach.owner().namespace));
+        let ids = abandoned.iter().flat_map(|it| &it.objects).map(|it| (ObjectId::of(it), strategy.owner().namespace));
         reading.extend(&self.cluster, &[self.wanted(manifests.objects()), ids.collect()].concat()).await;
 
         progress.set("Asking the API server");
-        let mut steps = self.pair(&mut findings, manifests, &reading, &approach).await;
+        let mut steps = self.pair(&mut findings, manifests, &reading, &strategy).await;
         pairing::attach_abandoned(&mut steps, &abandoned);
-        let quotas = self.quotas(&steps, &approach);
+        let quotas = self.quotas(&steps, &strategy);
         let ((mut steps, quotas), recording, contents) = futures::join!(
-            futures::future::join(self.predict_all(&mut findings, steps, &approach), quotas),
-            self.try_recording(stored.history.as_ref(), &approach),
+            futures::future::join(self.predict_all(&mut findings, steps, &strategy), quotas),
+            self.try_recording(stored.history.as_ref(), &strategy),
             self.contents(&records)
         );
         findings.contents = contents;
-        findings.blockers.extend(oversize.await?.map(|size| remedy::oversized(order.release, size)));
+        findings.blockers.extend(oversize.await?.map(|size| remedy::oversized(request.release, size)));
         // A reviewer's lack of permission says nothing of the account that deploys.
-        for step in steps.iter_mut().filter(|step| step.source == Source::Flag && step.doubt.is_some()) {
-            step.problems.retain(|_| approach.flags.will_write || recording.is_by_deployer);
+        for step in steps.iter_mut().filter(|step| step.source == Source::Flag && step.unverified_reason.is_some()) {
+            step.problems.retain(|_| strategy.flags.will_write || recording.is_by_deployer);
         }
         let mut ledger = Ledger::new(&quotas);
-        recording.settle(&mut ledger, &mut findings, &approach);
-        self.settle(&mut findings, &mut steps, ledger, &approach).await;
+        recording.settle(&mut ledger, &mut findings, &strategy);
+        self.settle(&mut findings, &mut steps, ledger, &strategy).await;
 
-        let mut plan = Plan::concluded(findings, steps, approach);
-        let (owner, rules) = (plan.approach.owner(), &plan.approach.settings.ignore);
+        let mut plan = Plan::concluded(findings, steps, strategy);
+        let (owner, rules) = (plan.strategy.owner(), &plan.strategy.settings.ignore);
         leftover::add(&mut plan.findings, Search { abandoned: &abandoned, live: &reading.live, owner, rules });
         Ok((plan, revisions))
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
-    pub async fn plan_manifests(&self, mut findings: Findings, manifests: Manifests, approach: Approach) -> Plan {
-        let mut reading = Reading::default();
+    pub async fn plan_manifests(&self, mut findings: Findings, manifests: Manifests, strategy: Strategy) -> Plan {
+        let mut reading = LiveReader::default();
         reading.extend(&self.cluster, &self.wanted(manifests.objects())).await;
-        let steps = self.pair(&mut findings, manifests, &reading, &approach).await;
-        let mut steps = self.predict_all(&mut findings, steps, &approach).await;
-        self.settle(&mut findings, &mut steps, Ledger::new(&[]), &approach).await;
-        Plan::concluded(findings, steps, approach)
+        let steps = self.pair(&mut findings, manifests, &reading, &strategy).await;
+        let mut steps = self.predict_all(&mut findings, steps, &strategy).await;
+        self.settle(&mut findings, &mut steps, Ledger::new(&[]), &strategy).await;
+        Plan::concluded(findings, steps, strategy)
     }
 
     /// The steps, without their outcomes. Objects that could not be read go to `findings` instead.
@@ -118,18 +118,18 @@ impl Session {
         &self,
         findings: &mut Findings,
         manifests: Manifests,
-        reading: &Reading,
-        approach: &Approach,
+        reading: &LiveReader,
+        strategy: &Strategy,
     ) -> Vec<Step> {
-        let mut steps = pairing::steps(manifests, &reading.live, approach);
+        let mut steps = pairing::steps(manifests, &reading.live, strategy);
         steps.retain(|step| {
             // Helm does not read the Namespace either.
             let unread = reading.unread(&step.id, self.cluster.namespace()).filter(|_| step.source != Source::Flag);
             let Some(unread) = unread else { return true };
             // A CRD that nothing will write only adds detail.
             if step.source == Source::Crds
-                && approach.flags.crds.is_none()
-                && approach.operation() != Operation::Install
+                && strategy.flags.crds.is_none()
+                && strategy.operation() != Operation::Install
             {
                 findings.notes.push(format!("{} was not compared with crds/: {}", step.id, unread.message));
             } else {
@@ -137,13 +137,13 @@ impl Session {
             }
             false
         });
-        self.attach_crds(&mut steps, reading, approach).await;
+        self.attach_crds(&mut steps, reading, strategy).await;
         steps
     }
 
     /// The steps with the outcome of each one alone. Those of which nothing can be known go to `findings` instead.
-    async fn predict_all(&self, findings: &mut Findings, mut steps: Vec<Step>, approach: &Approach) -> Vec<Step> {
-        let predictor = Predictor::new(&self.cluster, approach, &steps);
+    async fn predict_all(&self, findings: &mut Findings, mut steps: Vec<Step>, strategy: &Strategy) -> Vec<Step> {
+        let predictor = Predictor::new(&self.cluster, strategy, &steps);
         let mut predictions = join_all(steps.iter_mut().map(|step| predictor.predict(step))).await.into_iter();
         steps.retain(|step| {
             let Some(Err(why)) = predictions.next() else { return true };
@@ -159,27 +159,26 @@ impl Session {
         findings: &mut Findings,
         steps: &mut [Step],
         mut ledger: Ledger<'_>,
-        approach: &Approach,
+        strategy: &Strategy,
     ) {
-        addresses::settle(steps, approach);
-        ledger.settle(steps, &sequence::timeline(steps, approach), approach);
-        let predictor = Predictor::new(&self.cluster, approach, steps);
+        addresses::settle(steps, strategy);
+        ledger.settle(steps, &sequence::timeline(steps, strategy), strategy);
+        let predictor = Predictor::new(&self.cluster, strategy, steps);
         join_all(steps.iter_mut().map(|step| predictor.converge(step))).await;
         join_all(steps.iter_mut().filter(|step| crd::endangers_objects(step)).map(|step| self.list_instances(step)))
             .await;
-        findings.notes.extend(garbage::attach(&self.cluster, steps, approach).await);
+        findings.notes.extend(garbage::attach(&self.cluster, steps, strategy).await);
     }
 
     /// The quotas of the namespaces that the run writes in. They only add detail, so they may be forbidden.
     pub(super) fn quotas<'a>(
         &'a self,
         steps: &[Step],
-        approach: &Approach,
+        strategy: &Strategy,
     ) -> impl Future<Output = Vec<Value>> + use<'a> {
         let written = steps.iter().filter(|step| step.writes()).filter_map(|step| step.id.namespace.clone());
-        let is_recorded = !matches!(approach.operation(), Operation::Uninstall | Operation::Revert);
-        let namespaces: BTreeSet<_> =
-            written.chain(is_recorded.then(|| approach.situation.namespace.clone())).collect();
+        let is_recorded = !matches!(strategy.operation(), Operation::Uninstall | Operation::Revert);
+        let namespaces: BTreeSet<_> = written.chain(is_recorded.then(|| strategy.state.namespace.clone())).collect();
         async move {
             let quotas = Resource::new("v1", "ResourceQuota", "resourcequotas", true);
             let lists = join_all(namespaces.iter().map(|namespace| self.cluster.list(&quotas, Some(namespace)))).await;
@@ -191,7 +190,7 @@ impl Session {
         objects.map(|object| (ObjectId::of(object), self.cluster.namespace())).collect()
     }
 
-    fn heading(&self, stored: &Stored, next: Option<&Record>, approach: &Approach) -> Findings {
+    fn heading(&self, stored: &Stored, next: Option<&Record>, strategy: &Strategy) -> Findings {
         let revision = stored.last.as_ref().map_or(0, Record::revision);
         let next = next.filter(|_| stored.operation != Operation::Uninstall);
         let mut findings = Findings {
@@ -203,7 +202,7 @@ impl Session {
             blockers: stored.blockers.clone(),
             warnings: stored.warnings.clone(),
             notes: stored.notes.clone(),
-            ..self.findings(&approach.situation.release, stored.operation)
+            ..self.findings(&strategy.state.release, stored.operation)
         };
         let Findings { name, namespace, notes, blockers, .. } = &mut findings;
         notes.extend(
@@ -212,8 +211,8 @@ impl Session {
         notes.extend(stored.target_namespace().map(|target| {
         format!("Its record names the namespace {target}, but this Helm command looks for objects that name none in {namespace}.")
     }));
-        let reinstalls = stored.operation == Operation::Install && approach.situation.via_upgrade && revision > 0;
-        if reinstalls && !approach.helm.upgrade_reinstalls && blockers.is_empty() {
+        let reinstalls = stored.operation == Operation::Install && strategy.state.via_upgrade && revision > 0;
+        if reinstalls && !strategy.helm.upgrade_reinstalls && blockers.is_empty() {
             let message = "this Helm's `upgrade --install` does not install over an uninstalled release".to_owned();
             blockers.push(Blocker::of_release(BlockerReason::Flags, name, message, remedy::REINSTALL.into()));
         }
@@ -221,9 +220,9 @@ impl Session {
     }
 
     /// Gives a custom resource its schema, where that is needed to merge it or may explain how it differs from the chart.
-    async fn attach_crds(&self, steps: &mut [Step], reading: &Reading, approach: &Approach) {
+    async fn attach_crds(&self, steps: &mut [Step], reading: &LiveReader, strategy: &Strategy) {
         let needs_crd = |step: &Step| {
-            let shape = step.shape(approach.situation.server_minor);
+            let shape = step.shape(strategy.state.server_minor);
             let differs = |(new, live)| {
                 compare::by_meaning(shape, new, live)
                     .iter()
@@ -232,7 +231,7 @@ impl Session {
             let versions = step.new.as_deref().zip(step.live.as_deref());
             !shape.is_builtin()
                 && step.crd.is_none()
-                && versions.is_some_and(|both| approach.migrates() || differs(both))
+                && versions.is_some_and(|both| strategy.migrates() || differs(both))
         };
         let needy: Vec<_> = steps.iter_mut().filter(|step| needs_crd(step)).collect();
         let crds = reading.crds(&self.cluster, needy.iter().filter_map(|step| step.target.as_ref())).await;

@@ -1,4 +1,6 @@
 //! The label and annotations by which Helm marks an object as a release's.
+//!
+//! See `setMetadataVisitor` and `checkOwnership` in Helm's `pkg/action/validate.go`.
 
 use serde_json::{Map, Value};
 

@@ -9,13 +9,13 @@ use similar::{ChangeTag, TextDiff};
 use crate::util::text::inert;
 
 /// Past this, a coarser diff is better than a longer wait.
-pub const PATIENCE: Duration = Duration::from_millis(500);
+pub const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// Word highlights cost more than they help in a longer text.
 const MOST_HIGHLIGHTED_BYTES: usize = 100_000;
 
 /// The changed lines, prefixed "+ " or "- ", with `context` unchanged lines around them and "..." for each gap.
 pub fn diff(old: &str, new: &str, context: usize, colour: bool) -> Vec<String> {
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
     let highlights = colour && old.len() + new.len() <= MOST_HIGHLIGHTED_BYTES;
     let mut lines = Vec::new();
     for group in diff.grouped_ops(context.min(old.len() + new.len())) {

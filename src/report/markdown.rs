@@ -84,11 +84,11 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
     let risks = summary::risks(release).into_iter().map(|(reason, text)| (format!("risk: {reason}"), text));
     let unread =
         release.unread.iter().map(|it| ("unread".to_owned(), format!("{}/{}: {}", it.kind, it.name, it.message)));
-    let doubts = summary::doubts(release).into_iter().map(|doubt| ("not verified".to_owned(), doubt));
+    let unverified = summary::unverified(release).into_iter().map(|doubt| ("not verified".to_owned(), doubt));
     let notes = release.notes.iter().map(|note| ("note".to_owned(), note.clone()));
     let hooks = summary::hooks(release).into_iter().map(|(event, names)| (format!("{event} hooks"), names.join(", ")));
     let warnings = summary::warnings(release).into_iter().map(|(reason, text)| (format!("warning: {reason}"), text));
-    let warnings = blockers.chain(risks).chain(warnings).chain(unread).chain(doubts).chain(notes).chain(hooks);
+    let warnings = blockers.chain(risks).chain(warnings).chain(unread).chain(unverified).chain(notes).chain(hooks);
     pieces.extend(
         warnings.map(|(label, text)| Piece(Weight::Warning, format!("- **{}** {}\n", escaped(&label), escaped(&text)))),
     );

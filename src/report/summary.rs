@@ -184,14 +184,14 @@ pub fn is_calm(release: &Findings) -> bool {
 }
 
 /// For each reason why objects are unverified, a sentence that names them.
-pub fn doubts(release: &Findings) -> Vec<String> {
+pub fn unverified(release: &Findings) -> Vec<String> {
     // A hook that replaces its earlier self has been validated, and a test is not run.
     let matters = |object: &&ObjectReport| match object.source {
         Source::Hook => object.action == Action::Create && object.events != ["test"],
         _ => object.action != Action::Fail,
     };
-    let doubted = release.objects.iter().filter(matters);
-    let reasons = doubted.filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
+    let unverified = release.objects.iter().filter(matters);
+    let reasons = unverified.filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
     grouped(reasons).into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names, MOST_NAMED))).collect()
 }
 

@@ -188,7 +188,7 @@ impl Page {
         self.section(
             Style::new().yellow(),
             "Not verified by the server, so without its defaults and admission",
-            summary::doubts(release),
+            summary::unverified(release),
         );
         let unread = release.unread.iter().map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
         self.section(Style::new().red(), "Could not be read", unread.collect());

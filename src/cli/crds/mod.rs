@@ -21,7 +21,7 @@ use crate::k8s::api::Resource;
 use crate::k8s::object::ObjectId;
 use crate::os::terminal::{self, Progress};
 use crate::plan::run::pairing::{Manifests, Rendered};
-use crate::plan::{Approach, Behaviour, Flags, Situation};
+use crate::plan::{Behaviour, Flags, ReleaseState, Strategy};
 use crate::planner::{Plan, Session, Stored};
 use crate::release::Record;
 use crate::release::ownership::Owner;
@@ -88,7 +88,7 @@ pub async fn run(words: Vec<String>) -> Result<Exit> {
         }
         terminal::say("");
         let (consent, was_asked) =
-            match approval::ask(&command.report(&plan).releases()[0], &approval, &plan.approach.settings).await? {
+            match approval::ask(&command.report(&plan).releases()[0], &approval, &plan.strategy.settings).await? {
                 Decision::Agreed { consent, after_waiting } => (consent, after_waiting),
                 Decision::Stopped(exit) => return Ok(exit),
             };
@@ -143,7 +143,7 @@ impl Command<'_> {
             take_ownership: given.take_ownership,
             ..Flags::default()
         };
-        let situation = Situation {
+        let state = ReleaseState {
             release: found.name.clone(),
             namespace: cluster.namespace().to_owned(),
             context: cluster.context().to_owned(),
@@ -154,7 +154,7 @@ impl Command<'_> {
             history_is_clean: stored.history_is_clean,
             server_minor,
             anchor: Some(self.session.anchor(stored.history.as_ref()).await),
-            ..Situation::default()
+            ..ReleaseState::default()
         };
         stored.blockers.retain(|blocker| blocker.reason == BlockerReason::Pending && !found.templated.is_empty());
         let mut findings = Findings {
@@ -164,8 +164,8 @@ impl Command<'_> {
             ..self.session.findings(&found.name, Operation::Crds)
         };
         let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
-        let approach = Approach { helm: Behaviour::of(version), flags, situation, settings };
-        let mut plan = self.session.plan_manifests(findings, manifests, approach).await;
+        let strategy = Strategy { helm: Behaviour::of(version), flags, state, settings };
+        let mut plan = self.session.plan_manifests(findings, manifests, strategy).await;
         // Nothing is written once there is a blocker.
         plan.findings.changed_before_failure.clear();
         Ok(plan)

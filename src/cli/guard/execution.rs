@@ -10,7 +10,7 @@ use crate::consent::Consent;
 use crate::findings::{Findings, Operation};
 use crate::k8s::api::Request;
 use crate::os::terminal;
-use crate::plan::{Approach, Step, check, converge};
+use crate::plan::{Step, Strategy, converge, surprises};
 use crate::planner::Plan;
 use crate::util::error::{Error, Exit, Result};
 
@@ -20,7 +20,7 @@ const CONVERGE_ATTEMPTS: usize = 5;
 pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Consent) -> Result<Exit> {
     let cluster = &planner.session.cluster;
     let args = helm_args(&planner.args, proposals.first().map(|proposal| &proposal.plan));
-    let writes_first = |step: &Step| step.goes_first || step.is_recreated_by_us();
+    let writes_first = |step: &Step| step.is_applied_before_helm || step.is_recreated_by_us();
     if proposals.iter().any(|it| it.repair.is_some() || it.plan.steps.iter().any(writes_first)) {
         planner.helm.check_flags(&args).await?;
     }
@@ -40,7 +40,7 @@ pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Co
 
     for plan in &plans {
         for step in plan.steps.iter().filter(|step| step.converges) {
-            converge(cluster, step, &plan.approach, consent).await?;
+            converge(cluster, step, &plan.strategy, consent).await?;
         }
         report_surprises(planner, plan).await;
     }
@@ -50,17 +50,17 @@ pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Co
 /// The user's arguments, and what the config and `--crds` add to them.
 fn helm_args(given: &Args, plan: Option<&Plan>) -> Args {
     let mut args = given.clone();
-    let Some(Plan { approach, .. }) = plan else { return args };
-    if approach.flags.force && !args.is_set("force") && !args.is_set("force-replace") {
-        args.push(approach.force_flag(), None);
+    let Some(Plan { strategy, .. }) = plan else { return args };
+    if strategy.flags.force && !args.is_set("force") && !args.is_set("force-replace") {
+        args.push(strategy.force_flag(), None);
     }
-    if approach.flags.crds.is_some() && approach.operation() == Operation::Install {
+    if strategy.flags.crds.is_some() && strategy.operation() == Operation::Install {
         args.push("skip-crds", None);
     }
     args
 }
 
-async fn converge(cluster: &Cluster, step: &Step, approach: &Approach, consent: &Consent) -> Result<()> {
+async fn converge(cluster: &Cluster, step: &Step, strategy: &Strategy, consent: &Consent) -> Result<()> {
     let Some(target) = &step.target else { return Ok(()) };
     let failed = |error: Error| {
         error
@@ -70,7 +70,7 @@ async fn converge(cluster: &Cluster, step: &Step, approach: &Approach, consent: 
     for _ in 0..CONVERGE_ATTEMPTS {
         let live = cluster.get(target).await.map_err(|error| failed(cluster.explain("cannot read it", &error)))?;
         let Some((live, wanted)) =
-            live.as_ref().and_then(|live| Some((live, converge::converged(step, approach, live)?)))
+            live.as_ref().and_then(|live| Some((live, converge::converged(step, strategy, live)?)))
         else {
             return Ok(());
         };
@@ -91,13 +91,13 @@ async fn report_surprises(planner: &Planner, plan: &Plan) {
     let checked: Vec<_> = plan
         .steps
         .iter()
-        .filter(|step| check::is_checkable(step))
+        .filter(|step| surprises::is_checkable(step))
         .filter_map(|step| Some((step, address(step)?)))
         .collect();
     let targets: Vec<_> = checked.iter().map(|(_, target)| target.clone()).collect();
     let surprises = checked.iter().zip(cluster.fetch_all(&targets).await).filter_map(|((step, _), fetched)| {
         let surprise = match fetched {
-            Ok(actual) => check::surprise(step, actual.as_ref())?,
+            Ok(actual) => surprises::surprise(step, actual.as_ref())?,
             Err(error) => format!("could not be read: {error}"),
         };
         Some(format!("\n  {} {surprise}", step.id))

@@ -2,7 +2,7 @@
 
 use super::{negotiate, propose_all, show};
 use crate::cli::approval::Approval;
-use crate::cli::planner::{Planner, Proposal, WayOut, pin_connection};
+use crate::cli::planner::{Planner, Proposal, Workaround, pin_connection};
 use crate::clients::helm::{Args, Helm, Verb};
 use crate::consent::{self, Consent, Question};
 use crate::findings::{BlockerReason, Source};
@@ -32,15 +32,15 @@ pub async fn hooked(verb: Verb, words: Vec<String>) -> Result<Exit> {
         };
         proposals.iter_mut().for_each(soften_blockers);
         let is_stopped = |it: &Proposal| {
-            !it.plan.findings.blockers.is_empty() && !approval.passes_blockers(&it.plan.approach.settings)
+            !it.plan.findings.blockers.is_empty() && !approval.passes_blockers(&it.plan.strategy.settings)
         };
         let needs_choice = prompt::possible() && proposals.iter().any(is_stopped);
         if needs_choice || proposals.iter().any(|proposal| !proposal.plan.findings.unread.is_empty()) {
             if let Err(error) = show(&planner, &proposals) {
                 return run_unplanned(error, &planner.helm, &planner.args).await;
             }
-            if let Some(way_out) = choose_way_out(&planner, &proposals).await? {
-                planner.ways_out.push(way_out);
+            if let Some(workaround) = choose_workaround(&planner, &proposals).await? {
+                planner.workarounds.push(workaround);
                 continue;
             }
             if !prompt::confirm(&format!("Run helm {} all the same?", verb.name())).await? {
@@ -66,7 +66,7 @@ fn soften_blockers(proposal: &mut Proposal) {
 }
 
 /// Offers each way out that could clear a blocker, until one is taken.
-async fn choose_way_out(planner: &Planner, proposals: &[Proposal]) -> Result<Option<WayOut>> {
+async fn choose_workaround(planner: &Planner, proposals: &[Proposal]) -> Result<Option<Workaround>> {
     let steps = || proposals.iter().flat_map(|proposal| &proposal.plan.steps);
     let can_be_recreated = |step: &Step| {
         step.has_problem(BlockerReason::Immutable) && step.could_be_recreated && remedy::never_recreated(step).is_none()
@@ -74,20 +74,23 @@ async fn choose_way_out(planner: &Planner, proposals: &[Proposal]) -> Result<Opt
     let brings_crds = steps().any(|step| step.id.is_crd() && step.source != Source::Hook && step.new.is_some());
     let offers = [
         (
-            WayOut::FixApis,
+            Workaround::FixApis,
             steps().any(|step| step.has_problem(BlockerReason::RemovedApi)),
             "repairing the stored release first",
         ),
         (
-            WayOut::UpdateCrds,
+            Workaround::UpdateCrds,
             brings_crds && steps().any(|step| step.has_problem(BlockerReason::MissingCrd)),
             "applying the chart's CRDs first",
         ),
-        (WayOut::Recreate, steps().any(can_be_recreated), "recreating what an immutable field blocks"),
+        (Workaround::Recreate, steps().any(can_be_recreated), "recreating what an immutable field blocks"),
     ];
-    for (way_out, helps, deed) in offers {
-        if helps && !planner.ways_out.contains(&way_out) && prompt::confirm(&format!("Plan again, {deed}?")).await? {
-            return Ok(Some(way_out));
+    for (workaround, helps, deed) in offers {
+        if helps
+            && !planner.workarounds.contains(&workaround)
+            && prompt::confirm(&format!("Plan again, {deed}?")).await?
+        {
+            return Ok(Some(workaround));
         }
     }
     Ok(None)

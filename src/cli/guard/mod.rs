@@ -6,7 +6,7 @@ mod hooked;
 pub use hooked::{hooked, without_plan};
 
 use super::approval::{self, Approval, Decision};
-use super::options::{PLANNING, SHARED, SHARED_HELP, WAYS_OUT_HELP};
+use super::options::{PLANNING, SHARED, SHARED_HELP, WORKAROUNDS_HELP};
 use super::output;
 use super::planner::{Planner, Proposal};
 use crate::apply::recreate;
@@ -41,7 +41,7 @@ Flags:
       --allow RISKS          accept replace, recreate, take-ownership, delete-data or crd-data-loss
       --expect DIGEST        run only if the plan still has this digest
       --ignore-blockers      run Helm although the plan says that it will fail
-{WAYS_OUT_HELP}{SHARED_HELP}
+{WORKAROUNDS_HELP}{SHARED_HELP}
 Exit 3 means that Helm would fail, and exit 4 that there was no consent. Nothing is written in either case.
 
 Examples:
@@ -101,7 +101,7 @@ async fn negotiate(planner: &Planner, mut proposals: Vec<Proposal>, approval: &A
         }
         let (mut consent, mut was_asked) = (None, false);
         for (findings, proposal) in report.releases().iter().zip(&proposals) {
-            match approval::ask(findings, approval, &proposal.plan.approach.settings).await? {
+            match approval::ask(findings, approval, &proposal.plan.strategy.settings).await? {
                 Decision::Agreed { consent: given, after_waiting } => {
                     (consent, was_asked) = (Some(given), was_asked || after_waiting)
                 }

@@ -11,7 +11,7 @@ use super::options::{Format, Options};
 use crate::findings::{self, Action, Cause, Findings, ObjectReport, Source};
 use crate::k8s::object::{ObjectId, Path, annotation, secret};
 use crate::release::ownership::RESOURCE_POLICY;
-use crate::report::lines::PATIENCE;
+use crate::report::lines::DIFF_TIMEOUT;
 use crate::report::{Disclosure, Report};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -212,7 +212,7 @@ fn split(text: &str, strip_trailing_cr: bool) -> Vec<&str> {
 
 fn lines(old: &str, new: &str, strip_trailing_cr: bool) -> Vec<Line> {
     let [old, new] = [old, new].map(|text| if text.is_empty() { Vec::new() } else { split(text, strip_trailing_cr) });
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
     diff.iter_all_changes().map(|change| Line { tag: change.tag(), text: change.value().to_owned() }).collect()
 }
 

@@ -8,10 +8,10 @@ use crate::cli::output::incomplete;
 use crate::clients::helm::{Helm, Workspace};
 use crate::config::{KubeVersion, Settings};
 use crate::findings::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, word};
-use crate::k8s::object::essence;
+use crate::k8s::object::normalize;
 use crate::os::terminal::{self, Progress};
 use crate::plan::Flags;
-use crate::planner::{Order, Plan, Revisions, Session};
+use crate::planner::{Plan, PlanRequest, Revisions, Session};
 use crate::release::Record;
 use crate::release::ownership::Owner;
 use crate::report::Report;
@@ -88,7 +88,7 @@ impl Comparison {
         let Settings { ignore, human_managers, .. } = session.settings(release);
         let settings = Settings { ignore, human_managers, ..Settings::default() };
         let flags = Flags { is_plain_helm: true, ..plan_flags(args, &settings)?.0 };
-        let order = Order { helm, args, workspace, release, flags, settings, repaired: &[] };
+        let order = PlanRequest { helm, args, workspace, release, flags, settings, repaired: &[] };
         let (Plan { findings, .. }, revisions) = session.plan(order, progress).await?;
         // The plan renders past flags that Helm refuses. Here that refusal has to stay an error.
         let has_bad_flags = findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Flags);
@@ -239,6 +239,6 @@ fn sides(object: &ObjectReport, namespace: &str) -> (Option<Document>, Option<Do
         _ if object.before.is_none() => object.stated.as_deref().or(object.after.as_deref()),
         _ => object.after.as_deref().or(object.stated.as_deref()),
     };
-    let document = |value| Document::of(essence::of(value), namespace);
+    let document = |value| Document::of(normalize(value), namespace);
     (object.before.as_deref().map(document), after.map(document))
 }

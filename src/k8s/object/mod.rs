@@ -1,15 +1,16 @@
 //! Kubernetes objects as plain JSON values: identity, shapes, paths, comparison, quantities and YAML.
 
+pub mod bookkeeping;
 mod builtin;
 pub mod compare;
-pub mod defaults;
-pub mod essence;
+pub mod default_values;
 mod identity;
 mod path;
 pub mod quantity;
 pub mod secret;
 mod shape;
 
+pub use bookkeeping::normalize;
 pub use builtin::NEWEST_KNOWN_MINOR;
 pub use identity::{ObjectId, annotation, group_of, is_being_deleted, label, text_at, version_of};
 pub use path::{ItemKey, Path, Step, key_field, pointer_step};

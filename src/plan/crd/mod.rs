@@ -1,12 +1,12 @@
 //! CRDs in a plan: which objects wait for them, and which changes to one the server refuses.
 
-pub mod crd_schema;
+pub mod schema;
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Approach, Intent, Problem, Step, remedy};
+use super::{Intent, Problem, Step, Strategy, remedy};
 use crate::config::CrdPolicy;
 use crate::findings::{BlockerReason, Source, advice};
 use crate::k8s::api::Resource;
@@ -15,17 +15,17 @@ use crate::release::ownership;
 use crate::util::text::shell_word;
 
 /// Ties each custom resource to the CRD that the chart brings for it, and blocks those that nothing will serve.
-pub fn link(steps: &mut [Step], approach: &Approach) {
+pub fn link(steps: &mut [Step], strategy: &Strategy) {
     for step in steps.iter_mut().filter(|step| step.id.is_crd() && step.writes()) {
         if step.source == Source::Manifest {
-            step.goes_first = match approach.flags.crds {
+            step.is_applied_before_helm = match strategy.flags.crds {
                 Some(CrdPolicy::Update) => true,
                 Some(CrdPolicy::Create) => step.live.is_none(),
                 Some(CrdPolicy::Skip) | None => false,
             };
         }
         if let (Some(live), Some(new)) = (&step.live, &step.new) {
-            step.problems.extend(refusals(live, new, &approach.situation.context));
+            step.problems.extend(refusals(live, new, &strategy.state.context));
         }
     }
     let brought: Vec<_> = steps.iter().enumerate().filter_map(|(place, step)| Brought::of(place, step)).collect();
@@ -45,7 +45,7 @@ pub fn link(steps: &mut [Step], approach: &Approach) {
             }
             None if step.target.is_none() => {
                 let source = candidates().next().map(|it| it.source);
-                step.problems.push(remedy::unserved(step, source, approach));
+                step.problems.push(remedy::unserved(step, source, strategy));
             }
             _ => {}
         }
@@ -67,7 +67,7 @@ impl Brought {
         let new = step.new.as_ref().filter(|_| step.id.is_crd())?;
         let is_written = step.writes();
         let changes = is_written && step.live.as_deref().is_none_or(|live| versions_differ(&step.id, new, live));
-        let precedes_helm = step.goes_first || step.source == Source::Crds;
+        let precedes_helm = step.is_applied_before_helm || step.source == Source::Crds;
         Some(Self { crd: new.clone(), place, source: step.source, is_written, precedes_helm, changes })
     }
 }
@@ -103,7 +103,7 @@ pub fn resource(crd: &Value) -> Option<Resource> {
 pub fn endangers_objects(step: &Step) -> bool {
     let Some(live) = step.live.as_deref().filter(|_| step.id.is_crd()) else { return false };
     let is_deleted = step.intent == Intent::Delete || step.may_yet_be_deleted;
-    is_deleted || successor(step).is_some_and(|successor| !crd_schema::losses(live, successor).is_empty())
+    is_deleted || successor(step).is_some_and(|successor| !schema::losses(live, successor).is_empty())
 }
 
 /// What a CRD is written as, whether or not the server takes that today.

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::risks;
 use crate::config::RiskReason;
-use crate::drift::edits::{self, Edit, LAST_APPLIED};
+use crate::drift::live_edits::{self, Edit, LAST_APPLIED};
 use crate::findings::{Action, Blocker, BlockerReason, Cause, Change, Findings, ObjectReport, Risk, Source};
 use crate::k8s::api::ApiError;
 use crate::k8s::object::{ObjectId, Shape, annotation, text_at};
 use crate::plan::Problem;
-use crate::plan::server::verdict::{self, Verdict};
+use crate::plan::server::rejection::{self, Rejection};
 
 /// The field managers of the commands that write an object from its file.
 const FILE_MANAGERS: [&str; 3] = ["kubectl-client-side-apply", "kubectl-create", "kubectl-replace"];
@@ -82,7 +82,7 @@ impl Recreation<'_> {
                 report.action = Action::Fail;
                 findings.blockers.push(self.blocker(problem));
             }
-            Err(doubt) => (report.verified, report.unverified_because) = (false, Some(doubt)),
+            Err(unverified_reason) => (report.verified, report.unverified_because) = (false, Some(unverified_reason)),
         }
         findings.risks.push(Risk::new(RiskReason::Recreate, &self.id, self.losses().join("; ")));
         let data = risks::deletion(&self.id, self.live, self.instances.as_ref());
@@ -93,7 +93,7 @@ impl Recreation<'_> {
 
     fn changes(&self, people: &[String]) -> Vec<Change> {
         let applied: Value = annotation(self.live, LAST_APPLIED).and_then(|text| text.parse().ok()).unwrap_or_default();
-        let edits = edits::between(Shape::of(&self.id), self.new, self.live, people).into_iter();
+        let edits = live_edits::between(Shape::of(&self.id), self.new, self.live, people).into_iter();
         let changes = edits.filter_map(|Edit { change, is_addition, is_routine, .. }| {
             let Change { path, stored: after, live, manager, time, .. } = change;
             let is_from_file = manager.as_deref().is_some_and(|manager| FILE_MANAGERS.contains(&manager));
@@ -112,14 +112,14 @@ impl Recreation<'_> {
 
     /// Why it could not be created again, or as the error, why that is not known.
     fn obstacle(&self) -> Result<Option<Problem>, String> {
-        match self.trial.as_ref().map(|error| verdict::of(error, &self.id)) {
-            None | Some(Verdict::AlreadyExists) => Ok(None),
-            Some(Verdict::Refused(problems)) if problems.iter().any(|it| it.message.contains("exceeded quota")) => {
+        match self.trial.as_ref().map(|error| rejection::of(error, &self.id)) {
+            None | Some(Rejection::AlreadyExists) => Ok(None),
+            Some(Rejection::Refused(problems)) if problems.iter().any(|it| it.message.contains("exceeded quota")) => {
                 Err("a quota has no room for it until it is deleted".to_owned())
             }
-            Some(Verdict::Refused(problems)) => Ok(problems.into_iter().find(|it| !self.is_in_its_own_way(it))),
-            Some(Verdict::NoPermission(reason)) => Ok(Some(Problem::new(BlockerReason::Denied, reason))),
-            Some(Verdict::Untestable(reason) | Verdict::Unanswered(reason)) => Err(reason),
+            Some(Rejection::Refused(problems)) => Ok(problems.into_iter().find(|it| !self.is_in_its_own_way(it))),
+            Some(Rejection::NoPermission(reason)) => Ok(Some(Problem::new(BlockerReason::Denied, reason))),
+            Some(Rejection::Untestable(reason) | Rejection::Unanswered(reason)) => Err(reason),
             Some(_) => Err("it changed while it was being read".to_owned()),
         }
     }

@@ -1,6 +1,6 @@
-//! Turns predicted steps into findings.
+//! Turns predicted steps into findings: changes, blockers and risks.
 
-pub mod changes;
+pub mod field_changes;
 pub mod forced_kubectl;
 pub mod hook_changes;
 pub mod not_taken;
@@ -11,49 +11,49 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::risks::Run;
-use super::{Approach, Intent, Step, digest, remedy};
+use super::{Intent, Step, Strategy, digest, remedy};
 use crate::drift::ignore::Ignoring;
-use crate::findings::{Action, Blocker, Cause, Findings, Method, ObjectReport, Operation, Source, word};
-use crate::k8s::object::{Shape, essence, is_being_deleted};
+use crate::findings::{Action, Blocker, BlockerReason, Cause, Findings, Method, ObjectReport, Operation, Source, word};
+use crate::k8s::object::{Shape, bookkeeping, is_being_deleted};
 use crate::util::parallel;
 
 /// Adds the steps to `findings`, which already has the release's heading and its own blockers.
-pub fn conclude(mut findings: Findings, steps: &[Step], approach: &Approach) -> Findings {
-    let updates_objects = match approach.operation() {
+pub fn conclude(mut findings: Findings, steps: &[Step], strategy: &Strategy) -> Findings {
+    let updates_objects = match strategy.operation() {
         Operation::Install => steps.iter().any(|step| step.intent == Intent::Adopt),
         operation => operation != Operation::Uninstall,
     };
-    findings.method = approach.method();
-    findings.blockers.extend(approach.flag_blockers(updates_objects));
-    findings.notes.extend(approach.helm.caveat());
+    findings.method = strategy.method();
+    findings.blockers.extend(strategy.flag_blockers(updates_objects));
+    findings.notes.extend(strategy.helm.caveat());
     let fails_at_once =
         !findings.blockers.is_empty() || steps.iter().flat_map(|step| &step.problems).any(|it| it.is_early);
-    let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == approach.events()[0]));
+    let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == strategy.events()[0]));
 
     let run =
         Run { has_first_hooks, fails_midway: !fails_at_once && steps.iter().any(|step| !step.problems.is_empty()) };
-    for (step, report) in steps.iter().zip(parallel::map(steps, |step| describe(step, approach))) {
-        findings.blockers.extend(blocker(step, approach, has_first_hooks));
-        findings.risks.extend(risks::of(step, &report, approach, run));
+    for (step, report) in steps.iter().zip(parallel::map(steps, |step| describe(step, strategy))) {
+        findings.blockers.extend(blocker(step, strategy, has_first_hooks));
+        findings.risks.extend(risks::of(step, &report, strategy, run));
         findings.objects.push(report);
     }
 
-    findings.digest = digest::of(&findings, steps, approach);
-    findings.anchor.clone_from(&approach.situation.anchor);
-    findings.notes.extend(findings.anchor.as_ref().and_then(|anchor| anchor.caveat(&approach.situation.namespace)));
+    findings.digest = digest::of(&findings, steps, strategy);
+    findings.anchor.clone_from(&strategy.state.anchor);
+    findings.notes.extend(findings.anchor.as_ref().and_then(|anchor| anchor.caveat(&strategy.state.namespace)));
     if !findings.blockers.is_empty() && !fails_at_once {
-        findings.changed_before_failure = changed_before_failure(steps, &findings.objects, approach);
+        findings.changed_before_failure = changed_before_failure(steps, &findings.objects, strategy);
     }
     for (step, report) in steps.iter().zip(&mut findings.objects) {
         if let Some(object) = step.live.as_deref().or(step.new.as_deref()) {
-            Ignoring::new(&approach.settings.ignore, &step.id, object).apply(report);
+            Ignoring::new(&strategy.settings.ignore, &step.id, object).apply(report);
         }
     }
     findings
 }
 
-fn describe(step: &Step, approach: &Approach) -> ObjectReport {
-    let changes = changes::of(step, approach);
+fn describe(step: &Step, strategy: &Strategy) -> ObjectReport {
+    let changes = field_changes::of(step, strategy);
     let is_changed = changes.iter().any(|change| change.is_write());
     let action = match step.intent {
         _ if step.problems.iter().any(|problem| !problem.is_a_race) => Action::Fail,
@@ -64,13 +64,13 @@ fn describe(step: &Step, approach: &Approach) -> ObjectReport {
         Intent::Recreate => Action::Recreate,
         Intent::Adopt => Action::Adopt,
         Intent::Write if step.live.is_none() => Action::Create,
-        Intent::Write if step.source == Source::Manifest && approach.method() == Method::Replace => Action::Replace,
+        Intent::Write if step.source == Source::Manifest && strategy.method() == Method::Replace => Action::Replace,
         Intent::Write if is_changed || step.source == Source::Hook => Action::Update,
         Intent::Write => Action::None,
     };
     let mut report = ObjectReport {
-        verified: step.doubt.is_none(),
-        unverified_because: step.doubt.clone(),
+        verified: step.unverified_reason.is_none(),
+        unverified_because: step.unverified_reason.clone(),
         restarts: action != Action::Fail && step.source == Source::Manifest && step.restarts(),
         events: step.events.clone(),
         notes: step.notes.clone(),
@@ -80,29 +80,29 @@ fn describe(step: &Step, approach: &Approach) -> ObjectReport {
         stated: step.new.as_ref().or(step.stored.as_ref()).filter(|_| step.source != Source::Crds).cloned(),
         ..ObjectReport::new(&step.id, step.source, action)
     };
-    report.notes.extend(remarks(step, &report, approach));
+    report.notes.extend(remarks(step, &report, strategy));
     // An object that the release takes from another has this in its risk.
     report.notes.extend(
-        risks::loss_on_failure(step, approach)
-            .filter(|_| step.live.as_deref().is_some_and(|live| approach.owner().owns(live))),
+        risks::loss_on_failure(step, strategy)
+            .filter(|_| step.live.as_deref().is_some_and(|live| strategy.owner().owns(live))),
     );
     report
 }
 
-fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<String> {
+fn remarks(step: &Step, report: &ObjectReport, strategy: &Strategy) -> Vec<String> {
     let left = || report.changes.iter().filter(|change| change.cause == Cause::Ignored || change.chart.is_some());
     let leaves_fields = left().any(|change| !change.is_not_taken);
     let keeps_account =
         left().any(|change| change.is_not_taken && change.path.last_field() == Some("serviceAccountName"));
-    let why_left = match Shape::compiled(&step.id, approach.helm.library) {
-        _ if step.source == Source::Crds && approach.flags.crds.is_some() => "--crds leaves it as it is",
+    let why_left = match Shape::compiled(&step.id, strategy.helm.library) {
+        _ if step.source == Source::Crds && strategy.flags.crds.is_some() => "--crds leaves it as it is",
         _ if step.source == Source::Crds => "Helm does not apply crds/ here; --crds update does",
         _ if step.id.is("", "Secret") => "a key that leaves stringData stays in data; --converge removes it",
         None => "Helm patches a custom resource only where the chart changed; --converge sets the rest",
         Some(_) => "Helm's patch confuses list items that share a merge key; --converge sets them",
     };
     let rules = |object: &Option<Arc<Value>>| {
-        object.as_ref().filter(|it| essence::is_aggregated(it)).map(|it| it["rules"].clone())
+        object.as_ref().filter(|it| bookkeeping::is_aggregated(it)).map(|it| it["rules"].clone())
     };
     let remarks = [
         (leaves_fields, why_left),
@@ -118,7 +118,7 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
         (step.source == Source::Flag && report.action != Action::None, "--create-namespace has Helm write it"),
         (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
         (
-            step.goes_first && report.action != Action::None && approach.operation() != Operation::Crds,
+            step.is_applied_before_helm && report.action != Action::None && strategy.operation() != Operation::Crds,
             "--crds applies it before Helm runs",
         ),
         (
@@ -133,7 +133,7 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
             "Helm resets its aggregated rules, and a controller fills them in again",
         ),
         (
-            step.intent == Intent::Delete && approach.flags.orphans && step.id.group() == "apps",
+            step.intent == Intent::Delete && strategy.flags.orphans && step.id.group() == "apps",
             "its pods stay, because of --cascade orphan",
         ),
         (
@@ -145,7 +145,7 @@ fn remarks(step: &Step, report: &ObjectReport, approach: &Approach) -> Vec<Strin
 }
 
 /// One blocker for the object: the first reason that applies, with the others named in its message.
-fn blocker(step: &Step, approach: &Approach, has_first_hooks: bool) -> Option<Blocker> {
+fn blocker(step: &Step, strategy: &Strategy, has_first_hooks: bool) -> Option<Blocker> {
     let mut problems: Vec<_> = step.problems.iter().collect();
     problems.sort_by_key(|problem| problem.reason);
     let first = problems.first()?;
@@ -154,7 +154,7 @@ fn blocker(step: &Step, approach: &Approach, has_first_hooks: bool) -> Option<Bl
         reason => format!("also {}: {}", word(reason), problem.message),
     });
     let message = messages.collect::<Vec<_>>().join("; ");
-    let remedy = first.remedy.clone().unwrap_or_else(|| remedy::for_reason(first.reason, step, approach));
+    let remedy = first.remedy.clone().unwrap_or_else(|| remedy::for_reason(first.reason, step, strategy));
     Some(Blocker {
         follows_hooks: has_first_hooks && step.source == Source::Manifest && problems.iter().all(|it| !it.is_early),
         ..Blocker::of_object(first.reason, &step.id, message, remedy)
@@ -162,10 +162,10 @@ fn blocker(step: &Step, approach: &Approach, has_first_hooks: bool) -> Option<Bl
 }
 
 /// Helm carries on past a refused update, stops at any other refusal, and deletes only if all went well.
-fn changed_before_failure(steps: &[Step], reports: &[ObjectReport], approach: &Approach) -> Vec<String> {
+fn changed_before_failure(steps: &[Step], reports: &[ObjectReport], strategy: &Strategy) -> Vec<String> {
     let (mut changed, mut has_failed) = (Vec::new(), false);
     // An install creates, and an uninstall deletes, everything that it can.
-    let tries_all = matches!(approach.operation(), Operation::Install | Operation::Uninstall);
+    let tries_all = matches!(strategy.operation(), Operation::Install | Operation::Uninstall);
     for (step, report) in steps.iter().zip(reports) {
         match report.action {
             Action::Fail

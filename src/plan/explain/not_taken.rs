@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::findings::Source;
-use crate::k8s::object::{Path, Shape, compare, defaults, essence};
+use crate::k8s::object::{Path, Shape, bookkeeping, compare, default_values, normalize};
 use crate::k8s::patch::Managers;
-use crate::plan::{Approach, Step};
+use crate::plan::{Step, Strategy};
 
-/// The fields that the chart adds or changes, and that `after` lacks. `stored`, `new` and `after` are essences.
+/// The fields that the chart adds or changes, and that `after` lacks. `stored`, `new` and `after` are normalized.
 pub fn dropped(shape: Shape<'_>, stored: &Value, new: &Value, after: &Value) -> Vec<Path> {
     let missing = compare::exactly(shape, new, after).into_iter().filter(|it| it.right.is_none());
     let stated = missing.filter(|it| it.left.is_some_and(|value| !compare::is_void(it.shape, value)));
@@ -16,7 +16,7 @@ pub fn dropped(shape: Shape<'_>, stored: &Value, new: &Value, after: &Value) -> 
 
 /// The fields that the chart gives up, and that keep their value although that is not the server's default.
 pub fn lingering(step: &Step, shape: Shape<'_>) -> Vec<Path> {
-    let fresh = step.fresh.as_deref().map(essence::of);
+    let fresh = step.fresh.as_deref().map(normalize);
     let is_default = |(path, value): &(Path, Value)| match &fresh {
         Some(fresh) => path.find(fresh).is_some_and(|default| compare::same_meaning(shape.at(path), default, value)),
         // Nothing but a dry run tells a default for certain, so without one only the known cases are named.
@@ -26,10 +26,10 @@ pub fn lingering(step: &Step, shape: Shape<'_>) -> Vec<Path> {
 }
 
 /// Whether [`lingering`] has to know what the server makes of the new object alone.
-pub fn needs_defaults(step: &Step, approach: &Approach) -> bool {
-    step.doubt.is_none()
+pub fn needs_defaults(step: &Step, strategy: &Strategy) -> bool {
+    step.unverified_reason.is_none()
         && step.problems.is_empty()
-        && !unmoved(step, step.shape(approach.situation.server_minor)).is_empty()
+        && !unmoved(step, step.shape(strategy.state.server_minor)).is_empty()
 }
 
 /// The values that the chart no longer states, and that stay as Helm once wrote them.
@@ -43,14 +43,14 @@ fn unmoved(step: &Step, shape: Shape<'_>) -> Vec<(Path, Value)> {
     let given_up = compare::exactly(shape, stored, new)
         .into_iter()
         .filter(|it| it.right.is_none_or(|it| it.is_null() || it == ""));
-    let given_up = given_up.filter(|it| !essence::is_bookkeeping(&it.path) && !essence::is_aggregated(after));
+    let given_up = given_up.filter(|it| !bookkeeping::is_bookkeeping(&it.path) && !bookkeeping::is_aggregated(after));
     let mut pending: Vec<_> = given_up.filter_map(|it| Some((it.path, it.shape, it.left?))).collect();
     let (managers, mut found) = (Managers::of(after), Vec::new());
     while let Some((path, shape, value)) = pending.pop() {
         let children = compare::children(shape, value);
         let is_telling = children.is_empty()
             && !compare::is_void(shape, value)
-            && !path.last_field().is_some_and(|name| defaults::is_default(shape, name, value));
+            && !path.last_field().is_some_and(|name| default_values::is_default(shape, name, value));
         if is_telling
             && path.find(after).is_some_and(|held| compare::same_meaning(shape, value, held))
             && managers.contributors(&path).all(|it| it.is_helm())

@@ -5,10 +5,10 @@ use serde_json::Value;
 use crate::config::RiskReason;
 use crate::findings::{BlockerReason, Change, Method, ObjectReport, Operation, Risk, Source, advice};
 use crate::k8s::object::{ObjectId, annotation, text_at};
-use crate::plan::crd::{self, crd_schema};
+use crate::plan::crd::{self, schema};
 use crate::plan::helm::request;
 use crate::plan::run::garbage;
-use crate::plan::{Approach, Intent, Step, remedy};
+use crate::plan::{Intent, Step, Strategy, remedy};
 use crate::release::ownership::RESOURCE_POLICY;
 use crate::util::text::{count, some_of};
 
@@ -25,45 +25,45 @@ pub struct Run {
 
 /// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a hook may clear it
 /// and a flag may pass it.
-pub fn of(step: &Step, report: &ObjectReport, approach: &Approach, run: Run) -> Vec<Risk> {
+pub fn of(step: &Step, report: &ObjectReport, strategy: &Strategy, run: Run) -> Vec<Risk> {
     let Some(live) = &step.live else { return Vec::new() };
     let is_replaced =
-        step.source == Source::Manifest && step.writes() && !step.creates() && approach.method() == Method::Replace;
+        step.source == Source::Manifest && step.writes() && !step.creates() && strategy.method() == Method::Replace;
     let found = [
         (RiskReason::Replace, is_replaced.then(|| replacement(step, report))),
         (RiskReason::Recreate, step.is_recreated_by_us().then(|| remedy::recreation(step, run.has_first_hooks))),
-        (RiskReason::TakeOwnership, taking(step, live, approach)),
-        (RiskReason::DeleteData, lost_data(step, live, approach, run)),
+        (RiskReason::TakeOwnership, taking(step, live, strategy)),
+        (RiskReason::DeleteData, lost_data(step, live, strategy, run)),
         (RiskReason::CrdDataLoss, schema_change(step, live)),
     ];
     found.into_iter().filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?))).collect()
 }
 
-fn taking(step: &Step, live: &Value, approach: &Approach) -> Option<String> {
-    let owner = approach.owner();
+fn taking(step: &Step, live: &Value, strategy: &Strategy) -> Option<String> {
+    let owner = strategy.owner();
     let joins = step.source == Source::Manifest && step.writes() && !step.has_problem(BlockerReason::NotOwned);
     let taking = match owner.rival(live) {
         Some(rival) if joins => {
             format!("takes it from {rival}, which will still delete it when it drops the object or is uninstalled")
         }
-        Some(rival) if garbage::deletes_live(step, approach) && !step.is_recreated_by_us() => {
-            format!("deletes an object that now belongs to {rival}{}", how_to_keep(step, approach))
+        Some(rival) if garbage::deletes_live(step, strategy) && !step.is_recreated_by_us() => {
+            format!("deletes an object that now belongs to {rival}{}", how_to_keep(step, strategy))
         }
         None if joins && step.stored.is_none() && !owner.owns(live) => {
             "takes over an object that was made outside Helm; from now on it is deleted with the release".to_owned()
         }
         _ => return None,
     };
-    Some(match loss_on_failure(step, approach) {
+    Some(match loss_on_failure(step, strategy) {
         Some(loss) => format!("{taking}; {loss}"),
         None => taking,
     })
 }
 
 /// Helm undoes a failed `--atomic` run by deleting whatever the last good revision lacks, even if it was there before.
-pub fn loss_on_failure(step: &Step, approach: &Approach) -> Option<String> {
-    let live = step.live.as_deref().filter(|_| approach.flags.rolls_back && step.intent == Intent::Adopt)?;
-    let (is_kept, undoing) = match approach.operation() {
+pub fn loss_on_failure(step: &Step, strategy: &Strategy) -> Option<String> {
+    let live = step.live.as_deref().filter(|_| strategy.flags.rolls_back && step.intent == Intent::Adopt)?;
+    let (is_kept, undoing) = match strategy.operation() {
         Operation::Install => (annotation(step.new.as_deref()?, RESOURCE_POLICY).is_some(), "uninstall"),
         _ => (annotation(step.after.as_deref().unwrap_or(live), RESOURCE_POLICY) == Some("keep"), "rollback"),
     };
@@ -72,8 +72,8 @@ pub fn loss_on_failure(step: &Step, approach: &Approach) -> Option<String> {
         .then(|| format!("if Helm fails, its automatic {undoing} deletes this object{data}"))
 }
 
-fn lost_data(step: &Step, live: &Value, approach: &Approach, run: Run) -> Option<String> {
-    let is_deleted = garbage::deletes_live(step, approach);
+fn lost_data(step: &Step, live: &Value, strategy: &Strategy, run: Run) -> Option<String> {
+    let is_deleted = garbage::deletes_live(step, strategy);
     let itself = || deletion(&step.id, live, step.instances.as_ref());
     let reclaims = |volume: &Value| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete";
     let is_reclaimed = step.id.is("", "PersistentVolume")
@@ -87,10 +87,10 @@ fn lost_data(step: &Step, live: &Value, approach: &Approach, run: Run) -> Option
         }),
         collection(&step.collected, is_deleted && !request::orphans_when_recreated(step)),
         is_reclaimed.then(|| "the volume is released, so the reclaim policy Delete deletes it and its data".to_owned()),
-        loss_on_failure(step, approach).filter(|_| run.fails_midway && itself().is_some()),
+        loss_on_failure(step, strategy).filter(|_| run.fails_midway && itself().is_some()),
     ];
     let losses: Vec<_> = losses.into_iter().flatten().collect();
-    (!losses.is_empty()).then(|| losses.join("; ") + &how_to_keep(step, approach))
+    (!losses.is_empty()).then(|| losses.join("; ") + &how_to_keep(step, strategy))
 }
 
 /// What goes along with an object that is deleted, or else with the pods that a StatefulSet gives up.
@@ -103,14 +103,14 @@ pub fn collection(collected: &[ObjectId], is_deleted: bool) -> Option<String> {
 }
 
 /// A sentence on how to save what a deletion takes, or nothing.
-fn how_to_keep(step: &Step, approach: &Approach) -> String {
-    match approach.operation() {
+fn how_to_keep(step: &Step, strategy: &Strategy) -> String {
+    match strategy.operation() {
         _ if step.intent != Intent::Delete => String::new(),
         // An uninstall reads the policy from the stored manifest, and the others from the cluster.
         Operation::Uninstall if step.collected.is_empty() => String::new(),
         Operation::Uninstall => ". To keep all that it owns, add --cascade orphan".to_owned(),
         _ => {
-            let annotate = advice::kubectl("annotate --overwrite", &step.id, &approach.situation.context);
+            let annotate = advice::kubectl("annotate --overwrite", &step.id, &strategy.state.context);
             format!(". To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`")
         }
     }
@@ -161,7 +161,7 @@ pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value
 
 /// A change of schema is a risk only where there are objects that it can hurt.
 fn schema_change(step: &Step, live: &Value) -> Option<String> {
-    let losses = crd_schema::losses(live, crd::successor(step)?).into_iter();
+    let losses = schema::losses(live, crd::successor(step)?).into_iter();
     let mut described: Vec<_> = match &step.instances {
         // They are listed at one version, and a webhook may give them other fields at another.
         Some(Ok(objects)) if objects.is_empty() || live["spec"]["conversion"]["strategy"] != "Webhook" => {

@@ -1,6 +1,6 @@
 //! What Helm sends, by its version and its flags.
 
-pub mod approach;
 pub mod behaviour;
 pub mod request;
+pub mod strategy;
 pub mod volatile;

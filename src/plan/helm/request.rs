@@ -1,4 +1,4 @@
-//! The request that Helm sends for a step.
+//! The request that Helm sends for a step. See `createPatch` and `updateResource` in Helm's `pkg/kube/client.go`.
 
 use serde_json::Value;
 
@@ -6,21 +6,21 @@ use crate::findings::{BlockerReason, Method, Operation, Source};
 use crate::k8s::api::{PatchKind, Propagation, Request, Verb};
 use crate::k8s::object::{Shape, text_at};
 use crate::k8s::patch::{Managers, json, strategic};
-use crate::plan::{Approach, Intent, Problem, Step};
+use crate::plan::{Intent, Problem, Step, Strategy};
 
 /// What Helm does for one object.
 #[derive(Debug, Clone, Default)]
-pub struct Move {
+pub struct HelmRequest {
     /// `None` if it sends nothing.
     pub verb: Option<Verb>,
     pub strict: bool,
     /// It first folds its client-side field manager into its server-side one.
     pub migrates: bool,
     /// Why Helm's request may not be this one.
-    pub doubt: Option<String>,
+    pub unverified_reason: Option<String>,
 }
 
-impl Move {
+impl HelmRequest {
     /// `None` if nothing is sent, or the kind is not served yet.
     pub fn request(&self, step: &Step) -> Option<Request> {
         Some(Request::as_helm(step.target.as_ref()?, self.verb.clone()?).strict(self.strict))
@@ -28,57 +28,64 @@ impl Move {
 }
 
 /// The error is Helm's own failure to compute a patch.
-pub fn for_step(step: &Step, approach: &Approach) -> Result<Move, Problem> {
-    let sending = |verb| Move { verb: Some(verb), ..Move::default() };
+pub fn for_step(step: &Step, strategy: &Strategy) -> Result<HelmRequest, Problem> {
+    let sending = |verb| HelmRequest { verb: Some(verb), ..HelmRequest::default() };
     let new = match (step.intent, step.new.as_deref()) {
         (Intent::Delete, _) => return Ok(sending(Verb::Delete { propagation: Propagation::Background, uid: None })),
         (_, Some(new)) if step.writes() => new,
-        _ => return Ok(Move::default()),
+        _ => return Ok(HelmRequest::default()),
     };
     let live = step.live.as_deref().filter(|_| !step.creates());
 
     // An apply has no size limit on its record of what it sent, which a large CRD needs.
-    let is_our_crd_update = step.source == Source::Crds && step.goes_first && live.is_some();
-    let is_posted = approach.helm.updates_create_client_side
+    let is_our_crd_update = step.source == Source::Crds && step.is_applied_before_helm && live.is_some();
+    let is_posted = strategy.helm.updates_create_client_side
         && live.is_none()
         && step.source == Source::Manifest
-        && !step.goes_first
-        && matches!(approach.operation(), Operation::Upgrade | Operation::Rollback);
-    if approach.is_server_side() && !is_posted || is_our_crd_update {
+        && !step.is_applied_before_helm
+        && matches!(strategy.operation(), Operation::Upgrade | Operation::Rollback);
+    if strategy.is_server_side() && !is_posted || is_our_crd_update {
         let force =
-            is_our_crd_update || approach.forces_conflicts() && matches!(step.source, Source::Manifest | Source::Crds);
+            is_our_crd_update || strategy.forces_conflicts() && matches!(step.source, Source::Manifest | Source::Crds);
         let has_client_side_entry = |live| Managers::of(live).iter().any(|it| it.is_helm() && !it.applies);
         let migrates =
-            approach.migrates() && step.source == Source::Manifest && live.is_some_and(has_client_side_entry);
-        let strict = approach.is_server_side();
-        return Ok(Move { strict, migrates, ..sending(Verb::Apply { object: new.clone(), force }) });
+            strategy.migrates() && step.source == Source::Manifest && live.is_some_and(has_client_side_entry);
+        let strict = strategy.is_server_side();
+        return Ok(HelmRequest { strict, migrates, ..sending(Verb::Apply { object: new.clone(), force }) });
     }
     let Some(live) = live.filter(|_| step.source == Source::Manifest) else {
         return Ok(sending(Verb::Create(new.clone())));
     };
-    if approach.method() == Method::Replace {
-        return Ok(Move { strict: approach.helm.has_server_side_apply, ..sending(replacement(new.clone(), live)) });
+    if strategy.method() == Method::Replace {
+        return Ok(HelmRequest {
+            strict: strategy.helm.has_server_side_apply,
+            ..sending(replacement(new.clone(), live))
+        });
     }
 
     let original = step.original.as_deref().unwrap_or(new);
-    let (kind, patch, doubt) = match Shape::compiled(&step.id, approach.helm.library) {
+    let (kind, patch, unverified_reason) = match Shape::compiled(&step.id, strategy.helm.library) {
         Some(shape) => {
             let patch = strategic::three_way(shape, original, new, live).map_err(|cause| {
                 Problem::new(BlockerReason::Invalid, format!("Helm cannot compute its patch: {cause}"))
                     .remedy("Correct the chart. If the field is newer than this Helm, upgrade Helm.")
             })?;
-            let doubt = patch.unpredictable_list.map(|list| {
+            let unverified_reason = patch.unpredictable_list.map(|list| {
                 format!("{list} repeats a key among more than 12 items, and Helm's patch for that cannot be predicted")
             });
-            (PatchKind::Strategic, patch.body, doubt)
+            (PatchKind::Strategic, patch.body, unverified_reason)
         }
-        None if adopts_three_way(approach) => (PatchKind::Merge, json::overlay(live, new), None),
-        None if approach.helm.rounds_patch_numbers => {
+        None if adopts_three_way(strategy) => (PatchKind::Merge, json::overlay(live, new), None),
+        None if strategy.helm.rounds_patch_numbers => {
             (PatchKind::Merge, json::two_way(&json::rounded(original), &json::rounded(new)), None)
         }
         None => (PatchKind::Merge, json::two_way(original, new), None),
     };
-    Ok(Move { verb: (!json::is_empty(&patch)).then_some(Verb::Patch(kind, patch)), doubt, ..Move::default() })
+    Ok(HelmRequest {
+        verb: (!json::is_empty(&patch)).then_some(Verb::Patch(kind, patch)),
+        unverified_reason,
+        ..HelmRequest::default()
+    })
 }
 
 /// The deletion that makes way for a recreated object. Under `--recreate` a StatefulSet leaves its pods and claims.
@@ -101,8 +108,8 @@ pub fn replacement(mut object: Value, live: &Value) -> Verb {
     Verb::Replace(object)
 }
 
-fn adopts_three_way(approach: &Approach) -> bool {
-    approach.operation() == Operation::Install
-        && approach.flags.take_ownership
-        && approach.helm.adopts_custom_resources_on_install
+fn adopts_three_way(strategy: &Strategy) -> bool {
+    strategy.operation() == Operation::Install
+        && strategy.flags.take_ownership
+        && strategy.helm.adopts_custom_resources_on_install
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::k8s::object::{ObjectId, Path, Shape, compare, essence, secret};
+use crate::k8s::object::{ObjectId, Path, Shape, compare, normalize, secret};
 
 /// Where each object of `first` differs from its twin in `second`, another render of the same inputs.
 pub fn paths(first: &[Value], second: &[Value]) -> Vec<Vec<Path>> {
@@ -16,7 +16,7 @@ pub fn paths(first: &[Value], second: &[Value]) -> Vec<Vec<Path>> {
         let beside = second.get(index).filter(|other| other["kind"] == object["kind"]);
         match beside.filter(|other| *other == object).or(by_id.get(&id).copied()).or(beside) {
             Some(twin) if twin != object => {
-                let (object, twin) = (essence::of(object), essence::of(twin));
+                let (object, twin) = (normalize(object), normalize(twin));
                 compare::exactly(Shape::of(&id), &object, &twin).into_iter().map(|it| it.path).collect()
             }
             _ => Vec::new(),

@@ -8,21 +8,21 @@ use serde_json::Value;
 
 use super::sequence::{self, Event};
 use crate::findings::BlockerReason;
-use crate::k8s::object::{Shape, compare, essence};
+use crate::k8s::object::{Shape, compare, normalize};
 use crate::plan::server::immutable;
-use crate::plan::{Approach, Problem, Step};
+use crate::plan::{Problem, Step, Strategy};
 
 const REMEDY: &str =
     "Give it another one. To move one between Services, free it in one upgrade and take it in the next.";
 
 /// Corrects the steps' problems, which are the server's answers to their dry runs.
-pub fn settle(steps: &mut [Step], approach: &Approach) {
+pub fn settle(steps: &mut [Step], strategy: &Strategy) {
     let is_service = |step: &Step| step.id.is("", "Service");
     let services = steps.iter().enumerate().filter(|(_, step)| is_service(step));
     let held = services.flat_map(|(at, step)| of(step.live.as_deref()).into_iter().map(move |address| (address, at)));
     let mut holders: HashMap<String, usize> = held.collect();
     let held_at_first: BTreeSet<_> = holders.keys().cloned().collect();
-    for event in sequence::timeline(steps, approach) {
+    for event in sequence::timeline(steps, strategy) {
         let (Event::Write(at) | Event::Delete(at)) = event;
         if !is_service(&steps[at]) {
             continue;
@@ -32,7 +32,7 @@ pub fn settle(steps: &mut [Step], approach: &Approach) {
         let mut taken = wanted.iter().filter_map(|address| Some((address, *holders.get(address)?)));
         if let Some((address, holder)) = taken.find(|(_, holder)| steps[*holder].id != id) {
             let message = format!("{} has {address} when Helm gets to it", steps[holder].id);
-            let is_a_race = sequence::are_concurrent(steps, at, holder, approach);
+            let is_a_race = sequence::are_concurrent(steps, at, holder, strategy);
             steps[at].problems.retain(|problem| !is_refusal(problem) && problem.message != message);
             steps[at]
                 .problems
@@ -40,7 +40,7 @@ pub fn settle(steps: &mut [Step], approach: &Approach) {
             continue;
         }
         let step = &mut steps[at];
-        excuse(step, &(&wanted & &held_at_first));
+        discard_refusal(step, &(&wanted & &held_at_first));
         // A deletion ahead of a write does not wait for the verdict on that write.
         if step.problems.is_empty() || event == Event::Delete(at) && step.writes() {
             let kept = if event == Event::Write(at) { of(step.after.as_deref()) } else { BTreeSet::new() };
@@ -56,7 +56,7 @@ pub fn is_refusal(problem: &Problem) -> bool {
 }
 
 /// Discards the refusal of an address that is `freed` by then.
-fn excuse(step: &mut Step, freed: &BTreeSet<String>) {
+fn discard_refusal(step: &mut Step, freed: &BTreeSet<String>) {
     let names = |problem: &Problem, address: &String| {
         let number = address.rsplit(' ').next().unwrap_or_default();
         problem.message.split([' ', ':', '"']).any(|word| word == number)
@@ -66,10 +66,10 @@ fn excuse(step: &mut Step, freed: &BTreeSet<String>) {
     if step.problems.extract_if(.., is_stale).count() == 0 {
         return;
     }
-    step.doubt = Some("its address is freed only during the operation".to_owned());
+    step.unverified_reason = Some("its address is freed only during the operation".to_owned());
     // The server allocates before it validates, so it has not looked at the rest.
     if let (Some(live), Some(after), false) = (&step.live, &step.after, step.creates()) {
-        let (live, after) = (essence::of(live), essence::of(after));
+        let (live, after) = (normalize(live), normalize(after));
         let changed = compare::exactly(Shape::of(&step.id), &live, &after);
         step.problems.extend(immutable::problems(&step.id, &live, &after, changed.iter().map(|it| &it.path)));
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::k8s::object::{ObjectId, is_being_deleted, text_at};
 use crate::plan::helm::request;
-use crate::plan::{Approach, Intent, Step};
+use crate::plan::{Intent, Step, Strategy};
 
 /// Where claims cannot be listed, they are named from the StatefulSet, up to this many for each template.
 const MOST_GUESSED: usize = 100;
@@ -35,9 +35,9 @@ pub struct Ownership {
 
 impl<'a> Removal<'a> {
     /// `None` for a step that can cost no other object.
-    pub fn of(step: &'a Step, approach: &Approach) -> Option<Self> {
-        let orphans = request::orphans_when_recreated(step) || approach.flags.orphans && step.intent == Intent::Delete;
-        let cascades = deletes_live(step, approach) && !orphans;
+    pub fn of(step: &'a Step, strategy: &Strategy) -> Option<Self> {
+        let orphans = request::orphans_when_recreated(step) || strategy.flags.orphans && step.intent == Intent::Delete;
+        let cascades = deletes_live(step, strategy) && !orphans;
         let removal = Self { live: step.live.as_deref()?, cascades, after: step.after.as_deref() };
         (cascades || removal.dropped_ordinals().is_some()).then_some(removal)
     }
@@ -82,9 +82,9 @@ impl<'a> Removal<'a> {
 }
 
 /// Whether the object that is in the cluster now may be gone after the step.
-pub fn deletes_live(step: &Step, approach: &Approach) -> bool {
+pub fn deletes_live(step: &Step, strategy: &Strategy) -> bool {
     // A client-side Helm fails on a hook's existing object before it gets to delete it.
-    let is_spent_hook = step.writes() && step.delete_policy.on_success && approach.is_server_side();
+    let is_spent_hook = step.writes() && step.delete_policy.on_success && strategy.is_server_side();
     let is_deleted = matches!(step.intent, Intent::Delete | Intent::Recreate) || step.may_yet_be_deleted;
     step.live.is_some() && (is_deleted || is_spent_hook)
 }

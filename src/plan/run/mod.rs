@@ -2,7 +2,7 @@
 
 pub mod addresses;
 pub mod garbage;
-pub mod outlook;
+pub mod ordering;
 pub mod pairing;
 pub mod quota;
 pub mod sequence;

@@ -1,4 +1,6 @@
 //! Lines up the stored, new and live version of each object, and finds what Helm refuses before it writes.
+//!
+//! See `performUpgrade` in Helm's `pkg/action/upgrade.go`, and `existingResourceConflict` in `pkg/action/validate.go`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,10 +12,10 @@ use crate::config::CrdPolicy;
 use crate::drift::leftover::Abandoned;
 use crate::findings::{BlockerReason, Change, Operation, Source};
 use crate::k8s::api::{Live, Target};
-use crate::k8s::object::{ObjectId, Path, annotation, essence, text_at};
+use crate::k8s::object::{ObjectId, Path, annotation, normalize, text_at};
 use crate::plan::helm::behaviour::Matching;
 use crate::plan::server::local;
-use crate::plan::{Approach, DeletePolicy, Intent, Problem, Step, crd, remedy};
+use crate::plan::{DeletePolicy, Intent, Problem, Step, Strategy, crd, remedy};
 use crate::release::ownership::{self, Owner, RESOURCE_POLICY};
 
 /// From this version on, Helm leaves unknown fields to the server.
@@ -54,55 +56,55 @@ impl Manifests {
 }
 
 /// The steps in the order in which they happen: `crds/`, the namespace, hooks, the manifest, deletions, hooks.
-pub fn steps(manifests: Manifests, live: &Live, approach: &Approach) -> Vec<Step> {
-    let pairing = Pairing { live, approach };
+pub fn steps(manifests: Manifests, live: &Live, strategy: &Strategy) -> Vec<Step> {
+    let pairing = Pairing { live, strategy };
     let stored = manifests.stored.into_iter().map(|object| pairing.begin(object, Source::Manifest, Intent::Delete));
     let mut stored: Vec<Step> = without_repeats(stored.collect(), |_, _| ());
     let written = pairing.manifest(manifests.new, &stored);
     pairing.retire(&mut stored, &written);
 
     let hooks = manifests.hooks.into_iter().map(|hook| pairing.hook(hook));
-    let (before, after): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.events[0] == approach.events()[0]);
+    let (before, after): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.events[0] == strategy.events()[0]);
     let crds = manifests.crds.into_iter().map(|object| pairing.shipped_crd(object));
-    let namespace = flag_namespace(approach).map(|object| pairing.begin(object, Source::Flag, Intent::Write));
+    let namespace = flag_namespace(strategy).map(|object| pairing.begin(object, Source::Flag, Intent::Write));
     let mut steps: Vec<_> = crds.chain(namespace).chain(before).chain(written).chain(stored).chain(after).collect();
     fold_aliases(&mut steps);
-    crd::link(&mut steps, approach);
-    check_names(&mut steps, approach);
-    sequence::follow(&mut steps, approach);
+    crd::link(&mut steps, strategy);
+    check_names(&mut steps, strategy);
+    sequence::follow(&mut steps, strategy);
     steps
 }
 
 /// The Namespace that `--create-namespace` has Helm send, whether or not it exists.
-pub fn flag_namespace(approach: &Approach) -> Option<Value> {
-    let name = &approach.situation.namespace;
+pub fn flag_namespace(strategy: &Strategy) -> Option<Value> {
+    let name = &strategy.state.namespace;
     let metadata = json!({"name": name, "labels": {"name": name}});
-    approach.creates_namespace().then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+    strategy.creates_namespace().then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
 }
 
 /// Helm can create an object that has no name, but can neither look for one, nor apply or delete it.
-fn check_names(steps: &mut [Step], approach: &Approach) {
-    let only_creates = sequence::only_creates(steps, approach);
+fn check_names(steps: &mut [Step], strategy: &Strategy) {
+    let only_creates = sequence::only_creates(steps, strategy);
     for step in steps.iter_mut().filter(|step| step.writes()) {
         let generates =
             step.new.as_deref().and_then(|new| text_at(new, "/metadata/generateName")).is_some_and(|it| !it.is_empty());
-        let is_checked = step.source == Source::Manifest && approach.operation() != Operation::Rollback;
+        let is_checked = step.source == Source::Manifest && strategy.operation() != Operation::Rollback;
         let is_only_created = generates
-            && !approach.is_server_side()
+            && !strategy.is_server_side()
             && match step.source {
                 Source::Hook => step.delete_policy == DeletePolicy::default(),
-                _ => only_creates && approach.helm.knows_generate_name,
+                _ => only_creates && strategy.helm.knows_generate_name,
             };
         let problem = match step.id.name.is_empty() {
             true if is_only_created => continue,
             true => Problem {
-                is_early: is_checked && !(generates && approach.helm.knows_generate_name),
+                is_early: is_checked && !(generates && strategy.helm.knows_generate_name),
                 ..remedy::nameless(generates)
             },
             false
                 if generates
                     && is_checked
-                    && approach.helm.knows_generate_name
+                    && strategy.helm.knows_generate_name
                     && step.stored.as_deref().is_none_or(|stored| stored["apiVersion"] != step.id.api_version) =>
             {
                 remedy::doubly_named()
@@ -115,12 +117,12 @@ fn check_names(steps: &mut [Step], approach: &Approach) {
 
 struct Pairing<'a> {
     live: &'a Live,
-    approach: &'a Approach,
+    strategy: &'a Strategy,
 }
 
 impl Pairing<'_> {
     fn begin(&self, mut object: Value, source: Source, intent: Intent) -> Step {
-        let (stated, namespace) = (ObjectId::of(&object), self.approach.default_namespace());
+        let (stated, namespace) = (ObjectId::of(&object), self.strategy.default_namespace());
         let target = self.live.catalog.target(&stated, namespace);
         let unserved =
             || ObjectId { namespace: stated.namespace.clone().or(Some(namespace.to_owned())), ..stated.clone() };
@@ -135,7 +137,7 @@ impl Pairing<'_> {
     fn is_same(&self, old: &Step, new: &Step) -> bool {
         // A version that is no longer served blocks Helm, but the plan still shows what lies behind it.
         let is_moved = old.target.is_none() && old.id.group() == "extensions";
-        match self.approach.helm.matching {
+        match self.strategy.helm.matching {
             Matching::GroupAndVersion if old.target.is_some() => old.id.api_version == new.id.api_version,
             Matching::Nothing => true,
             _ => old.id.group() == new.id.group() || is_moved,
@@ -148,7 +150,7 @@ impl Pairing<'_> {
             let mut step = Step { volatile, ..self.begin(object, Source::Manifest, Intent::Write) };
             self.check_form(&mut step);
             if let Some(new) = &mut step.new {
-                self.approach.owner().mark(Arc::make_mut(new), |_, _| self.approach.helm.null_drops_metadata_map);
+                self.strategy.owner().mark(Arc::make_mut(new), |_, _| self.strategy.helm.null_drops_metadata_map);
             }
             let namesakes = by_name.get(&step.id.to_string()).into_iter().flatten();
             let namesakes: Vec<_> =
@@ -156,7 +158,7 @@ impl Pairing<'_> {
             let old = namesakes.iter().find(|old| self.is_same(old, &step));
             if let Some(old) = old {
                 step.stored.clone_from(&old.stored);
-                step.problems.extend(old.target.is_none().then(|| remedy::stale_record(&old.id, self.approach)));
+                step.problems.extend(old.target.is_none().then(|| remedy::stale_record(&old.id, self.strategy)));
             }
             let is_in_old_manifest = namesakes.iter().any(|old| old.id.api_version == step.id.api_version);
             self.claim(&mut step, is_in_old_manifest);
@@ -165,13 +167,13 @@ impl Pairing<'_> {
         without_repeats(steps.collect(), |first, last| self.repeated(first, last))
     }
 
-    /// What Helm's reading of the manifest trips over.
+    /// The faults that Helm finds when it parses the manifest.
     fn check_form(&self, step: &mut Step) {
         let Some(new) = &step.new else { return };
-        let (situation, is_rendered) = (&self.approach.situation, self.approach.operation() != Operation::Rollback);
+        let (state, is_rendered) = (&self.strategy.state, self.strategy.operation() != Operation::Rollback);
         let validates =
-            is_rendered && situation.server_minor < FIRST_VALIDATING_SERVER && !self.approach.flags.skip_validation;
-        let unknown = validates.then(|| local::unknown_field(step.shape(situation.server_minor), new)).flatten();
+            is_rendered && state.server_minor < FIRST_VALIDATING_SERVER && !self.strategy.flags.skip_validation;
+        let unknown = validates.then(|| local::unknown_field(step.shape(state.server_minor), new)).flatten();
         let faults = [
             ownership::unreadable_entry(new).map(|entry| format!("{entry} is not a string; quote it")),
             unknown.map(|path| format!("unknown field {path}")),
@@ -186,17 +188,17 @@ impl Pairing<'_> {
         if step.stored.is_none() {
             step.intent = Intent::Adopt;
         }
-        if self.approach.operation() == Operation::Rollback {
-            if step.original.is_none() && !self.approach.helm.patches_from_live {
-                step.problems.push(remedy::left_behind(&step.id, self.approach));
+        if self.strategy.operation() == Operation::Rollback {
+            if step.original.is_none() && !self.strategy.helm.patches_from_live {
+                step.problems.push(remedy::left_behind(&step.id, self.strategy));
             }
             step.original = step.original.take().or_else(|| step.live.clone());
             return;
         }
-        if !self.approach.flags.take_ownership && !self.approach.owner().owns(live) {
-            step.problems.push(remedy::not_owned(self.approach.owner().rival(live), self.approach));
+        if !self.strategy.flags.take_ownership && !self.strategy.owner().owns(live) {
+            step.problems.push(remedy::not_owned(self.strategy.owner().rival(live), self.strategy));
         }
-        if self.approach.helm.cannot_adopt_and_migrate && self.approach.migrates() && step.stored.is_none() {
+        if self.strategy.helm.cannot_adopt_and_migrate && self.strategy.migrates() && step.stored.is_none() {
             step.problems.push(remedy::cannot_adopt());
         }
         step.original = step.original.take().or_else(|| step.new.clone());
@@ -204,15 +206,16 @@ impl Pairing<'_> {
 
     /// The manifest has the object twice, and Helm sends both.
     fn repeated(&self, first: &Step, last: &mut Step) {
-        let is_second_create = self.approach.operation() == Operation::Install || !self.approach.helm.patches_from_live;
-        if last.live.is_none() && !self.approach.is_server_side() && is_second_create {
+        let is_second_create = self.strategy.operation() == Operation::Install || !self.strategy.helm.patches_from_live;
+        if last.live.is_none() && !self.strategy.is_server_side() && is_second_create {
             last.problems.push(Problem::new(BlockerReason::Invalid, "the chart renders this object twice"));
         } else if first.new != last.new {
-            last.doubt = Some("the chart renders this object twice, differently; only the last is predicted".into());
+            last.unverified_reason =
+                Some("the chart renders this object twice, differently; only the last is predicted".into());
         }
     }
 
-    /// Leaves in `stored` the objects that the new manifest lacks, each with its fate.
+    /// Keeps in `stored` the objects that the new manifest lacks, and decides whether each is deleted or kept.
     fn retire(&self, stored: &mut Vec<Step>, written: &[Step]) {
         let by_name = index_by_name(written);
         stored.retain_mut(|old| {
@@ -235,17 +238,17 @@ impl Pairing<'_> {
         };
         let (stated, live) = (policy(&step.stored), policy(&step.live));
         // Uninstall reads the manifest and keeps on any value; the others read the cluster and keep on "keep" alone.
-        let uninstalls = self.approach.operation() == Operation::Uninstall;
+        let uninstalls = self.strategy.operation() == Operation::Uninstall;
         let is_kept = if uninstalls { stated.is_some() } else { live.as_deref() == Some("keep") };
         if step.target.is_none() && !is_kept {
-            step.problems.push(remedy::stale_record(&step.id, self.approach));
+            step.problems.push(remedy::stale_record(&step.id, self.strategy));
         } else if step.live.is_none() {
             step.intent = Intent::Leave;
         } else if is_kept {
             step.intent = Intent::Keep;
         } else if uninstalls
-            && self.approach.helm.uninstall_checks_ownership
-            && !step.live.as_deref().is_some_and(|it| self.approach.owner().owns(it))
+            && self.strategy.helm.uninstall_checks_ownership
+            && !step.live.as_deref().is_some_and(|it| self.strategy.owner().owns(it))
         {
             step.intent = Intent::Keep;
             step.notes.push("it is not marked as this release's, so this Helm leaves it".into());
@@ -272,18 +275,18 @@ impl Pairing<'_> {
 
     fn shipped_crd(&self, object: Value) -> Step {
         let mut step = self.begin(object, Source::Crds, Intent::Leave);
-        let helm_installs = self.approach.operation() == Operation::Install && !self.approach.flags.skip_crds;
-        let (creates, updates) = match self.approach.flags.crds {
-            None => (helm_installs, helm_installs && self.approach.is_server_side()),
+        let helm_installs = self.strategy.operation() == Operation::Install && !self.strategy.flags.skip_crds;
+        let (creates, updates) = match self.strategy.flags.crds {
+            None => (helm_installs, helm_installs && self.strategy.is_server_side()),
             Some(CrdPolicy::Skip) => (false, false),
             Some(CrdPolicy::Create) => (true, false),
             Some(CrdPolicy::Update) => (true, true),
         };
         let is_written = if step.live.is_some() { updates } else { creates };
         if is_written {
-            (step.intent, step.goes_first) = (Intent::Write, self.approach.flags.crds.is_some());
+            (step.intent, step.is_applied_before_helm) = (Intent::Write, self.strategy.flags.crds.is_some());
         }
-        if let (true, Some(new), Some(live)) = (step.goes_first, &mut step.new, &step.live) {
+        if let (true, Some(new), Some(live)) = (step.is_applied_before_helm, &mut step.new, &step.live) {
             keep_marks(Arc::make_mut(new), live);
         }
         step
@@ -332,17 +335,17 @@ fn fold_aliases(steps: &mut Vec<Step>) {
     let uid = |step: &Step| step.live.as_deref().and_then(|live| text_at(live, "/metadata/uid")).map(String::from);
     let written = steps.iter().filter(|step| step.source == Source::Manifest && step.writes());
     let versions: HashMap<_, _> = written.filter_map(|step| Some((uid(step)?, step.id.api_version.clone()))).collect();
-    let mut doomed = Vec::new();
+    let mut to_delete = Vec::new();
     for step in steps.iter_mut().filter(|step| step.intent == Intent::Delete) {
         if let Some((uid, version)) = uid(step).and_then(|uid| versions.get_key_value(&uid)) {
             step.notes
                 .push(format!("the chart still has it as {version}, but this Helm takes that for another object"));
-            doomed.push(uid.clone());
+            to_delete.push(uid.clone());
         }
     }
-    let is_doomed = |step: &Step| uid(step).is_some_and(|uid| doomed.contains(&uid));
+    let is_to_be_deleted = |step: &Step| uid(step).is_some_and(|uid| to_delete.contains(&uid));
     steps.retain(|step| {
-        !(step.source == Source::Manifest && step.writes() && step.problems.is_empty() && is_doomed(step))
+        !(step.source == Source::Manifest && step.writes() && step.problems.is_empty() && is_to_be_deleted(step))
     });
 }
 
@@ -351,6 +354,6 @@ pub fn attach_abandoned(steps: &mut [Step], abandoned: &[Abandoned]) {
     for object in abandoned.iter().flat_map(|it| &it.objects) {
         let id = ObjectId::of(object);
         let is_its = |step: &&mut Step| step.id.name == id.name && step.id.is(id.group(), &id.kind);
-        steps.iter_mut().filter(is_its).for_each(|step| step.abandoned.push(Arc::new(essence::of(object))));
+        steps.iter_mut().filter(is_its).for_each(|step| step.abandoned.push(Arc::new(normalize(object))));
     }
 }

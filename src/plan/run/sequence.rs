@@ -5,9 +5,9 @@
 use std::collections::HashMap;
 
 use crate::findings::{BlockerReason, Operation, Source};
-use crate::k8s::object::{ObjectId, Shape, compare, essence, text_at};
+use crate::k8s::object::{ObjectId, Shape, compare, normalize, text_at};
 use crate::plan::server::immutable;
-use crate::plan::{Approach, Intent, Problem, Step, remedy};
+use crate::plan::{Intent, Problem, Step, Strategy, remedy};
 
 /// A request of the run, by the place of its step. A hook can have several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Event {
     Delete(usize),
 }
 
-pub fn timeline(steps: &[Step], approach: &Approach) -> Vec<Event> {
+pub fn timeline(steps: &[Step], strategy: &Strategy) -> Vec<Event> {
     let places = |wanted: &dyn Fn(&Step) -> bool| (0..steps.len()).filter(|at| wanted(&steps[*at])).collect::<Vec<_>>();
     let hooks = |event: &str| {
         let mut hooks = places(&|step| step.events.iter().any(|it| it == event));
@@ -32,7 +32,7 @@ pub fn timeline(steps: &[Step], approach: &Approach) -> Vec<Event> {
         places(&|step| sources.contains(&step.source) && step.writes()).into_iter().map(Event::Write).collect()
     };
     let deletions = |wanted: &dyn Fn(&Step) -> bool| places(wanted).into_iter().map(Event::Delete).collect();
-    let [first, last] = approach.events();
+    let [first, last] = strategy.events();
     [
         deletions(&Step::is_recreated_by_us),
         writes(&[Source::Crds, Source::Flag]),
@@ -45,16 +45,16 @@ pub fn timeline(steps: &[Step], approach: &Approach) -> Vec<Event> {
 }
 
 /// Whether Helm sends these two writes at once, as an install does with the objects of one kind.
-pub fn are_concurrent(steps: &[Step], one: usize, other: usize, approach: &Approach) -> bool {
+pub fn are_concurrent(steps: &[Step], one: usize, other: usize, strategy: &Strategy) -> bool {
     let (one, other) = (&steps[one], &steps[other]);
     one.id.kind == other.id.kind
         && [one, other].iter().all(|it| it.source == Source::Manifest)
-        && only_creates(steps, approach)
+        && only_creates(steps, strategy)
 }
 
 /// An install that adopts nothing creates its objects without looking for them first.
-pub fn only_creates(steps: &[Step], approach: &Approach) -> bool {
-    approach.operation() == Operation::Install
+pub fn only_creates(steps: &[Step], strategy: &Strategy) -> bool {
+    strategy.operation() == Operation::Install
         && !steps.iter().any(|it| it.source == Source::Manifest && it.live.is_some())
 }
 
@@ -66,12 +66,12 @@ enum Trace {
 }
 
 /// Gives each step its turn, and holds it against the objects that the run has made or deleted by then.
-pub fn follow(steps: &mut [Step], approach: &Approach) {
-    let events = timeline(steps, approach);
+pub fn follow(steps: &mut [Step], strategy: &Strategy) {
+    let events = timeline(steps, strategy);
     for (turn, Event::Write(at) | Event::Delete(at)) in events.iter().enumerate().rev() {
         steps[*at].turn = turn;
     }
-    let (mut traces, only_creates) = (HashMap::new(), only_creates(steps, approach));
+    let (mut traces, only_creates) = (HashMap::new(), only_creates(steps, strategy));
     for event in events {
         let (Event::Write(at) | Event::Delete(at)) = event;
         let trace = if event == Event::Write(at) { Trace::WrittenBy(at) } else { Trace::DeletedBy(at) };
@@ -83,14 +83,14 @@ pub fn follow(steps: &mut [Step], approach: &Approach) {
             && steps[other].source == Source::Manifest
             && steps[at].source == Source::Hook
         {
-            steps[other].doubt = Some("a hook of the same name has the last word".into());
+            steps[other].unverified_reason = Some("a hook of the same name has the last word".into());
         }
         if event == Event::Delete(at) {
             continue;
         }
         let problem = match steps[at].source {
-            Source::Hook => meet_as_hook(steps, at, earlier, approach),
-            Source::Manifest => meet_in_manifest(steps, at, earlier, only_creates, approach),
+            Source::Hook => meet_as_hook(steps, at, earlier, strategy),
+            Source::Manifest => meet_in_manifest(steps, at, earlier, only_creates, strategy),
             Source::Crds | Source::Flag => None,
         };
         let is_gone = |id: &ObjectId| matches!(traces.get(&id.without_version()), Some(Trace::DeletedBy(_)));
@@ -103,15 +103,15 @@ pub fn follow(steps: &mut [Step], approach: &Approach) {
     }
 }
 
-fn meet_as_hook(steps: &mut [Step], at: usize, earlier: Option<Trace>, approach: &Approach) -> Option<Problem> {
+fn meet_as_hook(steps: &mut [Step], at: usize, earlier: Option<Trace>, strategy: &Strategy) -> Option<Problem> {
     let hook = &steps[at];
     match earlier {
-        None if hook.live.is_some() && !approach.is_server_side() => Some(remedy::hook_exists(hook, approach)),
+        None if hook.live.is_some() && !strategy.is_server_side() => Some(remedy::hook_exists(hook, strategy)),
         None => None,
-        Some(Trace::WrittenBy(_)) if !approach.is_server_side() => Some(remedy::hook_made_earlier()),
+        Some(Trace::WrittenBy(_)) if !strategy.is_server_side() => Some(remedy::hook_made_earlier()),
         // It is applied over what the run has written, which is not the object that a dry run meets.
         Some(Trace::WrittenBy(other)) => {
-            let (old, new) = (essence::of(steps[other].new.as_ref()?), essence::of(hook.new.as_ref()?));
+            let (old, new) = (normalize(steps[other].new.as_ref()?), normalize(hook.new.as_ref()?));
             let changed = compare::exactly(Shape::of(&hook.id), &old, &new);
             immutable::problems(&hook.id, &old, &new, changed.iter().map(|it| &it.path))
                 .pop()
@@ -132,7 +132,7 @@ fn meet_in_manifest(
     at: usize,
     earlier: Option<Trace>,
     only_creates: bool,
-    approach: &Approach,
+    strategy: &Strategy,
 ) -> Option<Problem> {
     let source = match earlier? {
         Trace::WrittenBy(other) => steps[other].source,
@@ -147,12 +147,12 @@ fn meet_in_manifest(
     let is_refused = match source {
         _ if step.live.is_some() => false,
         // These alone are there before Helm checks who owns what.
-        Source::Crds => !approach.flags.take_ownership,
-        _ if only_creates => !approach.is_server_side(),
-        _ => step.stored.is_none() && !approach.helm.patches_from_live,
+        Source::Crds => !strategy.flags.take_ownership,
+        _ if only_creates => !strategy.is_server_side(),
+        _ => step.stored.is_none() && !strategy.helm.patches_from_live,
     };
     if source == Source::Hook {
-        step.doubt = Some("a hook of the same name writes it first".into());
+        step.unverified_reason = Some("a hook of the same name writes it first".into());
     }
     is_refused.then(|| remedy::made_earlier(source))
 }

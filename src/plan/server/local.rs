@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{defaulting, immutable, verdict};
+use super::{imitate_defaulting, immutable, rejection};
 use crate::findings::BlockerReason;
 use crate::k8s::api::{PatchKind, Verb};
-use crate::k8s::object::{self, NEWEST_KNOWN_MINOR, Path, Shape, compare, essence, secret};
+use crate::k8s::object::{self, NEWEST_KNOWN_MINOR, Path, Shape, bookkeeping, compare, normalize, secret};
 use crate::k8s::patch::{apply, json, strategic};
-use crate::plan::helm::request::Move;
+use crate::plan::helm::request::HelmRequest;
 use crate::plan::{Problem, Step};
 
 /// The object after `sent`; `None` if it is deleted.
-pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Arc<Value>> {
+pub fn after(step: &Step, sent: &HelmRequest, server_minor: u32) -> Option<Arc<Value>> {
     let shape = step.shape(server_minor);
     let live = step.live.as_deref().filter(|_| !step.creates());
     let mut merged = match (&sent.verb, live) {
@@ -27,14 +27,14 @@ pub fn after(step: &Step, sent: &Move, server_minor: u32) -> Option<Arc<Value>> 
     secret::fold_string_data(&mut merged);
     drop_what_is_not_stored(shape, &mut merged, live.unwrap_or(&Value::Null));
     if let Some(live) = live {
-        essence::restore(&mut merged, live);
-        defaulting::imitate(step, shape, &mut merged, live);
+        bookkeeping::restore(&mut merged, live);
+        imitate_defaulting::imitate(step, shape, &mut merged, live);
     }
     Some(Arc::new(merged))
 }
 
 /// The refusals that are certain without asking.
-pub fn problems(step: &Step, sent: &Move, after: &Value, server_minor: u32) -> Vec<Problem> {
+pub fn problems(step: &Step, sent: &HelmRequest, after: &Value, server_minor: u32) -> Vec<Problem> {
     let (shape, mut problems) = (step.shape(server_minor), Vec::new());
     let invalid = |message| Problem::new(BlockerReason::Invalid, message);
     if let Some(new) = step.new.as_deref().filter(|_| sent.strict && server_minor <= NEWEST_KNOWN_MINOR) {
@@ -47,9 +47,9 @@ pub fn problems(step: &Step, sent: &Move, after: &Value, server_minor: u32) -> V
     if let Some(Verb::Apply { object, force: false }) = &sent.verb {
         let conflicts = apply::conflicts(shape, live, object, sent.migrates);
         let named: Vec<_> = conflicts.iter().map(|(path, owner)| (owner.name.to_owned(), path.to_string())).collect();
-        problems.extend(verdict::conflict(&named));
+        problems.extend(rejection::conflict(&named));
     }
-    let (before, after) = (essence::of(live), essence::of(after));
+    let (before, after) = (normalize(live), normalize(after));
     let changed = compare::exactly(shape, &before, &after);
     problems.extend(immutable::problems(&step.id, &before, &after, changed.iter().map(|it| &it.path)));
     problems

@@ -1,7 +1,7 @@
 //! What the API server makes of a request, and what its refusals mean.
 
-pub mod defaulting;
+pub mod imitate_defaulting;
 pub mod immutable;
 pub mod local;
+pub mod rejection;
 pub mod unquoted;
-pub mod verdict;

@@ -1,4 +1,4 @@
-//! `.helmignore`, with Helm's own reading of it.
+//! `.helmignore`, read as `Rules.Ignore` in Helm's `pkg/ignore/rules.go` reads it.
 
 use regex::Regex;
 

@@ -1,4 +1,6 @@
 //! What a server makes of a strategic merge patch, for when it cannot be asked.
+//!
+//! See `mergeMap` and `mergeSlice` in apimachinery's `pkg/util/strategicpatch/patch.go`.
 
 use serde_json::{Map, Value};
 

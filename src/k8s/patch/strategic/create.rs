@@ -1,4 +1,6 @@
 //! Computing a three-way patch: what the live object lacks, plus what the chart has dropped.
+//!
+//! See `CreateThreeWayMergePatch` in apimachinery's `pkg/util/strategicpatch/patch.go`.
 
 use std::collections::HashMap;
 

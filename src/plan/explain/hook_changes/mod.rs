@@ -9,7 +9,7 @@ use serde_json::Value;
 
 pub use self::renders::{MARKED_REVISION, Renders, may_be_revision};
 use crate::findings::{Cause, Change};
-use crate::k8s::object::{ObjectId, Path, Shape, compare, essence};
+use crate::k8s::object::{ObjectId, Path, Shape, compare, normalize};
 use crate::k8s::yaml::Allowance;
 use crate::release::{Hook, Record, manifest};
 use crate::util::error::Result;
@@ -28,7 +28,7 @@ pub enum Evidence<'a> {
 pub struct ChangedHook {
     /// Its place among the new record's hooks; `None` if only the old record has it.
     pub index: Option<usize>,
-    /// Both are essences.
+    /// Both are normalized.
     pub old: Option<Value>,
     pub new: Option<Value>,
     /// A hook that comes or goes has one change, of the whole.
@@ -91,7 +91,7 @@ fn predecessors(old: &[Hook], new: &[Hook]) -> Vec<Option<usize>> {
 
 /// A hook is one document. The few that are a List are compared as that list.
 fn parse(text: &str, allowance: &mut Allowance) -> Result<Option<Value>> {
-    let mut objects: Vec<_> = manifest::objects_within(text, allowance)?.iter().map(essence::of).collect();
+    let mut objects: Vec<_> = manifest::objects_within(text, allowance)?.iter().map(normalize).collect();
     Ok(if objects.len() > 1 {
         Some(serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects}))
     } else {

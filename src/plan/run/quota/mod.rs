@@ -12,7 +12,7 @@ use self::usage::Amounts;
 use super::sequence::{self, Event};
 use crate::findings::{BlockerReason, Source};
 use crate::k8s::object::{ObjectId, quantity};
-use crate::plan::{Approach, Problem, Step};
+use crate::plan::{Problem, Step, Strategy};
 
 const REMEDY: &str = "Raise the quota, or remove what the namespace no longer needs.";
 
@@ -52,7 +52,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Books these events, and corrects the problems of their steps, which are the server's answers to their dry runs.
-    pub fn settle(&mut self, steps: &mut [Step], events: &[Event], approach: &Approach) {
+    pub fn settle(&mut self, steps: &mut [Step], events: &[Event], strategy: &Strategy) {
         let refusals: Vec<Vec<_>> =
             steps.iter_mut().map(|it| it.problems.extract_if(.., |it| is_refusal(it)).collect()).collect();
         self.accounts.values_mut().for_each(|account| account.last_taker = None);
@@ -77,7 +77,7 @@ impl<'a> Ledger<'a> {
             let account = self.accounts.entry(namespace).or_default();
             if event == Event::Write(at) {
                 let is_a_race =
-                    account.last_taker.is_some_and(|other| sequence::are_concurrent(steps, at, other, approach));
+                    account.last_taker.is_some_and(|other| sequence::are_concurrent(steps, at, other, strategy));
                 account.judge(&mut steps[at], &request, &refusals[at], is_a_race);
             }
             let step = &steps[at];
@@ -110,10 +110,10 @@ impl Account<'_> {
             Some(_) => {}
             // Kubernetes updates a quota moments after such a step, and Helm does not wait for that.
             None if !refusals.is_empty() => {
-                step.doubt = Some("a quota has room for it only once an earlier step has made some".into())
+                step.unverified_reason = Some("a quota has room for it only once an earlier step has made some".into())
             }
             None if self.may_exceed_new_limits(request) => {
-                step.doubt = Some("it may not fit the quota that this run sets".into())
+                step.unverified_reason = Some("it may not fit the quota that this run sets".into())
             }
             None => {}
         }

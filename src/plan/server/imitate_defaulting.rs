@@ -1,11 +1,12 @@
 //! What the server's defaulting does to a locally merged object, as far as the live object shows it.
 //!
 //! Without this, every default that a merge drops and the server brings back would be reported as a change.
+//! See `SetDefaults_*` in Kubernetes' `pkg/apis/core/v1/defaults.go` and `pkg/apis/apps/v1/defaults.go`.
 
 use serde_json::{Value, json};
 
 use crate::k8s::object::compare::{self, Difference};
-use crate::k8s::object::{Path, Shape, defaults, essence};
+use crate::k8s::object::{Path, Shape, default_values, normalize};
 use crate::k8s::patch::Managers;
 use crate::plan::Step;
 
@@ -14,7 +15,7 @@ const ALLOCATED: [&str; 6] =
     ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "nodePort", "healthCheckNodePort"];
 
 pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) {
-    let server = Server { step, merged, managers: Managers::of(live), stored: step.stored.as_deref().map(essence::of) };
+    let server = Server { step, merged, managers: Managers::of(live), stored: step.stored.as_deref().map(normalize) };
     let differences = compare::exactly(shape, live, merged).into_iter().filter(|difference| !difference.is_reorder);
     let settled: Vec<_> = differences.map(|difference| (server.stores(&difference), difference.path)).collect();
     for (value, path) in settled {
@@ -53,12 +54,12 @@ impl Server<'_> {
         let is_struct_field = shape.is_builtin() && !shape.is_map_entry();
         match name {
             _ if !is_struct_field => {
-                (path.is_under(&["status"]) || defaults::is_default(shape, name, old)).then(|| old.clone())
+                (path.is_under(&["status"]) || default_values::is_default(shape, name, old)).then(|| old.clone())
             }
             "status" => Some(old.clone()),
             "replicas" => Some(1.into()),
             "targetPort" => parent.get("port").cloned(),
-            "imagePullPolicy" => Some(defaults::pull_policy(parent["image"].as_str()?).into()),
+            "imagePullPolicy" => Some(default_values::pull_policy(parent["image"].as_str()?).into()),
             "rollingUpdate"
                 if !parent["type"].is_null() && (parent["type"] != "RollingUpdate" || id.kind == "StatefulSet") =>
             {
@@ -75,9 +76,8 @@ impl Server<'_> {
             _ if id.is("", "Service") && ALLOCATED.contains(&name) => {
                 keeps_allocation(self.merged, name).then(|| old.clone())
             }
-            _ => {
-                (defaults::is_default(shape, name, old) || self.was_never_stated(path, shape, old)).then(|| old.clone())
-            }
+            _ => (default_values::is_default(shape, name, old) || self.was_never_stated(path, shape, old))
+                .then(|| old.clone()),
         }
     }
 

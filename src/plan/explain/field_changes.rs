@@ -5,22 +5,22 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::not_taken;
-use crate::drift::edits::{self, Edit};
+use crate::drift::live_edits::{self, Edit};
 use crate::drift::{self};
 use crate::findings::{Cause, Change, Source};
 use crate::k8s::object::compare::{self, Difference};
-use crate::k8s::object::{Path, Shape, essence};
+use crate::k8s::object::{Path, Shape, bookkeeping, normalize};
 use crate::plan::helm::request;
 use crate::plan::server::local;
-use crate::plan::{Approach, Intent, Step};
+use crate::plan::{Intent, Step, Strategy};
 
-pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
+pub fn of(step: &Step, strategy: &Strategy) -> Vec<Change> {
     match (&step.new, &step.live, &step.after) {
         (Some(new), live, _) if step.source == Source::Crds && step.intent == Intent::Leave => {
             skipped_crd(step, new, live.as_deref())
         }
         (Some(new), Some(live), Some(after)) if step.source != Source::Hook => {
-            let explainer = Explainer::new(step, approach, new, live);
+            let explainer = Explainer::new(step, strategy, new, live);
             let mut changes = explainer.written(after);
             if step.source == Source::Manifest {
                 let unwritten = explainer.unwritten(after, &mut changes);
@@ -30,7 +30,7 @@ pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
             changes
         }
         (Some(new), ..) => {
-            let new = essence::of(new);
+            let new = normalize(new);
             let volatile = |path: &Path| Change {
                 after: path.find(&new).cloned(),
                 volatile: true,
@@ -49,9 +49,9 @@ pub fn of(step: &Step, approach: &Approach) -> Vec<Change> {
 }
 
 /// The fields that would stay different from the chart, were the object to become `after`.
-pub fn ignored(step: &Step, approach: &Approach, after: &Value) -> Vec<Change> {
+pub fn ignored(step: &Step, strategy: &Strategy, after: &Value) -> Vec<Change> {
     let (Some(new), Some(live)) = (&step.new, &step.live) else { return Vec::new() };
-    let mut changes = Explainer::new(step, approach, new, live).unwritten(after, &mut []);
+    let mut changes = Explainer::new(step, strategy, new, live).unwritten(after, &mut []);
     changes.retain(|change| change.cause == Cause::Ignored && !change.is_not_taken);
     changes
 }
@@ -59,11 +59,11 @@ pub fn ignored(step: &Step, approach: &Approach, after: &Value) -> Vec<Change> {
 /// Where a file under `crds/` differs from the cluster, which Helm leaves as it is.
 fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
     let Some(live) = live else { return vec![Change::new(Path::default(), Cause::Ignored)] };
-    // A CRD is too large to copy, and nothing but its bookkeeping sets it apart from its essence.
+    // A CRD is too large to copy, and nothing but its bookkeeping sets it apart from its normalized form.
     let [new, live] =
-        [new, live].map(|it| if step.id.is_crd() { Cow::Borrowed(it) } else { Cow::Owned(essence::of(it)) });
+        [new, live].map(|it| if step.id.is_crd() { Cow::Borrowed(it) } else { Cow::Owned(normalize(it)) });
     let differences = compare::by_meaning(Shape::of(&step.id), &new, &live).into_iter();
-    let differences = differences.filter(|it| !essence::is_bookkeeping(&it.path));
+    let differences = differences.filter(|it| !bookkeeping::is_bookkeeping(&it.path));
     let stale = differences.filter(|it| !it.is_unstated() || it.path.is_under(&["spec", "versions"]));
     let change = |it: Difference<'_>| Change {
         live: it.right.cloned(),
@@ -76,10 +76,10 @@ fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
 
 struct Explainer<'a> {
     step: &'a Step,
-    approach: &'a Approach,
+    strategy: &'a Strategy,
     shape: Shape<'a>,
     new: &'a Value,
-    /// These two are essences.
+    /// These two are normalized.
     stored: Value,
     before: Value,
     /// How the live object departs from the stored manifest.
@@ -88,15 +88,15 @@ struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
-    fn new(step: &'a Step, approach: &'a Approach, new: &'a Value, live: &'a Value) -> Self {
-        let (situation, people) = (&approach.situation, &approach.settings.human_managers);
-        let owner = approach.owner();
-        let shape = step.shape(situation.server_minor);
+    fn new(step: &'a Step, strategy: &'a Strategy, new: &'a Value, live: &'a Value) -> Self {
+        let (state, people) = (&strategy.state, &strategy.settings.human_managers);
+        let owner = strategy.owner();
+        let shape = step.shape(state.server_minor);
         let sent = step.stored.as_deref().map(|stored| drift::as_sent(stored, &step.id, owner, Some(live)));
-        let edits = sent.as_ref().map(|sent| edits::between(shape, sent, live, people)).unwrap_or_default();
-        let helm_is_trusted = situation.history_is_clean && owner.rival(live).is_none();
-        let stored = sent.as_ref().map(essence::of).unwrap_or_default();
-        Self { step, approach, shape, new, stored, before: essence::of(live), edits, helm_is_trusted }
+        let edits = sent.as_ref().map(|sent| live_edits::between(shape, sent, live, people)).unwrap_or_default();
+        let helm_is_trusted = state.history_is_clean && owner.rival(live).is_none();
+        let stored = sent.as_ref().map(normalize).unwrap_or_default();
+        Self { step, strategy, shape, new, stored, before: normalize(live), edits, helm_is_trusted }
     }
 
     fn change(&self, path: &Path, cause: Cause, after: &Value) -> Change {
@@ -110,7 +110,7 @@ impl<'a> Explainer<'a> {
 
     /// The fields whose live value changes.
     fn written(&self, after: &Value) -> Vec<Change> {
-        let after = essence::of(after);
+        let after = normalize(after);
         let differences = compare::exactly(self.shape, &self.before, &after);
         let known = differences.iter().filter(|difference| !self.is_placeholder(&difference.path));
         let explained = known.map(|difference| {
@@ -153,8 +153,8 @@ impl<'a> Explainer<'a> {
 
     /// Where `after` departs from the chart. A field that is also in `written` gets its chart value there instead.
     fn unwritten(&self, after: &Value, written: &mut [Change]) -> Vec<Change> {
-        let held = essence::of(after);
-        let mut departures = edits::between(self.shape, self.new, after, &self.approach.settings.human_managers);
+        let held = normalize(after);
+        let mut departures = live_edits::between(self.shape, self.new, after, &self.strategy.settings.human_managers);
         // An addition without an author may be an autoscaler's.
         departures.retain(|edit| {
             !edit.is_routine
@@ -202,7 +202,7 @@ impl<'a> Explainer<'a> {
         if self.step.stored.is_none() || !self.step.problems.is_empty() {
             return;
         }
-        let (new, held) = (essence::of(self.new), essence::of(after));
+        let (new, held) = (normalize(self.new), normalize(after));
         let dropped = not_taken::dropped(self.shape, &self.stored, &new, &held);
         for path in dropped.into_iter().chain(not_taken::lingering(self.step, self.shape)) {
             if !self.step.is_volatile(&path)
@@ -230,8 +230,8 @@ impl<'a> Explainer<'a> {
 
     /// The object as Helm's request leaves it, before the server has its say.
     fn before_admission(&self) -> Option<Value> {
-        let sent = request::for_step(self.step, self.approach).ok()?;
-        local::after(self.step, &sent, self.approach.situation.server_minor).as_deref().map(essence::of)
+        let sent = request::for_step(self.step, self.strategy).ok()?;
+        local::after(self.step, &sent, self.strategy.state.server_minor).as_deref().map(normalize)
     }
 
     /// Whether the server, not Helm, keeps the field from the chart's value.
@@ -246,7 +246,7 @@ impl<'a> Explainer<'a> {
 
     /// Keys that the chart has dropped and that stay all the same, as those under a Secret's `stringData` do.
     fn leftovers(&self, after: &Value) -> Vec<Change> {
-        let (new, mut leftovers) = (essence::of(self.new), Vec::new());
+        let (new, mut leftovers) = (normalize(self.new), Vec::new());
         for name in self.stored["data"]
             .as_object()
             .filter(|_| self.step.id.is("", "Secret"))

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::findings::{Cause, Change};
 use crate::k8s::object::compare::{self, Difference};
-use crate::k8s::object::{Path, Shape, defaults, essence, key_field, secret};
+use crate::k8s::object::{Path, Shape, default_values, key_field, normalize, secret};
 use crate::k8s::patch::{Manager, Managers};
 
 /// How the field managers of people's tools begin, in lower case.
@@ -27,7 +27,7 @@ const PEOPLES_TOOLS: [&str; 16] = [
     "python-requests",
 ];
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Traces of how a change was made, which are not changes themselves.
+/// Annotations that kubectl adds beside a change. They are not drift themselves.
 const TRACE_ANNOTATIONS: [&str; 3] = ["kubectl.kubernetes.io/restartedAt", LAST_APPLIED, "kubernetes.io/change-cause"];
 /// The lists whose order changes what a pod does.
 const ORDERED_LISTS: [&str; 2] = ["env", "initContainers"];
@@ -59,7 +59,7 @@ pub struct Edit {
 
 /// The departures of `live` from `stated`. `people` extends the list of people's tools.
 pub fn between(shape: Shape<'_>, stated: &Value, live: &Value, people: &[String]) -> Vec<Edit> {
-    let (stated, held) = (essence::of(stated), essence::of(live));
+    let (stated, held) = (normalize(stated), normalize(live));
     let mut finder = Finder { shape, stated: &stated, managers: Managers::of(live), people, edits: Vec::new() };
     for difference in compare::by_meaning(shape, &stated, &held) {
         match difference.right {
@@ -104,7 +104,7 @@ impl Finder<'_> {
             return;
         }
         let owners = match difference.right {
-            // Order has no owner.
+            // PlanRequest has no owner.
             Some(_) if difference.is_reorder => Vec::new(),
             Some(_) => self.managers.owners(path),
             None => self.managers.owners_of_absent(path, self.stated),
@@ -124,7 +124,7 @@ impl Finder<'_> {
             writers = self.managers.owners(path);
         }
         let is_foreign = |writer: &Manager<'_>| self.author(writer) != Author::Helm;
-        let is_default = path.last_field().is_some_and(|name| defaults::is_default(shape, name, value));
+        let is_default = path.last_field().is_some_and(|name| default_values::is_default(shape, name, value));
         // Scaling an object whose replicas nobody owned leaves no record of who did it.
         if writers.is_empty() && shape.is_builtin() && path.pointer() == "/spec/replicas" && *value != 1 {
             self.edits.push(Edit { is_addition: true, ..self.edit(path, Cause::Added, Some(value), None) });

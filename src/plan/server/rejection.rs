@@ -33,7 +33,7 @@ const MALFORMED: [&str; 8] = [
 const LONGEST_QUOTE: usize = 80;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Rejection {
     /// Helm would be refused too.
     Refused(Vec<Problem>),
     /// Other managers own these fields: pairs of manager and field.
@@ -43,7 +43,7 @@ pub enum Verdict {
     /// The server cannot try it without doing it.
     Untestable(String),
     NoNamespace(String),
-    /// It got as far as storage, so it is valid.
+    /// The name is taken. The server checks that last, so the object is valid.
     AlreadyExists,
     /// The object changed or went away since it was read.
     Stale,
@@ -51,37 +51,37 @@ pub enum Verdict {
     Unanswered(String),
 }
 
-pub fn of(error: &ApiError, id: &ObjectId) -> Verdict {
+pub fn of(error: &ApiError, id: &ObjectId) -> Rejection {
     let refusal = match error {
         ApiError::Refused(refusal) => refusal,
-        ApiError::Unanswered(reason) => return Verdict::Unanswered(reason.clone()),
+        ApiError::Unanswered(reason) => return Rejection::Unanswered(reason.clone()),
     };
     let text = refusal.message.as_str();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    let refused = |reason| Verdict::Refused(vec![Problem::new(reason, text)]);
+    let refused = |reason| Rejection::Refused(vec![Problem::new(reason, text)]);
     let is_admission = says(&WEBHOOK) || says(&["ValidatingAdmissionPolicy"]) && says(&["denied request"]);
     match refusal.code {
         _ if says(&["does not support dry run"]) => {
-            Verdict::Untestable("an admission webhook does not support dry runs".into())
+            Rejection::Untestable("an admission webhook does not support dry runs".into())
         }
         _ if is_admission => refused(BlockerReason::Denied),
         403 if says(&["User \"", "user \""]) && says(&[" cannot ", "attempting to grant"]) => {
-            Verdict::NoPermission(text.to_owned())
+            Rejection::NoPermission(text.to_owned())
         }
         403 => refused(BlockerReason::Denied),
         404 => match text.strip_prefix("namespaces \"").and_then(|rest| rest.strip_suffix("\" not found")) {
-            Some(namespace) if id.namespace.is_some() => Verdict::NoNamespace(namespace.to_owned()),
+            Some(namespace) if id.namespace.is_some() => Rejection::NoNamespace(namespace.to_owned()),
             _ if text.contains(&format!("\"{}\" not found", id.name)) && !id.kind.ends_with("Binding") => {
-                Verdict::Stale
+                Rejection::Stale
             }
             _ => refused(BlockerReason::Invalid),
         },
-        409 if refusal.reason == "AlreadyExists" => Verdict::AlreadyExists,
-        409 => conflicts(refusal).map_or(Verdict::Stale, Verdict::Conflicts),
-        422 if !refusal.causes.is_empty() => Verdict::Refused(invalid_fields(refusal, id)),
+        409 if refusal.reason == "AlreadyExists" => Rejection::AlreadyExists,
+        409 => conflicts(refusal).map_or(Rejection::Stale, Rejection::Conflicts),
+        422 if !refusal.causes.is_empty() => Rejection::Refused(invalid_fields(refusal, id)),
         400 | 405 | 413 | 422 => refused(BlockerReason::Invalid),
         500 if says(&MALFORMED) => refused(BlockerReason::Invalid),
-        _ => Verdict::Unanswered(text.to_owned()),
+        _ => Rejection::Unanswered(text.to_owned()),
     }
 }
 
@@ -154,7 +154,7 @@ mod tests {
 
     use super::*;
 
-    fn verdict(kind: &str, code: u16, message: &str, causes: &[(&str, &str)]) -> Verdict {
+    fn verdict(kind: &str, code: u16, message: &str, causes: &[(&str, &str)]) -> Rejection {
         let cause = |(field, message): &(&str, &str)| Cause {
             field: field.to_string(),
             message: message.to_string(),
@@ -180,20 +180,23 @@ mod tests {
             Problem::new(BlockerReason::Invalid, "spec.replicas: -1: must be greater than or equal to 0"),
             Problem::new(BlockerReason::Invalid, r#"metadata.name: "A": must be lower case"#),
         ];
-        assert_eq!(verdict("Deployment", 422, "", &causes), Verdict::Refused(expected));
+        assert_eq!(verdict("Deployment", 422, "", &causes), Rejection::Refused(expected));
     }
 
     #[test]
     fn a_secrets_refused_value_is_never_quoted() {
         let found = verdict("Secret", 422, "", &[("data", r#"Invalid value: "a\": b": illegal base64"#)]);
-        assert_eq!(found, Verdict::Refused(vec![Problem::new(BlockerReason::Invalid, "data: illegal base64")]));
+        assert_eq!(found, Rejection::Refused(vec![Problem::new(BlockerReason::Invalid, "data: illegal base64")]));
     }
 
     #[test]
     fn a_missing_permission_is_not_a_denial() {
         let rbac = r#"deployments.apps "web" is forbidden: User "reader" cannot patch resource "deployments""#;
-        assert!(matches!(verdict("Deployment", 403, rbac, &[]), Verdict::NoPermission(_)));
-        assert!(matches!(verdict("Pod", 403, r#"pods "web" is forbidden: exceeded quota"#, &[]), Verdict::Refused(_)));
-        assert!(matches!(verdict("Pod", 500, "etcdserver: leader changed", &[]), Verdict::Unanswered(_)));
+        assert!(matches!(verdict("Deployment", 403, rbac, &[]), Rejection::NoPermission(_)));
+        assert!(matches!(
+            verdict("Pod", 403, r#"pods "web" is forbidden: exceeded quota"#, &[]),
+            Rejection::Refused(_)
+        ));
+        assert!(matches!(verdict("Pod", 500, "etcdserver: leader changed", &[]), Rejection::Unanswered(_)));
     }
 }

@@ -5,19 +5,19 @@ use std::ops::Range;
 use super::sequence::{self, Event};
 use crate::findings::Source;
 use crate::k8s::object::ObjectId;
-use crate::plan::{Approach, Problem, Step};
+use crate::plan::{Problem, Step, Strategy};
 
 /// What an operation brings about before it reaches its later objects.
-pub struct Outlook {
+pub struct RunOrder {
     /// The objects that it creates, each with the turns during which it exists.
     arriving: Vec<(ObjectId, Range<usize>)>,
     may_change_admission: bool,
 }
 
-impl Outlook {
-    pub fn of(steps: &[Step], approach: &Approach) -> Self {
+impl RunOrder {
+    pub fn of(steps: &[Step], strategy: &Strategy) -> Self {
         let mut arriving: Vec<(ObjectId, Range<usize>)> = Vec::new();
-        for (turn, event) in sequence::timeline(steps, approach).into_iter().enumerate() {
+        for (turn, event) in sequence::timeline(steps, strategy).into_iter().enumerate() {
             match event {
                 Event::Write(at) if steps[at].live.is_none() => arriving.push((steps[at].id.clone(), turn..usize::MAX)),
                 Event::Delete(at) if steps[at].source == Source::Hook => {
@@ -28,7 +28,7 @@ impl Outlook {
             }
         }
         let may_change_admission = steps.iter().any(|step| {
-            step.events.iter().any(|event| event == approach.events()[0])
+            step.events.iter().any(|event| event == strategy.events()[0])
                 || step.id.group() == "admissionregistration.k8s.io"
         });
         Self { arriving, may_change_admission }
@@ -45,7 +45,7 @@ impl Outlook {
     }
 
     /// Why these problems will have passed, if all of them will.
-    pub fn excuse(&self, step: &Step, problems: &[Problem]) -> Option<String> {
+    pub fn resolved_by(&self, step: &Step, problems: &[Problem]) -> Option<String> {
         problems.iter().map(|problem| self.awaited(step, &problem.message)).collect::<Option<Vec<_>>>()?.pop()
     }
 

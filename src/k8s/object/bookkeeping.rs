@@ -11,7 +11,7 @@ const CONTROLLER_ANNOTATIONS: [&str; 2] =
     ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
 /// A copy that can be compared with other versions of the object, stated or live.
-pub fn of(object: &Value) -> Value {
+pub fn normalize(object: &Value) -> Value {
     let Value::Object(fields) = object else { return object.clone() };
     let is_kept = |name: &str| name != "status" && !(name == "rules" && is_aggregated(object));
     let kept = fields.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| match value {

@@ -42,7 +42,7 @@ pub struct Flags {
 
 /// What the records and the cluster say.
 #[derive(Debug, Clone, Default)]
-pub struct Situation {
+pub struct ReleaseState {
     pub release: String,
     /// Where its records are.
     pub namespace: String,
@@ -66,31 +66,31 @@ pub struct Situation {
 }
 
 #[derive(Debug, Clone)]
-pub struct Approach {
+pub struct Strategy {
     pub helm: Behaviour,
     pub flags: Flags,
-    pub situation: Situation,
+    pub state: ReleaseState,
     pub settings: Settings,
 }
 
-impl Approach {
+impl Strategy {
     pub fn operation(&self) -> Operation {
-        self.situation.operation
+        self.state.operation
     }
 
     pub fn owner(&self) -> Owner<'_> {
-        let Situation { release, namespace, target_namespace, .. } = &self.situation;
+        let ReleaseState { release, namespace, target_namespace, .. } = &self.state;
         Owner { release, namespace: target_namespace.as_ref().unwrap_or(namespace) }
     }
 
     /// Where an object that names no namespace goes. Helm itself goes by `-n`, whatever the record says.
     pub fn default_namespace(&self) -> &str {
-        if self.operation() == Operation::Revert { self.owner().namespace } else { &self.situation.namespace }
+        if self.operation() == Operation::Revert { self.owner().namespace } else { &self.state.namespace }
     }
 
     /// Whether this Helm ignores `--server-side` and `--force-conflicts` here.
     pub fn drops_apply_flags(&self) -> bool {
-        self.operation() == Operation::Install && self.situation.via_upgrade && self.helm.upgrade_drops_apply_flags
+        self.operation() == Operation::Install && self.state.via_upgrade && self.helm.upgrade_drops_apply_flags
     }
 
     pub fn forces_conflicts(&self) -> bool {
@@ -112,7 +112,7 @@ impl Approach {
             Operation::Install => self.flags.server_side.unwrap_or(true),
             // Only its hooks are applied, and always server-side.
             Operation::Uninstall => true,
-            _ => self.flags.server_side.unwrap_or(self.situation.followed_is_server_side),
+            _ => self.flags.server_side.unwrap_or(self.state.followed_is_server_side),
         };
         chosen && self.helm.has_server_side_apply
     }
@@ -127,7 +127,7 @@ impl Approach {
 
     /// Whether Helm folds its client-side field manager into its server-side one before it applies.
     pub fn migrates(&self) -> bool {
-        self.is_server_side() && !(self.operation() == Operation::Upgrade && self.situation.baseline_is_server_side)
+        self.is_server_side() && !(self.operation() == Operation::Upgrade && self.state.baseline_is_server_side)
     }
 
     /// The hook events before and after the objects are written.
@@ -171,7 +171,7 @@ impl Approach {
             ),
         ];
         let blocker = |(_, message, remedy): (bool, &str, &str)| {
-            Blocker::of_release(BlockerReason::Flags, &self.situation.release, message.into(), remedy.into())
+            Blocker::of_release(BlockerReason::Flags, &self.state.release, message.into(), remedy.into())
         };
         clashes.into_iter().filter(|(applies, ..)| *applies).map(blocker).collect()
     }

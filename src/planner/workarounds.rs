@@ -7,7 +7,7 @@ use crate::findings::{BlockerReason, Source};
 use crate::k8s::api::Request;
 use crate::plan::helm::request;
 use crate::plan::run::{addresses, quota};
-use crate::plan::server::verdict::Verdict;
+use crate::plan::server::rejection::Rejection;
 use crate::plan::{Intent, Problem, Step, converge, remedy};
 
 impl Predictor<'_> {
@@ -23,30 +23,31 @@ impl Predictor<'_> {
             return Ok(());
         }
 
-        let mut fresh = Step { intent: Intent::Recreate, problems: Vec::new(), doubt: None, ..step.clone() };
-        let Ok(sent) = request::for_step(&fresh, self.approach) else { return Ok(()) };
+        let mut fresh =
+            Step { intent: Intent::Recreate, problems: Vec::new(), unverified_reason: None, ..step.clone() };
+        let Ok(sent) = request::for_step(&fresh, self.strategy) else { return Ok(()) };
         let mut refusals = Vec::new();
         let Some(answer) = self.create_beside(step).await else { return Ok(()) };
         // The old object holds its room and its addresses until it is deleted. Whether that frees enough is settled later.
         let is_crowded_out = |it: &Problem| quota::is_refusal(it) || addresses::is_refusal(it);
         match answer {
             Ok(reply) => fresh.after = Some(Arc::new(reply.object)),
-            Err(Verdict::Refused(problems))
-                if !problems.iter().all(is_crowded_out) && self.outlook.excuse(&fresh, &problems).is_none() =>
+            Err(Rejection::Refused(problems))
+                if !problems.iter().all(is_crowded_out) && self.run_order.resolved_by(&fresh, &problems).is_none() =>
             {
                 let is_news = |it: &Problem| match it.reason {
                     BlockerReason::Invalid => !step.has_problem(it.reason),
-                    reason => reason == BlockerReason::Denied && self.approach.flags.recreate,
+                    reason => reason == BlockerReason::Denied && self.strategy.flags.recreate,
                 };
                 let news: Vec<_> = problems.into_iter().filter(is_news).collect();
                 step.problems.extend(news);
                 return Ok(());
             }
-            Err(Verdict::NoPermission(message)) => {
-                refusals.extend(remedy::no_permission(message, self.approach));
+            Err(Rejection::NoPermission(message)) => {
+                refusals.extend(remedy::no_permission(message, self.strategy));
                 self.merge_locally(&mut fresh, &sent, NO_PERMISSION);
             }
-            Err(Verdict::Unanswered(why)) if self.approach.flags.recreate => return Err(why),
+            Err(Rejection::Unanswered(why)) if self.strategy.flags.recreate => return Err(why),
 
             Err(_) => self.merge_locally(&mut fresh, &sent, "the server cannot try it while the old one exists"),
         }
@@ -59,11 +60,11 @@ impl Predictor<'_> {
         // Conflicts are over fields of the old object, and go with it.
         let is_cured =
             step.problems.iter().all(|it| matches!(it.reason, BlockerReason::Immutable | BlockerReason::Conflict));
-        let is_way_out = is_valid
+        let is_the_cure = is_valid
             && is_cured
             && step.has_problem(BlockerReason::Immutable)
             && remedy::never_recreated(step).is_none();
-        if self.approach.flags.recreate && is_way_out {
+        if self.strategy.flags.recreate && is_the_cure {
             // Nothing is deleted unless both halves will be accepted.
             refusals.extend(self.try_clearing(&fresh).await?);
             if refusals.is_empty() { *step = fresh } else { step.problems.extend(refusals) }
@@ -73,24 +74,24 @@ impl Predictor<'_> {
 
     /// Adds what `--converge` sets, once the step's problems are settled.
     pub(super) async fn converge(&self, step: &mut Step) {
-        if !self.approach.flags.converge || !step.problems.is_empty() {
+        if !self.strategy.flags.converge || !step.problems.is_empty() {
             return;
         }
-        let Some(wanted) = step.after.as_deref().and_then(|after| converge::converged(step, self.approach, after))
+        let Some(wanted) = step.after.as_deref().and_then(|after| converge::converged(step, self.strategy, after))
         else {
             return;
         };
         let (Some(target), Some(live)) = (&step.target, &step.live) else { return };
         match self.send(&Request::as_helm(target, converge::patch(live, &wanted))).await {
-            Ok(reply) if step.doubt.is_none() => step.after = Some(Arc::new(reply.object)),
-            Err(Verdict::Refused(problems)) if step.doubt.is_none() => {
+            Ok(reply) if step.unverified_reason.is_none() => step.after = Some(Arc::new(reply.object)),
+            Err(Rejection::Refused(problems)) if step.unverified_reason.is_none() => {
                 return step.notes.extend(
                     problems.iter().map(|it| format!("--converge would be refused, and leaves it: {}", it.message)),
                 );
             }
             _ => {
                 step.after = Some(Arc::new(wanted));
-                step.doubt.get_or_insert("the server could not try --converge".into());
+                step.unverified_reason.get_or_insert("the server could not try --converge".into());
             }
         }
         step.converges = true;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Intent, Step};
 use crate::findings::Source;
-use crate::k8s::object::{Path, Shape, compare, essence, is_being_deleted};
+use crate::k8s::object::{Path, Shape, compare, is_being_deleted, normalize};
 
 /// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
 pub fn is_checkable(step: &Step) -> bool {
@@ -21,10 +21,10 @@ pub fn surprise(step: &Step, actual: Option<&Value>) -> Option<String> {
     let (planned, actual) = match (&step.after, actual) {
         (None, _) => return remaining.map(|_| "was to be deleted, and is still there".to_owned()),
         (Some(_), None) => return Some("was to be there, and is not".to_owned()),
-        (Some(planned), Some(actual)) => (essence::of(planned), essence::of(actual)),
+        (Some(planned), Some(actual)) => (normalize(planned), normalize(actual)),
     };
-    let stated = step.new.as_deref().map(essence::of).unwrap_or_default();
-    let before = step.live.as_deref().filter(|_| !step.creates()).map(essence::of).unwrap_or_default();
+    let stated = step.new.as_deref().map(normalize).unwrap_or_default();
+    let before = step.live.as_deref().filter(|_| !step.creates()).map(normalize).unwrap_or_default();
     // Anything else is the server's to allocate, or a controller's to add.
     let is_planned = |path: &Path| {
         path.find(&stated).is_some_and(|value| !value.is_null() && value != "") || path.find(&before).is_some()
