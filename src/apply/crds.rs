@@ -11,7 +11,7 @@ use crate::findings::advice;
 use crate::k8s::api::{Request, Verb};
 use crate::k8s::object::normalize;
 use crate::os::terminal::{self, Progress};
-use crate::plan::Step;
+use crate::plan::PredictedStep;
 use crate::plan::helm::request;
 use crate::planner::Plan;
 use crate::util::error::{Error, Result};
@@ -23,7 +23,7 @@ const RERUN: &str = "the CRDs applied so far stay; run the same command again to
 pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<()> {
     let steps: Vec<_> =
         plan.steps.iter().filter(|step| step.is_applied_before_helm && step.problems.is_empty()).collect();
-    let changes = |step: &&&Step| step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
+    let changes = |step: &&&PredictedStep| step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
     for step in steps.iter().filter(changes) {
         let Some(request) = request_for(step, plan) else { continue };
         let written = cluster.write(&request, consent).await;
@@ -51,7 +51,7 @@ pub async fn apply(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
     Ok(())
 }
 
-fn request_for(step: &Step, plan: &Plan) -> Option<Request> {
+fn request_for(step: &PredictedStep, plan: &Plan) -> Option<Request> {
     let sent = request::for_step(step, &plan.strategy).ok()?;
     let mut request = sent.request(step)?;
     // Helm would fold its old field manager in first. The plan found no conflict with anyone else.

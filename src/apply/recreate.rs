@@ -15,7 +15,7 @@ use crate::k8s::api::{PatchKind, Request, Target, Verb};
 use crate::k8s::object::{is_being_deleted, normalize};
 use crate::os::interrupt::Deferral;
 use crate::os::terminal::{self, Progress};
-use crate::plan::Step;
+use crate::plan::PredictedStep;
 use crate::plan::helm::request;
 use crate::planner::Plan;
 use crate::util::error::{Error, Exit, Result};
@@ -33,14 +33,14 @@ pub struct Recreation<'a> {
 }
 
 struct OldObject<'a> {
-    step: &'a Step,
+    step: &'a PredictedStep,
     target: &'a Target,
     live: &'a Value,
 }
 
 /// Whether a rollback on failure would meet a recreated object. That blocker is a rule, so no flag passes it.
 pub fn would_trap_a_rollback(plan: &Plan) -> bool {
-    plan.strategy.flags.rolls_back && plan.steps.iter().any(Step::is_recreated_by_us)
+    plan.strategy.flags.rolls_back && plan.steps.iter().any(|step| step.is_recreated_by_us())
 }
 
 impl<'a> Recreation<'a> {

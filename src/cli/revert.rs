@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::approval::{self, Approval, Decision};
 use super::options::{self, SHARED, SHARED_HELP};
 use super::output;
-use crate::apply::writing::{address, refusal, wait_until};
+use crate::apply::writing::{refusal, wait_until};
 use crate::clients::cluster::Cluster;
 use crate::clients::helm::{Args, Helm, OwnFlag, Verb};
 use crate::consent::Consent;
@@ -17,7 +17,7 @@ use crate::findings::Action;
 use crate::k8s::api::{ApiError, Target};
 use crate::k8s::object::ObjectId;
 use crate::os::terminal::{self, Progress};
-use crate::plan::{Step, revert};
+use crate::plan::{PredictedStep, revert};
 use crate::planner::{Plan, RevertRequest, Session};
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::{count, shell_word};
@@ -196,7 +196,7 @@ enum Outcome {
 async fn carry_out(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<Outcome> {
     let mut written = 0;
     for (step, report) in plan.steps.iter().zip(&plan.findings.objects) {
-        let Some(target) = address(step) else { continue };
+        let Some(target) = step.address() else { continue };
         let failed = |error: Error| error.context(format!("cannot revert {}", step.id)).hint(RERUN);
         let mut live = step.live.as_deref().cloned();
         if let Some(request) = revert::request(step, &target, &plan.strategy).filter(|_| report.action != Action::None)
@@ -223,14 +223,14 @@ async fn carry_out(cluster: &Cluster, plan: &Plan, consent: &Consent) -> Result<
     Ok(Outcome::Finished)
 }
 
-fn is_outdated(error: &ApiError, step: &Step) -> bool {
+fn is_outdated(error: &ApiError, step: &PredictedStep) -> bool {
     error.code() == Some(409) || error.code() == Some(404) && step.live.is_some()
 }
 
 /// Makes Helm the owner of what a revert wrote, so that its next apply meets no conflict.
 async fn hand_over(
     cluster: &Cluster,
-    step: &Step,
+    step: &PredictedStep,
     target: &Target,
     mut live: Option<Value>,
     consent: &Consent,

@@ -3,25 +3,27 @@
 use serde_json::Value;
 
 use super::explain::field_changes;
-use super::{Step, Strategy};
+use super::{PredictedStep, Strategy};
 use crate::drift::ignore::Ignoring;
-use crate::findings::{Change, Source};
+use crate::findings::Source;
 use crate::k8s::api::{PatchKind, Verb};
+use crate::k8s::object::Path;
 use crate::k8s::patch::json;
 
-/// `object` with the chart's values wherever Helm leaves others; `None` if there are none.
-pub fn converged(step: &Step, strategy: &Strategy, object: &Value) -> Option<Value> {
-    if step.source != Source::Manifest || !step.writes() || step.creates() {
-        return None;
-    }
-    let rules = Ignoring::new(&strategy.settings.ignore, &step.id, object);
-    let mut converged = object.clone();
-    for Change { path, chart, .. } in
-        field_changes::ignored(step, strategy, object).into_iter().filter(|it| !rules.hides(it))
-    {
-        path.assign(&mut converged, chart);
-    }
-    (converged != *object).then_some(converged)
+/// The fields that Helm leaves different from the chart, each with the chart's value.
+pub fn fields(step: &PredictedStep, strategy: &Strategy) -> Vec<(Path, Option<Value>)> {
+    let is_update = step.source == Source::Manifest && step.writes() && !step.creates();
+    let Some(after) = step.after.as_deref().filter(|_| is_update) else { return Vec::new() };
+    let rules = Ignoring::new(&strategy.settings.ignore, &step.id, after);
+    let left = field_changes::ignored(step, strategy, after).into_iter().filter(|change| !rules.hides(change));
+    left.map(|change| (change.path, change.chart)).collect()
+}
+
+/// `object` with these fields set or removed; `None` if that changes nothing.
+pub fn assigned(object: &Value, fields: &[(Path, Option<Value>)]) -> Option<Value> {
+    let mut assigned = object.clone();
+    fields.iter().for_each(|(path, value)| path.assign(&mut assigned, value.clone()));
+    (assigned != *object).then_some(assigned)
 }
 
 /// A patch that turns `live` into `wanted`, and is refused if `live` has changed meanwhile.

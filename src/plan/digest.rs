@@ -13,7 +13,7 @@ use ring::digest::{Context, SHA256};
 use ring::{hmac, pbkdf2};
 use serde_json::{Value, json};
 
-use super::{Flags, Intent, Step, Strategy};
+use super::{Flags, Intent, PredictedStep, Strategy};
 use crate::findings::{Anchor, Findings, ObjectReport, Operation, Source};
 use crate::k8s::object::normalize;
 use crate::util::parallel;
@@ -37,13 +37,13 @@ pub enum Agreement {
 }
 
 /// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.
-pub fn of(findings: &Findings, steps: &[Step], strategy: &Strategy) -> Option<String> {
+pub fn of(findings: &Findings, steps: &[PredictedStep], strategy: &Strategy) -> Option<String> {
     let anchor = strategy.state.anchor.as_ref()?;
     let mut hash = Context::new(&SHA256);
     let mut add = |json: String| hash.update(json.as_bytes());
     add(json!([findings.name, findings.namespace, findings.operation, findings.revision, findings.method]).to_string());
     add(json!([strategy.state.inputs, flags(strategy)]).to_string());
-    let is_covered = |step: &Step| match step.source {
+    let is_covered = |step: &PredictedStep| match step.source {
         Source::Manifest => true,
         Source::Crds | Source::Hook => step.intent != Intent::Leave,
         // Not every account can read the Namespace, and its flag is covered.
@@ -101,7 +101,7 @@ fn flags(strategy: &Strategy) -> Value {
     json!([strategy.forces_conflicts(), no_hooks, take_ownership, orphans, keep_history, labels, others, by_operation])
 }
 
-fn describe(step: &Step, report: &ObjectReport) -> Value {
+fn describe(step: &PredictedStep, report: &ObjectReport) -> Value {
     let Some(mut new) = step.new.as_deref().map(normalize) else {
         return json!([report.kind, report.namespace, report.name, report.action]);
     };
@@ -111,12 +111,19 @@ fn describe(step: &Step, report: &ObjectReport) -> Value {
     }
     // Whether an earlier run's hook object is still there changes nothing about what runs.
     if step.source == Source::Hook {
-        return json!([step.events, new]);
+        return json!([step.hook.events, new]);
     }
     let overwritten = report.changes.iter().filter(|change| change.is_write() && !change.volatile);
     let overwritten: Vec<_> =
         overwritten.filter_map(|change| Some((change.path.to_string(), change.live.as_ref()?))).collect();
-    json!([new, step.creates(), step.live.is_some(), step.is_applied_before_helm, step.converges, overwritten])
+    json!([
+        new,
+        step.creates(),
+        step.live.is_some(),
+        step.is_applied_before_helm,
+        !step.converged.is_empty(),
+        overwritten
+    ])
 }
 
 #[cfg(test)]

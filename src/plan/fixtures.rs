@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::explain::conclude;
 use super::helm::request;
-use super::run::pairing::{self, Manifests, Rendered};
+use super::run::pairing::{self, Hook, Manifests, Rendered};
+use super::run::quota::Ledger;
+use super::run::{addresses, sequence};
 use super::server::local;
-use super::{Behaviour, Flags, ReleaseState, Strategy};
+use super::{Behaviour, Flags, PredictedStep, ReleaseState, Strategy};
 use crate::config::Settings;
 use crate::drift;
 use crate::findings::{Anchor, Findings, Operation};
@@ -57,27 +59,46 @@ pub fn edited(live: &Value, manager: &str, patch: Value, fields: Value) -> Value
 
 /// Plans by local merges, on a cluster that serves every kind named.
 pub fn plan(strategy: &Strategy, stored: &[Value], live: &[Value], new: &[Value]) -> Findings {
-    let ids: Vec<_> = [stored, live, new].concat().iter().map(ObjectId::of).collect();
+    plan_with(strategy, stored, live, new, Vec::new(), &[])
+}
+
+/// The same, with hooks and with the namespace's quotas.
+pub fn plan_with(
+    strategy: &Strategy,
+    stored: &[Value],
+    live: &[Value],
+    new: &[Value],
+    hooks: Vec<Hook>,
+    quotas: &[Value],
+) -> Findings {
+    let of_hooks: Vec<_> = hooks.iter().map(|hook| hook.rendered.object.clone()).collect();
+    let ids: Vec<_> = [stored, live, new, &of_hooks].concat().iter().map(ObjectId::of).collect();
     let mut cluster = Live::default();
     for id in &ids {
         let kinds = ids.iter().filter(|other| other.api_version == id.api_version);
         cluster.catalog.insert(
             &id.api_version,
-            Ok(kinds.map(|it| Resource::new(&it.api_version, &it.kind, &it.kind, true)).collect()),
+            Ok(kinds
+                .map(|it| Resource::new(&it.api_version, &it.kind, &format!("{}s", it.kind.to_lowercase()), true))
+                .collect()),
         );
     }
     cluster
         .objects
         .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone().into())));
     let new = new.iter().map(|object| Rendered { object: object.clone(), volatile: Vec::new() }).collect();
-    let mut steps =
-        pairing::steps(Manifests { stored: stored.to_vec(), new, ..Manifests::default() }, &cluster, strategy);
+    let steps =
+        pairing::steps(Manifests { stored: stored.to_vec(), new, hooks, ..Manifests::default() }, &cluster, strategy);
+    let mut steps: Vec<_> = steps.into_iter().map(PredictedStep::from).collect();
     for step in &mut steps {
         let sent = request::for_step(step, strategy).unwrap();
         step.after = local::after(step, &sent, 34);
         let problems = step.after.as_deref().map(|after| local::problems(step, &sent, after, 34));
         step.problems.extend(problems.unwrap_or_default());
     }
+    addresses::settle(&mut steps, strategy);
+    let timeline = sequence::timeline(&steps, strategy);
+    Ledger::new(quotas).settle(&mut steps, &timeline, strategy);
     let heading = Findings {
         name: "shop".into(),
         namespace: "prod".into(),

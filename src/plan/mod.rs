@@ -23,4 +23,4 @@ mod tests;
 pub use helm::behaviour::Behaviour;
 pub use helm::strategy::{Flags, ReleaseState, Strategy};
 
-pub use step::{DeletePolicy, Intent, Problem, Step};
+pub use step::{DeletePolicy, Foreseen, HookRun, Intent, PredictedStep, Problem, Step};

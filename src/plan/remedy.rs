@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Problem, Step, Strategy};
+use super::{PredictedStep, Problem, Step, Strategy};
 use crate::findings::{Blocker, BlockerReason, Method, Operation, Source, advice, word};
 use crate::k8s::object::{ObjectId, Shape};
 use crate::release::ownership::Owner;
@@ -189,7 +189,7 @@ pub fn never_recreated(step: &Step) -> Option<&'static str> {
 }
 
 /// The way out of a problem that does not bring its own.
-pub fn for_reason(reason: BlockerReason, step: &Step, strategy: &Strategy) -> String {
+pub fn for_reason(reason: BlockerReason, step: &PredictedStep, strategy: &Strategy) -> String {
     let is_immutable = step.has_problem(BlockerReason::Immutable);
     match reason {
         _ if step.source == Source::Flag => for_namespace(step).into(),
@@ -208,7 +208,7 @@ pub fn for_reason(reason: BlockerReason, step: &Step, strategy: &Strategy) -> St
     }
 }
 
-fn past_immutable(step: &Step, strategy: &Strategy) -> String {
+fn past_immutable(step: &PredictedStep, strategy: &Strategy) -> String {
     let restore = match strategy.method() {
         Method::Replace => format!("Drop --{}, or state the live value in the chart", strategy.force_flag()),
         _ => "Keep the live value in the chart".to_owned(),
@@ -227,7 +227,7 @@ fn past_immutable(step: &Step, strategy: &Strategy) -> String {
 }
 
 /// What deleting the object and creating it again costs.
-pub fn recreation(step: &Step, waits_for_hooks: bool) -> String {
+pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
     let gap = if waits_for_hooks {
         "the pre-upgrade hooks have run and Helm has created it again"
     } else {

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Step, Strategy, converge};
+use super::{PredictedStep, Step, Strategy, converge};
 use crate::findings::{BlockerReason, ObjectReport, advice};
 use crate::k8s::api::{PatchKind, Request, Target, Verb};
 use crate::k8s::object::annotation;
@@ -50,7 +50,7 @@ pub fn remedy(reason: BlockerReason, step: &Step, context: &str) -> String {
 }
 
 /// What to know about a step, besides its changes. `drift` is the object's report of drift.
-pub fn remarks(step: &Step, drift: &ObjectReport, strategy: &Strategy) -> Vec<String> {
+pub fn remarks(step: &PredictedStep, drift: &ObjectReport, strategy: &Strategy) -> Vec<String> {
     let (Some(after), Some(stated), true) = (&step.after, &step.new, step.problems.is_empty()) else {
         return Vec::new();
     };

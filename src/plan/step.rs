@@ -1,11 +1,13 @@
 //! One object's way through a plan.
 
+use std::borrow::Borrow;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::findings::{BlockerReason, Change, Source};
-use crate::k8s::api::Target;
+use crate::k8s::api::{Resource, Target};
 use crate::k8s::object::{ObjectId, Path, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +61,8 @@ impl Problem {
     }
 }
 
+/// What is to be done to one object, as far as that is known before the server is asked.
+///
 /// The versions of the object are shared with the report, since a CRD can take megabytes.
 #[derive(Debug, Clone)]
 pub struct Step {
@@ -77,40 +81,59 @@ pub struct Step {
     pub live: Option<Arc<Value>>,
     /// What Helm computes a client-side patch from.
     pub original: Option<Arc<Value>>,
+    pub volatile: Vec<Path>,
     /// The CRD of a custom resource, where it is needed and can be read.
     pub crd: Option<Arc<Value>>,
     /// Its CRD is created or changed before it is written, so a dry run would judge it by the wrong schema.
     pub awaits_crd: bool,
-    /// We write it ourselves, before Helm runs.
+    /// `--crds` has us write it.
     pub is_applied_before_helm: bool,
-    pub events: Vec<String>,
-    pub volatile: Vec<Path>,
+    /// Empty for anything but a hook.
+    pub hook: HookRun,
+    /// The place of its first write or deletion in the run's timeline.
+    pub turn: usize,
+    /// A hook of the run deletes the live object before Helm gets to this step.
+    pub is_cleared_by_hook: bool,
+    pub foreseen: Foreseen,
+}
 
+/// When a hook runs, and how it differs from the last revision's.
+#[derive(Debug, Clone, Default)]
+pub struct HookRun {
+    /// Those of its events that this operation has.
+    pub events: Vec<String>,
+    pub weight: i64,
+    pub delete_policy: DeletePolicy,
+    pub changes: Vec<Change>,
+}
+
+/// What the manifests alone say of a step's outcome. Its prediction starts from this.
+#[derive(Debug, Clone, Default)]
+pub struct Foreseen {
+    pub problems: Vec<Problem>,
+    pub notes: Vec<String>,
+    pub unverified_reason: Option<String>,
+}
+
+/// A step and its outcome. The step's own fields read through.
+#[derive(Debug, Clone)]
+pub struct PredictedStep {
+    pub input: Step,
     pub after: Option<Arc<Value>>,
     /// Why no dry run confirmed `after`.
     pub unverified_reason: Option<String>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
-    /// A fresh object would be accepted where the update is not.
-    pub could_be_recreated: bool,
-    /// `--converge` patches it after Helm has run.
-    pub converges: bool,
-    /// For a CRD that is deleted or changed: its objects, or why they cannot be listed.
-    pub instances: Option<Result<Vec<Value>, String>>,
-    /// When Helm deletes a hook's object.
-    pub delete_policy: DeletePolicy,
-    /// A hook's `helm.sh/hook-weight`.
-    pub weight: i64,
-    /// How a hook differs from the last revision's.
-    pub hook_changes: Vec<Change>,
-    /// The place of its first write or deletion in the run's [timeline](super::run::sequence::timeline).
-    pub turn: usize,
-    /// A hook of the run deletes the live object before Helm gets to this step.
-    pub is_cleared_by_hook: bool,
     /// What the server makes of the new object alone, where that is needed to tell its defaults.
     pub fresh: Option<Arc<Value>>,
+    /// A fresh object would be accepted where the update is not.
+    pub could_be_recreated: bool,
+    /// The fields that `--converge` sets after Helm has run, with the chart's values.
+    pub converged: Vec<(Path, Option<Value>)>,
     /// Its deletion is refused today, but an earlier step of the run may lift that.
     pub may_yet_be_deleted: bool,
+    /// For a CRD that is deleted or changed: its objects, or why they cannot be listed.
+    pub instances: Option<Result<Vec<Value>, String>>,
     /// The claims and other holders of data that Kubernetes deletes along with this step.
     pub collected: Vec<ObjectId>,
 }
@@ -127,27 +150,24 @@ impl Step {
             new: None,
             live: None,
             original: None,
+            volatile: Vec::new(),
             crd: None,
             awaits_crd: false,
             is_applied_before_helm: false,
-            events: Vec::new(),
-            volatile: Vec::new(),
-            after: None,
-            unverified_reason: None,
-            problems: Vec::new(),
-            notes: Vec::new(),
-            could_be_recreated: false,
-            converges: false,
-            instances: None,
-            delete_policy: DeletePolicy::default(),
-            weight: 0,
-            hook_changes: Vec::new(),
+            hook: HookRun::default(),
             turn: 0,
             is_cleared_by_hook: false,
-            fresh: None,
-            may_yet_be_deleted: false,
-            collected: Vec::new(),
+            foreseen: Foreseen::default(),
         }
+    }
+
+    /// Where the object is, also if its CRD comes with it.
+    pub fn address(&self) -> Option<Target> {
+        self.target.clone().or_else(|| {
+            let resource =
+                Resource { api_version: self.id.api_version.clone(), ..Resource::of_crd(self.crd.as_ref()?)? };
+            Some(resource.named(self.id.namespace.as_deref().unwrap_or_default(), &self.id.name))
+        })
     }
 
     pub fn shape(&self, server_minor: u32) -> Shape<'_> {
@@ -168,6 +188,12 @@ impl Step {
         self.source == Source::Manifest && self.intent == Intent::Recreate && !self.is_cleared_by_hook
     }
 
+    pub fn is_volatile(&self, path: &Path) -> bool {
+        self.volatile.iter().any(|volatile| volatile.overlaps(path))
+    }
+}
+
+impl PredictedStep {
     /// Whether a workload's pods are replaced.
     pub fn restarts(&self) -> bool {
         let (Some(live), Some(after)) = (&self.live, &self.after) else { return false };
@@ -182,8 +208,37 @@ impl Step {
     pub fn has_problem(&self, reason: BlockerReason) -> bool {
         self.problems.iter().any(|problem| problem.reason == reason)
     }
+}
 
-    pub fn is_volatile(&self, path: &Path) -> bool {
-        self.volatile.iter().any(|volatile| volatile.overlaps(path))
+impl From<Step> for PredictedStep {
+    fn from(mut input: Step) -> Self {
+        let Foreseen { problems, notes, unverified_reason } = std::mem::take(&mut input.foreseen);
+        Self {
+            input,
+            after: None,
+            unverified_reason,
+            problems,
+            notes,
+            fresh: None,
+            could_be_recreated: false,
+            converged: Vec::new(),
+            may_yet_be_deleted: false,
+            instances: None,
+            collected: Vec::new(),
+        }
+    }
+}
+
+impl Deref for PredictedStep {
+    type Target = Step;
+
+    fn deref(&self) -> &Step {
+        &self.input
+    }
+}
+
+impl Borrow<Step> for PredictedStep {
+    fn borrow(&self) -> &Step {
+        &self.input
     }
 }

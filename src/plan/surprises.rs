@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Intent, Step};
+use super::{Intent, PredictedStep};
 use crate::findings::Source;
 use crate::k8s::object::{Path, Shape, compare, is_being_deleted, normalize};
 
 /// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
-pub fn is_checkable(step: &Step) -> bool {
+pub fn is_checkable(step: &PredictedStep) -> bool {
     let has_random_name = step.id.name.is_empty() || step.is_volatile(&Path::of_fields(&["metadata", "name"]));
     matches!(step.source, Source::Manifest | Source::Crds)
         && step.intent != Intent::Leave
@@ -16,7 +16,7 @@ pub fn is_checkable(step: &Step) -> bool {
 }
 
 /// How `actual` differs from what was planned. It names fields, never values.
-pub fn surprise(step: &Step, actual: Option<&Value>) -> Option<String> {
+pub fn surprise(step: &PredictedStep, actual: Option<&Value>) -> Option<String> {
     let remaining = actual.filter(|object| !is_being_deleted(object));
     let (planned, actual) = match (&step.after, actual) {
         (None, _) => return remaining.map(|_| "was to be deleted, and is still there".to_owned()),

@@ -1,9 +1,11 @@
 use serde_json::{Value, json};
 
-use super::fixtures::{edited, helm_3, installed, object, plan, strategy};
+use super::fixtures::{edited, helm_3, installed, object, plan, plan_with, strategy};
+use super::run::pairing::{Hook, Rendered};
+use super::{DeletePolicy, HookRun};
 use crate::config::Config;
 use crate::drift::{self, Detail, Scope};
-use crate::findings::{Action, Findings, word};
+use crate::findings::{Action, Findings, Operation, word};
 use crate::k8s::object::ObjectId;
 use crate::release::ownership::Owner;
 use crate::util::helm_version::Version;
@@ -90,4 +92,103 @@ fn the_digest_follows_what_is_overwritten_and_nothing_else() {
     assert_eq!(digest(json!({"spec": {"paused": true}}), "f:paused"), untouched);
     let scaled = [2, 3].map(|replicas| digest(json!({"spec": {"replicas": replicas}}), "f:replicas"));
     assert!(scaled[0] != untouched && scaled[0] != scaled[1]);
+}
+
+fn named(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn service(name: &str, node_port: u16) -> Value {
+    named("v1", "Service", name, json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": node_port}]}))
+}
+
+fn hook(object: &Value, events: &[&str], before_creation: bool, on_success: bool) -> Hook {
+    let events = events.iter().map(|event| (*event).to_owned()).collect();
+    let run = HookRun { events, delete_policy: DeletePolicy { before_creation, on_success }, ..HookRun::default() };
+    Hook { rendered: Rendered { object: object.clone(), volatile: Vec::new() }, run }
+}
+
+fn blocked(findings: &Findings) -> Vec<&str> {
+    findings.blockers.iter().map(|blocker| blocker.name.as_str()).collect()
+}
+
+fn risks(findings: &Findings) -> Vec<String> {
+    findings.risks.iter().map(|risk| format!("{} {}", risk.reason, risk.name)).collect()
+}
+
+#[test]
+fn a_node_port_can_pass_only_to_a_later_service() {
+    let stored = [service("a", 30001), service("b", 30002)];
+    let upgrade =
+        |a, b| plan(&helm_3(), &stored, &stored.each_ref().map(installed), &[service("a", a), service("b", b)]);
+    assert_eq!(blocked(&upgrade(30003, 30001)), [""; 0]);
+    assert_eq!(blocked(&upgrade(30002, 30003)), ["a"]);
+    assert_eq!(blocked(&upgrade(30002, 30001)), ["a", "b"]);
+    assert_eq!(blocked(&upgrade(30003, 30003)), ["b"]);
+}
+
+#[test]
+fn a_spent_hook_frees_its_room_in_a_quota_and_a_deletion_comes_too_late() {
+    let quota = json!({"metadata": {"name": "room", "namespace": "prod"}, "status": {"hard": {"services": "2"}, "used": {"services": "1"}}});
+    let stored = [service("old", 30001)];
+    let upgrade = |new: &[Value], hooks| {
+        plan_with(&helm_3(), &stored, &[installed(&stored[0])], new, hooks, std::slice::from_ref(&quota))
+    };
+    let (new, probe) = ([service("a", 30002), service("b", 30003)], service("probe", 30004));
+    assert_eq!(blocked(&upgrade(&new, Vec::new())), ["b"]);
+    assert_eq!(blocked(&upgrade(&new[..1], vec![hook(&probe, &["pre-upgrade"], true, true)])), [""; 0]);
+    assert_eq!(blocked(&upgrade(&new[..1], vec![hook(&probe, &["pre-upgrade"], true, false)])), ["a"]);
+    assert_eq!(blocked(&upgrade(&new[..1], vec![hook(&probe, &["post-upgrade"], true, false)])), [""; 0]);
+}
+
+#[test]
+fn a_hook_on_two_events_meets_itself_unless_it_is_deleted_in_between() {
+    let job = named("batch/v1", "Job", "twice", json!({}));
+    let run = |before, on_success| {
+        plan_with(&helm_3(), &[], &[], &[], vec![hook(&job, &["pre-upgrade", "post-upgrade"], before, on_success)], &[])
+    };
+    assert_eq!([run(false, false), run(true, false), run(false, true)].map(|it| it.blockers.len()), [1, 0, 0]);
+}
+
+#[test]
+fn a_claim_is_at_risk_wherever_it_is_deleted() {
+    let claim = [named("v1", "PersistentVolumeClaim", "data", json!({}))];
+    let live = [installed(&claim[0])];
+    assert_eq!(risks(&plan(&helm_3(), &claim, &live, &[])), ["delete-data data"]);
+    assert_eq!(risks(&plan(&helm_3(), &claim, &live, &claim)), [""; 0]);
+    let mut helm_4 = strategy(Version::new(4, 2, 0));
+    helm_4.flags.server_side = Some(true);
+    let as_hook = |on_success| {
+        risks(&plan_with(&helm_4, &[], &live, &[], vec![hook(&claim[0], &["pre-upgrade"], false, on_success)], &[]))
+    };
+    assert_eq!([as_hook(true), as_hook(false)], [vec!["delete-data data"], vec![]]);
+}
+
+#[test]
+fn a_refused_object_keeps_its_risks_unless_helm_never_gets_to_it() {
+    let selecting = |app: &str| deployment(json!({"selector": {"matchLabels": {"app": app}}}));
+    let mut live = installed(&selecting("a"));
+    live["metadata"]["annotations"]["meta.helm.sh/release-name"] = "other".into();
+    let mut forced = helm_3();
+    (forced.flags.force, forced.flags.take_ownership) = (true, true);
+    let findings = plan(&forced, &[], std::slice::from_ref(&live), &[selecting("b")]);
+    assert_eq!(
+        (blocked(&findings), risks(&findings)),
+        (vec!["web"], vec!["replace web".into(), "take-ownership web".into()])
+    );
+    assert_eq!(risks(&plan(&helm_3(), &[], &[live], &[selecting("b")])), [""; 0]);
+}
+
+#[test]
+fn only_the_newest_helm_leaves_anothers_object_on_uninstall() {
+    let stored = [deployment(json!({}))];
+    let mut live = installed(&stored[0]);
+    live["metadata"]["annotations"]["meta.helm.sh/release-name"] = "other".into();
+    let uninstall = |minor| {
+        let mut strategy = strategy(Version::new(4, minor, 0));
+        strategy.state.operation = Operation::Uninstall;
+        let findings = plan(&strategy, &stored, std::slice::from_ref(&live), &[]);
+        (findings.objects[0].action, findings.risks.len())
+    };
+    assert_eq!([uninstall(2), uninstall(3)], [(Action::Delete, 1), (Action::Keep, 0)]);
 }

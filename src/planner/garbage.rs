@@ -9,10 +9,10 @@ use crate::clients::cluster::Cluster;
 use crate::k8s::api::Resource;
 use crate::k8s::object::{ObjectId, Shape, text_at};
 use crate::plan::run::garbage::{self, Ownership, Removal, owner_references};
-use crate::plan::{Step, Strategy};
+use crate::plan::{PredictedStep, Strategy};
 
 /// Fills in each step's `collected`. The result says what could not be checked.
-pub(super) async fn attach(cluster: &Cluster, steps: &mut [Step], strategy: &Strategy) -> Option<String> {
+pub(super) async fn attach(cluster: &Cluster, steps: &mut [PredictedStep], strategy: &Strategy) -> Option<String> {
     let (places, removals): (Vec<_>, Vec<_>) =
         steps.iter().enumerate().filter_map(|(place, step)| Some((place, Removal::of(step, strategy)?))).unzip();
     let (collected, note) = collected_with(cluster, &removals).await;

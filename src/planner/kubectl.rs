@@ -13,10 +13,9 @@ use crate::clients::kubectl::Kubectl;
 use crate::clients::kubectl::invocation::{Forced, Invocation};
 use crate::config::Config;
 use crate::findings::{Findings, Operation, advice};
-use crate::k8s::api::{Request, Target, Verb};
+use crate::k8s::api::{Request, Resource, Target, Verb};
 use crate::k8s::object::ObjectId;
 use crate::os::terminal::{self, Progress};
-use crate::plan::crd;
 use crate::plan::explain::forced_kubectl::{Patch, Recreation};
 use crate::plan::run::garbage::Removal;
 use crate::report::{Disclosure, Report};
@@ -139,7 +138,7 @@ async fn try_out<'a>(
     }
     let request =
         Request { target: target.clone(), verb: Verb::Create(fresh), manager: "kubectl", strict: invocation.is_strict };
-    let instances = match target.id().is_crd().then(|| crd::resource(live)).flatten() {
+    let instances = match target.id().is_crd().then(|| Resource::of_crd(live)).flatten() {
         Some(resource) => Some(cluster.list_metadata(&resource, None).await.map_err(|error| error.to_string())),
         None => None,
     };

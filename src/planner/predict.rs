@@ -1,11 +1,12 @@
 //! Finds each step's outcome by sending Helm's request as a dry run, or else by merging locally.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::clients::cluster::Cluster;
-use crate::findings::{BlockerReason, Operation, Source};
+use crate::findings::{BlockerReason, Operation, Source, Unread};
 use crate::k8s::api::{Reply, Request, Target, Verb};
 use crate::k8s::object::secret;
 use crate::k8s::patch::apply;
@@ -14,7 +15,7 @@ use crate::plan::helm::request::{self, HelmRequest};
 use crate::plan::run::ordering::RunOrder;
 use crate::plan::server::rejection::{self, Rejection};
 use crate::plan::server::{local, unquoted};
-use crate::plan::{Intent, Problem, Step, Strategy, remedy};
+use crate::plan::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 use crate::release::ownership;
 
 /// How often an object that keeps changing is read again.
@@ -30,12 +31,20 @@ pub struct Predictor<'a> {
 pub(super) type Answer = Result<Reply, Rejection>;
 
 impl<'a> Predictor<'a> {
-    pub fn new(cluster: &'a Cluster, strategy: &'a Strategy, steps: &[Step]) -> Self {
+    pub fn new(cluster: &'a Cluster, strategy: &'a Strategy, steps: &[impl Borrow<Step>]) -> Self {
         Self { cluster, strategy, run_order: RunOrder::of(steps, strategy) }
     }
 
-    /// Fills in the step's outcome. The error says why the server gave no answer.
-    pub async fn predict(&self, step: &mut Step) -> Result<(), String> {
+    /// The error is for a step of which the server gave no answer.
+    pub async fn predict(&self, step: Step) -> Result<PredictedStep, Unread> {
+        let mut step = PredictedStep::from(step);
+        match self.try_step(&mut step).await {
+            Ok(()) => Ok(step),
+            Err(why) => Err(unanswered(&step, &why)),
+        }
+    }
+
+    async fn try_step(&self, step: &mut PredictedStep) -> Result<(), String> {
         for attempt in 1..=ATTEMPTS {
             let sent = match request::for_step(step, self.strategy) {
                 Ok(sent) => sent,
@@ -56,9 +65,10 @@ impl<'a> Predictor<'a> {
             }
             if attempt < ATTEMPTS && is_outdated(step, &answer) {
                 step.problems.truncate(known_problems);
-                step.live = self.cluster.get(&request.target).await.map_err(|error| error.to_string())?.map(Arc::new);
+                step.input.live =
+                    self.cluster.get(&request.target).await.map_err(|error| error.to_string())?.map(Arc::new);
                 if step.live.is_none() && step.intent == Intent::Delete {
-                    step.intent = Intent::Leave;
+                    step.input.intent = Intent::Leave;
                 }
                 continue;
             }
@@ -92,19 +102,19 @@ impl<'a> Predictor<'a> {
         })
     }
 
-    fn without_request(&self, step: &mut Step, sent: &HelmRequest) {
+    fn without_request(&self, step: &mut PredictedStep, sent: &HelmRequest) {
         match (&sent.verb, step.source, step.intent) {
             (None, Source::Hook, _) => {
                 (step.after, step.unverified_reason) = (step.new.clone(), Some("only `helm test` runs it".into()))
             }
-            (None, ..) => step.after.clone_from(&step.live),
+            (None, ..) => step.after = step.live.clone(),
             _ if step.awaits_crd => self.merge_locally(step, sent, "its CRD does not exist yet"),
             _ if step.target.is_some() => self.merge_locally(step, sent, "the server will choose its name"),
             _ => self.merge_locally(step, sent, "the cluster does not serve its kind"),
         }
     }
 
-    pub(super) fn merge_locally(&self, step: &mut Step, sent: &HelmRequest, why: &str) {
+    pub(super) fn merge_locally(&self, step: &mut PredictedStep, sent: &HelmRequest, why: &str) {
         let minor = self.strategy.state.server_minor;
         step.after = local::after(step, sent, minor);
         step.unverified_reason = Some(why.to_owned());
@@ -116,7 +126,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// The server's answer to Helm's request. Conflicts go to the step, and the answer is then that of a forced apply.
-    async fn ask(&self, step: &mut Step, sent: &HelmRequest, request: &Request) -> Answer {
+    async fn ask(&self, step: &mut PredictedStep, sent: &HelmRequest, request: &Request) -> Answer {
         if step.intent == Intent::Recreate {
             // A create is validated before the server finds that the name is taken.
             return self
@@ -135,7 +145,7 @@ impl<'a> Predictor<'a> {
                 .send(&Request { verb: Verb::Apply { object: object.clone(), force: true }, ..request.clone() })
                 .await;
         }
-        let Some(live) = step.live.as_deref().filter(|_| sent.migrates) else { return answer };
+        let Some(live) = step.input.live.as_deref().filter(|_| sent.migrates) else { return answer };
 
         // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
         // asked for the defaults and the verdict on the result.
@@ -160,7 +170,7 @@ impl<'a> Predictor<'a> {
         self.send(&Request { verb: request::replacement(migrated, live), ..request.clone() }).await
     }
 
-    async fn accept(&self, step: &mut Step, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
+    async fn accept(&self, step: &mut PredictedStep, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
         const OLD_SCHEMA: &str = "its CRD changes first, and the server knows only the old schema";
         match answer {
             Ok(_) if step.intent == Intent::Delete => {}
@@ -195,9 +205,14 @@ impl<'a> Predictor<'a> {
     }
 
     /// Helm sends the Namespace of `--create-namespace` without looking for it first, and passes over its existing.
-    async fn accept_for_namespace(&self, step: &mut Step, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
+    async fn accept_for_namespace(
+        &self,
+        step: &mut PredictedStep,
+        sent: &HelmRequest,
+        answer: Answer,
+    ) -> Result<(), String> {
         match answer {
-            Err(Rejection::AlreadyExists) => (step.intent, step.after) = (Intent::Leave, step.live.clone()),
+            Err(Rejection::AlreadyExists) => (step.input.intent, step.after) = (Intent::Leave, step.live.clone()),
             Err(Rejection::NoPermission(message)) => {
                 self.merge_locally(step, sent, NO_PERMISSION);
                 step.problems.push(Problem { is_early: true, ..remedy::may_not_create_namespace(message, step) });
@@ -205,13 +220,13 @@ impl<'a> Predictor<'a> {
             answer => self.accept(step, sent, answer).await?,
         }
         if step.live.is_some() && !self.strategy.is_server_side() {
-            step.after.clone_from(&step.live);
+            step.after = step.live.clone();
         }
         Ok(())
     }
 
     /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
-    fn refuse(&self, step: &mut Step, sent: &HelmRequest, mut problems: Vec<Problem>) {
+    fn refuse(&self, step: &mut PredictedStep, sent: &HelmRequest, mut problems: Vec<Problem>) {
         step.after = local::after(step, sent, self.strategy.state.server_minor);
         // Of a StatefulSet the server says only which fields may change, not which one did.
         if let Some(after) = step.after.as_deref().filter(|_| step.id.is("apps", "StatefulSet")) {
@@ -222,7 +237,7 @@ impl<'a> Predictor<'a> {
                 problems.extend(named);
             }
         }
-        if let Some(new) = &step.new {
+        if let Some(new) = &step.input.new {
             unquoted::name_keys(new, &mut problems);
         }
         // For a CRD, the plan has already said the same with the migration that it needs.
@@ -230,7 +245,7 @@ impl<'a> Predictor<'a> {
         step.problems.extend(problems);
     }
 
-    fn refuse_deletion(&self, step: &mut Step, problems: Vec<Problem>) {
+    fn refuse_deletion(&self, step: &mut PredictedStep, problems: Vec<Problem>) {
         if self.strategy.helm.fails_on_refused_delete || self.strategy.operation() == Operation::Uninstall {
             step.problems.extend(problems);
         } else {
@@ -239,12 +254,12 @@ impl<'a> Predictor<'a> {
                     .iter()
                     .map(|problem| format!("its deletion is refused, which Helm ignores: {}", problem.message)),
             );
-            (step.intent, step.after) = (Intent::Keep, step.live.clone());
+            (step.input.intent, step.after) = (Intent::Keep, step.live.clone());
             step.may_yet_be_deleted = self.run_order.may_change_admission();
         }
     }
 
-    async fn without_namespace(&self, step: &mut Step, sent: &HelmRequest, namespace: &str) {
+    async fn without_namespace(&self, step: &mut PredictedStep, sent: &HelmRequest, namespace: &str) {
         let is_made_in_time = match namespace == self.strategy.state.namespace {
             true => self.strategy.creates_namespace(),
             false => self.run_order.has_namespace(step, namespace),
@@ -296,4 +311,8 @@ fn is_outdated(step: &Step, answer: &Answer) -> bool {
         Err(verdict) => *verdict == Rejection::Stale,
         Ok(_) => false,
     }
+}
+
+pub fn unanswered(step: &Step, why: &str) -> Unread {
+    Unread::new(&step.id, format!("its dry run got no answer: {why}"))
 }

@@ -13,7 +13,7 @@ use crate::k8s::api::{PatchKind, Propagation, Request, Target, Verb};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::sequence::Event;
 use crate::plan::server::rejection::{self, Rejection};
-use crate::plan::{Intent, Problem, Step, Strategy, remedy};
+use crate::plan::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 use crate::release::{Entry, History};
 
 /// The labels that Helm puts on every record, as opposed to those of `--labels`.
@@ -25,7 +25,7 @@ const PLACEHOLDER: &str = "SDRzSQ==";
 #[derive(Default)]
 pub(super) struct Recording {
     /// The deletions of old records, then the new one.
-    steps: Vec<Step>,
+    steps: Vec<PredictedStep>,
     missing_permission: Option<Problem>,
     /// Why the record cannot be marked as deployed in the end.
     refused_update: Option<Problem>,
@@ -58,7 +58,7 @@ impl Session {
         Some(rejection::of(&refusal, &target.id()))
     }
 
-    async fn try_deleting(&self, entry: &Entry, strategy: &Strategy) -> Step {
+    async fn try_deleting(&self, entry: &Entry, strategy: &Strategy) -> PredictedStep {
         let target = self.record_at(&entry.object_name);
         let problems = match self
             .try_request(&target, Verb::Delete { propagation: Propagation::Background, uid: None })
@@ -68,15 +68,12 @@ impl Session {
             Some(Rejection::NoPermission(message)) => remedy::no_permission(message, strategy).into_iter().collect(),
             _ => Vec::new(),
         };
-        Step {
-            live: Some(Arc::default()),
-            problems,
-            ..Step::new(target.id(), Some(target), Source::Manifest, Intent::Delete)
-        }
+        let step = Step::new(target.id(), Some(target), Source::Manifest, Intent::Delete);
+        PredictedStep { problems, ..Step { live: Some(Arc::default()), ..step }.into() }
     }
 
     /// The step, and whether this account may take it.
-    async fn try_creating(&self, history: Option<&History>, strategy: &Strategy) -> (Step, bool) {
+    async fn try_creating(&self, history: Option<&History>, strategy: &Strategy) -> (PredictedStep, bool) {
         let (release, revision) = (&strategy.state.release, history.map_or(1, |it| it.last().revision + 1));
         let target = self.record_at(&format!("sh.helm.release.v1.{release}.v{revision}"));
         let mut labels = custom_labels(history, strategy);
@@ -103,7 +100,7 @@ impl Session {
             _ => Vec::new(),
         };
         let step = Step::new(target.id(), Some(target), Source::Manifest, Intent::Write);
-        (Step { new: Some(Arc::new(record)), problems, ..step }, is_permitted)
+        (PredictedStep { problems, ..Step { new: Some(Arc::new(record)), ..step }.into() }, is_permitted)
     }
 
     /// The new record does not exist to be updated, so the last one stands in. An install passes over such a refusal.
@@ -141,7 +138,8 @@ impl Recording {
     pub fn settle(mut self, ledger: &mut Ledger<'_>, findings: &mut Findings, strategy: &Strategy) {
         // An uninstall deletes its records last.
         if strategy.operation() != Operation::Uninstall {
-            let event = |(at, step): (usize, &Step)| if step.writes() { Event::Write(at) } else { Event::Delete(at) };
+            let event =
+                |(at, step): (usize, &PredictedStep)| if step.writes() { Event::Write(at) } else { Event::Delete(at) };
             let events: Vec<_> = self.steps.iter().enumerate().map(event).collect();
             ledger.settle(&mut self.steps, &events, strategy);
         }

@@ -17,7 +17,7 @@ use crate::os::background::in_background;
 use crate::plan::explain::hook_changes::{self, ChangedHook, Evidence, MARKED_REVISION, Renders};
 use crate::plan::helm::volatile;
 use crate::plan::run::pairing::{Hook, Rendered};
-use crate::plan::{DeletePolicy, Strategy};
+use crate::plan::{DeletePolicy, HookRun, Strategy};
 use crate::release::{self, Record, manifest};
 use crate::util::error::Result;
 
@@ -176,10 +176,7 @@ pub fn hooks(
             changed.iter().find(|it| it.index == Some(index)).map(|it| it.changes.clone()).unwrap_or_default();
         let hook = |rendered| Hook {
             rendered,
-            events: events.clone(),
-            delete_policy,
-            weight: hook.weight,
-            changes: changes.clone(),
+            run: HookRun { events: events.clone(), delete_policy, weight: hook.weight, changes: changes.clone() },
         };
         planned.extend(compared(objects, twins).into_iter().map(hook));
     }

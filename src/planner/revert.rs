@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::objects::LiveReader;
-use super::predict::{NO_PERMISSION, Predictor};
+use super::predict::{NO_PERMISSION, Predictor, unanswered};
 use super::{Plan, Session, records};
 use crate::clients::helm::Helm;
 use crate::config::CrdPolicy;
@@ -22,7 +22,9 @@ use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests, Rendered};
 use crate::plan::run::quota::Ledger;
 use crate::plan::server::rejection::Rejection;
-use crate::plan::{Behaviour, Flags, Intent, Problem, ReleaseState, Step, Strategy, explain, remedy, revert};
+use crate::plan::{
+    Behaviour, Flags, Foreseen, Intent, PredictedStep, Problem, ReleaseState, Step, Strategy, explain, remedy, revert,
+};
 use crate::release::History;
 use crate::util::error::{Error, Result};
 
@@ -70,17 +72,23 @@ impl Session {
 
         progress.set("Asking the API server");
         let (predictor, quotas) = (Predictor::new(&self.cluster, &strategy, &steps), self.quotas(&steps, &strategy));
-        let trials = steps.iter_mut().zip(&drift).map(|(step, drift)| self.try_reverting(step, drift, &predictor));
-        let (answers, quotas) = futures::join!(join_all(trials), quotas);
-        for (answer, report) in answers.into_iter().zip(&drift) {
-            match answer {
-                Ok(()) => {}
-                Err(Rejection::Unanswered(why)) => {
-                    findings.unread.push(Unread::new(&report.id(), format!("its dry run got no answer: {why}")));
+        let trials = steps
+            .into_iter()
+            .zip(drift)
+            .map(async |(step, drift)| (try_reverting(step, &drift, &predictor).await, drift));
+        let (trials, quotas) = futures::join!(join_all(trials), quotas);
+        let (mut steps, mut drift) = (Vec::new(), Vec::new());
+        for (trial, report) in trials {
+            match trial {
+                Ok(Some(step)) => {
+                    steps.push(step);
+                    drift.push(report);
                 }
-                Err(_) => return Ok(None),
+                Ok(None) => return Ok(None),
+                Err(unread) => findings.unread.push(unread),
             }
         }
+
         self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &strategy).await;
         findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
         Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &strategy), steps, strategy }))
@@ -93,39 +101,37 @@ impl Session {
         let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
         Ok((stored, reading, target_namespace.map(String::from)))
     }
+}
 
-    /// Fills in the step's outcome. The error is a verdict that says nothing of the revert itself.
-    async fn try_reverting(
-        &self,
-        step: &mut Step,
-        drift: &ObjectReport,
-        predictor: &Predictor<'_>,
-    ) -> Result<(), Rejection> {
-        let strategy = predictor.strategy;
-        let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, &step.target, step.writes())
-        else {
-            let was_missing = step.creates();
-            predictor.predict(step).await.map_err(Rejection::Unanswered)?;
-            return if was_missing && step.live.is_some() { Err(Rejection::Stale) } else { Ok(()) };
-        };
-        let rules = Ignoring::new(&strategy.settings.ignore, &step.id, live);
-        let wanted = undo::undone(step.shape(strategy.state.server_minor), live, stated, &drift.changes, &rules);
-        step.original = Some(Arc::new(wanted));
-        step.after.clone_from(&step.original);
-        let Some(request) = revert::request(step, target, strategy) else { return Ok(()) };
-        match predictor.send(&request).await {
-            Ok(reply) => step.after = Some(Arc::new(reply.object)),
-            Err(Rejection::Refused(problems)) => step.problems = problems,
-            Err(Rejection::NoPermission(message)) => {
-                step.unverified_reason = Some(NO_PERMISSION.into());
-                step.problems.extend(remedy::no_permission(message, strategy));
-            }
-            Err(Rejection::Untestable(why)) => step.unverified_reason = Some(why),
-            Err(verdict) => return Err(verdict),
+/// `None` if the object has changed since its drift was read.
+async fn try_reverting(
+    mut step: Step,
+    drift: &ObjectReport,
+    predictor: &Predictor<'_>,
+) -> Result<Option<PredictedStep>, Unread> {
+    let strategy = predictor.strategy;
+    let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, step.target.clone(), step.writes())
+    else {
+        let was_missing = step.creates();
+        return Ok(Some(predictor.predict(step).await?).filter(|step| !was_missing || step.live.is_none()));
+    };
+    let rules = Ignoring::new(&strategy.settings.ignore, &step.id, live);
+    let wanted = undo::undone(step.shape(strategy.state.server_minor), live, stated, &drift.changes, &rules);
+    step.original = Some(Arc::new(wanted));
+    let mut step = PredictedStep { after: step.original.clone(), ..step.into() };
+    let Some(request) = revert::request(&step, &target, strategy) else { return Ok(Some(step)) };
+    match predictor.send(&request).await {
+        Ok(reply) => step.after = Some(Arc::new(reply.object)),
+        Err(Rejection::Refused(problems)) => step.problems = problems,
+        Err(Rejection::NoPermission(message)) => {
+            step.unverified_reason = Some(NO_PERMISSION.into());
+            step.problems.extend(remedy::no_permission(message, strategy));
         }
-
-        Ok(())
+        Err(Rejection::Untestable(why)) => step.unverified_reason = Some(why),
+        Err(Rejection::Unanswered(why)) => return Err(unanswered(&step, &why)),
+        Err(_) => return Ok(None),
     }
+    Ok(Some(step))
 }
 
 /// The steps of the chosen objects, each with its report of drift, which is taken out of `findings`.
@@ -177,11 +183,11 @@ fn chosen_steps(
                 .push(format!("{} is being deleted, and is left alone. Revert again once it is gone.", step.id));
         }
         step.intent = if report.action == Action::None || is_going { Intent::Leave } else { Intent::Write };
-        step.problems.clear();
+        step.foreseen = Foreseen::default();
         if step.writes() && step.target.is_none() && !gets_its_crd {
-            step.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
+            step.foreseen.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
         }
-        (step.is_applied_before_helm, step.unverified_reason) = (false, None);
+        step.is_applied_before_helm = false;
         steps.push(step);
         drift.push(report);
     }
@@ -202,7 +208,7 @@ fn unfinished_operation(history: &History, context: &str) -> Option<Blocker> {
 }
 
 /// The findings of a plan, without what they would say of Helm, which does not run.
-fn conclude(mut findings: Findings, steps: &[Step], drift: &[ObjectReport], strategy: &Strategy) -> Findings {
+fn conclude(mut findings: Findings, steps: &[PredictedStep], drift: &[ObjectReport], strategy: &Strategy) -> Findings {
     let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
     let mut findings = Findings {
         operation: Operation::Revert,

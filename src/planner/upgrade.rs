@@ -12,7 +12,7 @@ use super::{Session, Stored, garbage, records};
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Settings;
 use crate::drift::leftover::{self, Search};
-use crate::findings::{Blocker, BlockerReason, Findings, Operation, Source, Unread};
+use crate::findings::{Blocker, BlockerReason, Findings, Operation, Source};
 use crate::k8s::api::Resource;
 use crate::k8s::object::{ObjectId, compare};
 use crate::os::background::in_background;
@@ -20,7 +20,7 @@ use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::{addresses, sequence};
-use crate::plan::{Flags, Step, Strategy, crd, explain, remedy};
+use crate::plan::{Flags, PredictedStep, Step, Strategy, crd, explain, remedy};
 use crate::release::Record;
 use crate::util::error::Result;
 
@@ -45,12 +45,12 @@ impl PlanRequest<'_> {
 pub struct Plan {
     pub findings: Findings,
     /// What the findings were drawn from, for carrying the plan out and checking it afterwards.
-    pub steps: Vec<Step>,
+    pub steps: Vec<PredictedStep>,
     pub strategy: Strategy,
 }
 
 impl Plan {
-    fn concluded(findings: Findings, steps: Vec<Step>, strategy: Strategy) -> Self {
+    fn concluded(findings: Findings, steps: Vec<PredictedStep>, strategy: Strategy) -> Self {
         Self { findings: explain::conclude(findings, &steps, &strategy), steps, strategy }
     }
 }
@@ -142,22 +142,17 @@ impl Session {
     }
 
     /// The steps with the outcome of each one alone. Those of which nothing can be known go to `findings` instead.
-    async fn predict_all(&self, findings: &mut Findings, mut steps: Vec<Step>, strategy: &Strategy) -> Vec<Step> {
+    async fn predict_all(&self, findings: &mut Findings, steps: Vec<Step>, strategy: &Strategy) -> Vec<PredictedStep> {
         let predictor = Predictor::new(&self.cluster, strategy, &steps);
-        let mut predictions = join_all(steps.iter_mut().map(|step| predictor.predict(step))).await.into_iter();
-        steps.retain(|step| {
-            let Some(Err(why)) = predictions.next() else { return true };
-            findings.unread.push(Unread::new(&step.id, format!("its dry run got no answer: {why}")));
-            false
-        });
-        steps
+        let predictions = join_all(steps.into_iter().map(|step| predictor.predict(step))).await;
+        predictions.into_iter().filter_map(|step| step.map_err(|unread| findings.unread.push(unread)).ok()).collect()
     }
 
     /// Works out what the steps do to each other, and what they cost beyond their own objects.
     pub(super) async fn settle(
         &self,
         findings: &mut Findings,
-        steps: &mut [Step],
+        steps: &mut [PredictedStep],
         mut ledger: Ledger<'_>,
         strategy: &Strategy,
     ) {
@@ -240,8 +235,8 @@ impl Session {
         }
     }
 
-    async fn list_instances(&self, step: &mut Step) {
-        step.instances = Some(match step.live.as_deref().and_then(crd::resource) {
+    async fn list_instances(&self, step: &mut PredictedStep) {
+        step.instances = Some(match step.live.as_deref().and_then(Resource::of_crd) {
             Some(resource) => self.cluster.list(&resource, None).await.map_err(|error| error.to_string()),
             None => Err("it serves no version".to_owned()),
         });

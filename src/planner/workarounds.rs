@@ -8,11 +8,11 @@ use crate::k8s::api::Request;
 use crate::plan::helm::request;
 use crate::plan::run::{addresses, quota};
 use crate::plan::server::rejection::Rejection;
-use crate::plan::{Intent, Problem, Step, converge, remedy};
+use crate::plan::{Intent, PredictedStep, Problem, Step, converge, remedy};
 
 impl Predictor<'_> {
     /// Learns whether a refused object is valid by itself, and recreates it if that is asked for and is the way out.
-    pub(super) async fn try_recreating(&self, step: &mut Step) -> Result<(), String> {
+    pub(super) async fn try_recreating(&self, step: &mut PredictedStep) -> Result<(), String> {
         let is_update = step.source == Source::Manifest && step.writes() && !step.creates() && !step.id.is_crd();
         let is_refusal_of_content = |it: &Problem| {
             matches!(it.reason, BlockerReason::Immutable | BlockerReason::Invalid)
@@ -23,8 +23,10 @@ impl Predictor<'_> {
             return Ok(());
         }
 
-        let mut fresh =
-            Step { intent: Intent::Recreate, problems: Vec::new(), unverified_reason: None, ..step.clone() };
+        let mut fresh = PredictedStep {
+            notes: step.notes.clone(),
+            ..Step { intent: Intent::Recreate, ..step.input.clone() }.into()
+        };
         let Ok(sent) = request::for_step(&fresh, self.strategy) else { return Ok(()) };
         let mut refusals = Vec::new();
         let Some(answer) = self.create_beside(step).await else { return Ok(()) };
@@ -73,15 +75,14 @@ impl Predictor<'_> {
     }
 
     /// Adds what `--converge` sets, once the step's problems are settled.
-    pub(super) async fn converge(&self, step: &mut Step) {
+    pub(super) async fn converge(&self, step: &mut PredictedStep) {
         if !self.strategy.flags.converge || !step.problems.is_empty() {
             return;
         }
-        let Some(wanted) = step.after.as_deref().and_then(|after| converge::converged(step, self.strategy, after))
-        else {
-            return;
-        };
-        let (Some(target), Some(live)) = (&step.target, &step.live) else { return };
+        let fields = converge::fields(step, self.strategy);
+        let Some(wanted) = step.after.as_deref().and_then(|after| converge::assigned(after, &fields)) else { return };
+
+        let (Some(target), Some(live)) = (&step.input.target, &step.input.live) else { return };
         match self.send(&Request::as_helm(target, converge::patch(live, &wanted))).await {
             Ok(reply) if step.unverified_reason.is_none() => step.after = Some(Arc::new(reply.object)),
             Err(Rejection::Refused(problems)) if step.unverified_reason.is_none() => {
@@ -94,6 +95,6 @@ impl Predictor<'_> {
                 step.unverified_reason.get_or_insert("the server could not try --converge".into());
             }
         }
-        step.converges = true;
+        step.converged = fields;
     }
 }

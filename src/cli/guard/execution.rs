@@ -2,7 +2,7 @@
 
 use crate::apply::crds;
 use crate::apply::recreate::Recreation;
-use crate::apply::writing::{address, refusal};
+use crate::apply::writing::refusal;
 use crate::cli::planner::{Planner, Proposal};
 use crate::clients::cluster::Cluster;
 use crate::clients::helm::Args;
@@ -10,7 +10,7 @@ use crate::consent::Consent;
 use crate::findings::{Findings, Operation};
 use crate::k8s::api::Request;
 use crate::os::terminal;
-use crate::plan::{Step, Strategy, converge, surprises};
+use crate::plan::{PredictedStep, converge, surprises};
 use crate::planner::Plan;
 use crate::util::error::{Error, Exit, Result};
 
@@ -20,7 +20,7 @@ const CONVERGE_ATTEMPTS: usize = 5;
 pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Consent) -> Result<Exit> {
     let cluster = &planner.session.cluster;
     let args = helm_args(&planner.args, proposals.first().map(|proposal| &proposal.plan));
-    let writes_first = |step: &Step| step.is_applied_before_helm || step.is_recreated_by_us();
+    let writes_first = |step: &PredictedStep| step.is_applied_before_helm || step.is_recreated_by_us();
     if proposals.iter().any(|it| it.repair.is_some() || it.plan.steps.iter().any(writes_first)) {
         planner.helm.check_flags(&args).await?;
     }
@@ -39,8 +39,8 @@ pub async fn carry_out(planner: &Planner, proposals: Vec<Proposal>, consent: &Co
     }
 
     for plan in &plans {
-        for step in plan.steps.iter().filter(|step| step.converges) {
-            converge(cluster, step, &plan.strategy, consent).await?;
+        for step in plan.steps.iter().filter(|step| !step.converged.is_empty()) {
+            converge(cluster, step, consent).await?;
         }
         report_surprises(planner, plan).await;
     }
@@ -60,7 +60,7 @@ fn helm_args(given: &Args, plan: Option<&Plan>) -> Args {
     args
 }
 
-async fn converge(cluster: &Cluster, step: &Step, strategy: &Strategy, consent: &Consent) -> Result<()> {
+async fn converge(cluster: &Cluster, step: &PredictedStep, consent: &Consent) -> Result<()> {
     let Some(target) = &step.target else { return Ok(()) };
     let failed = |error: Error| {
         error
@@ -70,7 +70,7 @@ async fn converge(cluster: &Cluster, step: &Step, strategy: &Strategy, consent: 
     for _ in 0..CONVERGE_ATTEMPTS {
         let live = cluster.get(target).await.map_err(|error| failed(cluster.explain("cannot read it", &error)))?;
         let Some((live, wanted)) =
-            live.as_ref().and_then(|live| Some((live, converge::converged(step, strategy, live)?)))
+            live.as_ref().and_then(|live| Some((live, converge::assigned(live, &step.converged)?)))
         else {
             return Ok(());
         };
@@ -92,7 +92,7 @@ async fn report_surprises(planner: &Planner, plan: &Plan) {
         .steps
         .iter()
         .filter(|step| surprises::is_checkable(step))
-        .filter_map(|step| Some((step, address(step)?)))
+        .filter_map(|step| Some((step, step.address()?)))
         .collect();
     let targets: Vec<_> = checked.iter().map(|(_, target)| target.clone()).collect();
     let surprises = checked.iter().zip(cluster.fetch_all(&targets).await).filter_map(|((step, _), fetched)| {

@@ -7,7 +7,7 @@ use crate::clients::helm::{Args, Helm, Verb};
 use crate::consent::{self, Consent, Question};
 use crate::findings::{BlockerReason, Source};
 use crate::os::terminal::{self, prompt};
-use crate::plan::{Step, remedy};
+use crate::plan::{PredictedStep, remedy};
 use crate::util::error::{Error, Exit, Result};
 
 /// `words` are Helm's whole command line without the verb. None of them is ours.
@@ -68,7 +68,7 @@ fn soften_blockers(proposal: &mut Proposal) {
 /// Offers each way out that could clear a blocker, until one is taken.
 async fn choose_workaround(planner: &Planner, proposals: &[Proposal]) -> Result<Option<Workaround>> {
     let steps = || proposals.iter().flat_map(|proposal| &proposal.plan.steps);
-    let can_be_recreated = |step: &Step| {
+    let can_be_recreated = |step: &PredictedStep| {
         step.has_problem(BlockerReason::Immutable) && step.could_be_recreated && remedy::never_recreated(step).is_none()
     };
     let brings_crds = steps().any(|step| step.id.is_crd() && step.source != Source::Hook && step.new.is_some());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::k8s::object::ObjectId;
+use crate::k8s::object::{ObjectId, text_at};
 
 /// A kind at one version, as the server serves it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -44,6 +44,16 @@ impl Resource {
 
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    }
+
+    /// The resource under which a CRD's objects can be listed: its storage version, if that is served.
+    pub fn of_crd(crd: &Value) -> Option<Self> {
+        let served =
+            || crd["spec"]["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let version = served().find(|version| version["storage"] == true).or_else(|| served().next())?;
+        let api_version = format!("{}/{}", text_at(crd, "/spec/group")?, version["name"].as_str()?);
+        let (kind, plural) = (text_at(crd, "/spec/names/kind")?, text_at(crd, "/spec/names/plural")?);
+        Some(Self::new(&api_version, kind, plural, crd["spec"]["scope"] == "Namespaced"))
     }
 
     /// `namespace` is dropped for a cluster-scoped resource.

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Intent, Problem, Step, Strategy, remedy};
+use super::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 use crate::config::CrdPolicy;
 use crate::findings::{BlockerReason, Source, advice};
-use crate::k8s::api::Resource;
 use crate::k8s::object::{ObjectId, Shape, compare, text_at};
 use crate::release::ownership;
 use crate::util::text::shell_word;
@@ -25,7 +24,7 @@ pub fn link(steps: &mut [Step], strategy: &Strategy) {
             };
         }
         if let (Some(live), Some(new)) = (&step.live, &step.new) {
-            step.problems.extend(refusals(live, new, &strategy.state.context));
+            step.foreseen.problems.extend(refusals(live, new, &strategy.state.context));
         }
     }
     let brought: Vec<_> = steps.iter().enumerate().filter_map(|(place, step)| Brought::of(place, step)).collect();
@@ -45,7 +44,7 @@ pub fn link(steps: &mut [Step], strategy: &Strategy) {
             }
             None if step.target.is_none() => {
                 let source = candidates().next().map(|it| it.source);
-                step.problems.push(remedy::unserved(step, source, strategy));
+                step.foreseen.problems.push(remedy::unserved(step, source, strategy));
             }
             _ => {}
         }
@@ -91,23 +90,15 @@ fn defines(crd: &Value, id: &ObjectId) -> bool {
         && served(crd).any(|it| it["name"] == id.version())
 }
 
-/// The resource under which a live CRD's objects can be listed: its storage version, if that is served.
-pub fn resource(crd: &Value) -> Option<Resource> {
-    let version = served(crd).find(|version| version["storage"] == true).or_else(|| served(crd).next())?;
-    let api_version = format!("{}/{}", text_at(crd, "/spec/group")?, version["name"].as_str()?);
-    let (kind, plural) = (text_at(crd, "/spec/names/kind")?, text_at(crd, "/spec/names/plural")?);
-    Some(Resource::new(&api_version, kind, plural, crd["spec"]["scope"] == "Namespaced"))
-}
-
 /// Whether the step deletes a CRD, or changes one in a way that can hurt its objects.
-pub fn endangers_objects(step: &Step) -> bool {
+pub fn endangers_objects(step: &PredictedStep) -> bool {
     let Some(live) = step.live.as_deref().filter(|_| step.id.is_crd()) else { return false };
     let is_deleted = step.intent == Intent::Delete || step.may_yet_be_deleted;
     is_deleted || successor(step).is_some_and(|successor| !schema::losses(live, successor).is_empty())
 }
 
 /// What a CRD is written as, whether or not the server takes that today.
-pub fn successor(step: &Step) -> Option<&Value> {
+pub fn successor(step: &PredictedStep) -> Option<&Value> {
     step.after.as_deref().or(step.new.as_deref()).filter(|_| step.id.is_crd() && step.writes())
 }
 

@@ -12,9 +12,9 @@ use crate::k8s::object::compare::{self, Difference};
 use crate::k8s::object::{Path, Shape, bookkeeping, normalize};
 use crate::plan::helm::request;
 use crate::plan::server::local;
-use crate::plan::{Intent, Step, Strategy};
+use crate::plan::{Intent, PredictedStep, Strategy};
 
-pub fn of(step: &Step, strategy: &Strategy) -> Vec<Change> {
+pub fn of(step: &PredictedStep, strategy: &Strategy) -> Vec<Change> {
     match (&step.new, &step.live, &step.after) {
         (Some(new), live, _) if step.source == Source::Crds && step.intent == Intent::Leave => {
             skipped_crd(step, new, live.as_deref())
@@ -36,12 +36,12 @@ pub fn of(step: &Step, strategy: &Strategy) -> Vec<Change> {
                 volatile: true,
                 ..Change::new(path.clone(), Cause::Chart)
             };
-            let is_listed = |path: &&Path| step.hook_changes.iter().any(|change| change.path == **path);
+            let is_listed = |path: &&Path| step.hook.changes.iter().any(|change| change.path == **path);
             step.volatile
                 .iter()
                 .filter(|path| !is_listed(path))
                 .map(volatile)
-                .chain(step.hook_changes.iter().cloned())
+                .chain(step.hook.changes.iter().cloned())
                 .collect()
         }
         (None, ..) => Vec::new(),
@@ -49,7 +49,7 @@ pub fn of(step: &Step, strategy: &Strategy) -> Vec<Change> {
 }
 
 /// The fields that would stay different from the chart, were the object to become `after`.
-pub fn ignored(step: &Step, strategy: &Strategy, after: &Value) -> Vec<Change> {
+pub fn ignored(step: &PredictedStep, strategy: &Strategy, after: &Value) -> Vec<Change> {
     let (Some(new), Some(live)) = (&step.new, &step.live) else { return Vec::new() };
     let mut changes = Explainer::new(step, strategy, new, live).unwritten(after, &mut []);
     changes.retain(|change| change.cause == Cause::Ignored && !change.is_not_taken);
@@ -57,7 +57,7 @@ pub fn ignored(step: &Step, strategy: &Strategy, after: &Value) -> Vec<Change> {
 }
 
 /// Where a file under `crds/` differs from the cluster, which Helm leaves as it is.
-fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
+fn skipped_crd(step: &PredictedStep, new: &Value, live: Option<&Value>) -> Vec<Change> {
     let Some(live) = live else { return vec![Change::new(Path::default(), Cause::Ignored)] };
     // A CRD is too large to copy, and nothing but its bookkeeping sets it apart from its normalized form.
     let [new, live] =
@@ -75,7 +75,7 @@ fn skipped_crd(step: &Step, new: &Value, live: Option<&Value>) -> Vec<Change> {
 }
 
 struct Explainer<'a> {
-    step: &'a Step,
+    step: &'a PredictedStep,
     strategy: &'a Strategy,
     shape: Shape<'a>,
     new: &'a Value,
@@ -88,7 +88,7 @@ struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
-    fn new(step: &'a Step, strategy: &'a Strategy, new: &'a Value, live: &'a Value) -> Self {
+    fn new(step: &'a PredictedStep, strategy: &'a Strategy, new: &'a Value, live: &'a Value) -> Self {
         let (state, people) = (&strategy.state, &strategy.settings.human_managers);
         let owner = strategy.owner();
         let shape = step.shape(state.server_minor);

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::risks::Run;
-use super::{Intent, Step, Strategy, digest, remedy};
+use super::{Intent, PredictedStep, Strategy, digest, remedy};
 use crate::drift::ignore::Ignoring;
 use crate::findings::{Action, Blocker, BlockerReason, Cause, Findings, Method, ObjectReport, Operation, Source, word};
 use crate::k8s::object::{Shape, bookkeeping, is_being_deleted};
 use crate::util::parallel;
 
 /// Adds the steps to `findings`, which already has the release's heading and its own blockers.
-pub fn conclude(mut findings: Findings, steps: &[Step], strategy: &Strategy) -> Findings {
+pub fn conclude(mut findings: Findings, steps: &[PredictedStep], strategy: &Strategy) -> Findings {
     let updates_objects = match strategy.operation() {
         Operation::Install => steps.iter().any(|step| step.intent == Intent::Adopt),
         operation => operation != Operation::Uninstall,
@@ -28,7 +28,7 @@ pub fn conclude(mut findings: Findings, steps: &[Step], strategy: &Strategy) -> 
     findings.notes.extend(strategy.helm.caveat());
     let fails_at_once =
         !findings.blockers.is_empty() || steps.iter().flat_map(|step| &step.problems).any(|it| it.is_early);
-    let has_first_hooks = steps.iter().any(|step| step.events.iter().any(|event| event == strategy.events()[0]));
+    let has_first_hooks = steps.iter().any(|step| step.hook.events.iter().any(|event| event == strategy.events()[0]));
 
     let run =
         Run { has_first_hooks, fails_midway: !fails_at_once && steps.iter().any(|step| !step.problems.is_empty()) };
@@ -52,7 +52,7 @@ pub fn conclude(mut findings: Findings, steps: &[Step], strategy: &Strategy) -> 
     findings
 }
 
-fn describe(step: &Step, strategy: &Strategy) -> ObjectReport {
+fn describe(step: &PredictedStep, strategy: &Strategy) -> ObjectReport {
     let changes = field_changes::of(step, strategy);
     let is_changed = changes.iter().any(|change| change.is_write());
     let action = match step.intent {
@@ -72,7 +72,7 @@ fn describe(step: &Step, strategy: &Strategy) -> ObjectReport {
         verified: step.unverified_reason.is_none(),
         unverified_because: step.unverified_reason.clone(),
         restarts: action != Action::Fail && step.source == Source::Manifest && step.restarts(),
-        events: step.events.clone(),
+        events: step.hook.events.clone(),
         notes: step.notes.clone(),
         changes,
         after: step.after.clone(),
@@ -89,7 +89,7 @@ fn describe(step: &Step, strategy: &Strategy) -> ObjectReport {
     report
 }
 
-fn remarks(step: &Step, report: &ObjectReport, strategy: &Strategy) -> Vec<String> {
+fn remarks(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy) -> Vec<String> {
     let left = || report.changes.iter().filter(|change| change.cause == Cause::Ignored || change.chart.is_some());
     let leaves_fields = left().any(|change| !change.is_not_taken);
     let keeps_account =
@@ -116,7 +116,7 @@ fn remarks(step: &Step, report: &ObjectReport, strategy: &Strategy) -> Vec<Strin
         ),
         (step.is_cleared_by_hook && step.source == Source::Manifest, "a hook of the same name deletes it first"),
         (step.source == Source::Flag && report.action != Action::None, "--create-namespace has Helm write it"),
-        (step.converges, "--converge sets what Helm leaves different from the chart, after Helm has run"),
+        (!step.converged.is_empty(), "--converge sets what Helm leaves different from the chart, after Helm has run"),
         (
             step.is_applied_before_helm && report.action != Action::None && strategy.operation() != Operation::Crds,
             "--crds applies it before Helm runs",
@@ -145,7 +145,7 @@ fn remarks(step: &Step, report: &ObjectReport, strategy: &Strategy) -> Vec<Strin
 }
 
 /// One blocker for the object: the first reason that applies, with the others named in its message.
-fn blocker(step: &Step, strategy: &Strategy, has_first_hooks: bool) -> Option<Blocker> {
+fn blocker(step: &PredictedStep, strategy: &Strategy, has_first_hooks: bool) -> Option<Blocker> {
     let mut problems: Vec<_> = step.problems.iter().collect();
     problems.sort_by_key(|problem| problem.reason);
     let first = problems.first()?;
@@ -162,7 +162,7 @@ fn blocker(step: &Step, strategy: &Strategy, has_first_hooks: bool) -> Option<Bl
 }
 
 /// Helm carries on past a refused update, stops at any other refusal, and deletes only if all went well.
-fn changed_before_failure(steps: &[Step], reports: &[ObjectReport], strategy: &Strategy) -> Vec<String> {
+fn changed_before_failure(steps: &[PredictedStep], reports: &[ObjectReport], strategy: &Strategy) -> Vec<String> {
     let (mut changed, mut has_failed) = (Vec::new(), false);
     // An install creates, and an uninstall deletes, everything that it can.
     let tries_all = matches!(strategy.operation(), Operation::Install | Operation::Uninstall);

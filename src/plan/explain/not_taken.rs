@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::findings::Source;
 use crate::k8s::object::{Path, Shape, bookkeeping, compare, default_values, normalize};
 use crate::k8s::patch::Managers;
-use crate::plan::{Step, Strategy};
+use crate::plan::{PredictedStep, Strategy};
 
 /// The fields that the chart adds or changes, and that `after` lacks. `stored`, `new` and `after` are normalized.
 pub fn dropped(shape: Shape<'_>, stored: &Value, new: &Value, after: &Value) -> Vec<Path> {
@@ -15,7 +15,7 @@ pub fn dropped(shape: Shape<'_>, stored: &Value, new: &Value, after: &Value) -> 
 }
 
 /// The fields that the chart gives up, and that keep their value although that is not the server's default.
-pub fn lingering(step: &Step, shape: Shape<'_>) -> Vec<Path> {
+pub fn lingering(step: &PredictedStep, shape: Shape<'_>) -> Vec<Path> {
     let fresh = step.fresh.as_deref().map(normalize);
     let is_default = |(path, value): &(Path, Value)| match &fresh {
         Some(fresh) => path.find(fresh).is_some_and(|default| compare::same_meaning(shape.at(path), default, value)),
@@ -26,14 +26,14 @@ pub fn lingering(step: &Step, shape: Shape<'_>) -> Vec<Path> {
 }
 
 /// Whether [`lingering`] has to know what the server makes of the new object alone.
-pub fn needs_defaults(step: &Step, strategy: &Strategy) -> bool {
+pub fn needs_defaults(step: &PredictedStep, strategy: &Strategy) -> bool {
     step.unverified_reason.is_none()
         && step.problems.is_empty()
         && !unmoved(step, step.shape(strategy.state.server_minor)).is_empty()
 }
 
 /// The values that the chart no longer states, and that stay as Helm once wrote them.
-fn unmoved(step: &Step, shape: Shape<'_>) -> Vec<(Path, Value)> {
+fn unmoved(step: &PredictedStep, shape: Shape<'_>) -> Vec<(Path, Value)> {
     let (Some(stored), Some(new), Some(after)) = (&step.stored, &step.new, &step.after) else { return Vec::new() };
     // A Secret's keys have an explanation of their own, and a CRD is too large to try twice.
     if step.source != Source::Manifest || step.creates() || step.id.is("", "Secret") || step.id.is_crd() {

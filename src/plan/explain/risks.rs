@@ -8,7 +8,7 @@ use crate::k8s::object::{ObjectId, annotation, text_at};
 use crate::plan::crd::{self, schema};
 use crate::plan::helm::request;
 use crate::plan::run::garbage;
-use crate::plan::{Intent, Step, Strategy, remedy};
+use crate::plan::{Intent, PredictedStep, Strategy, remedy};
 use crate::release::ownership::RESOURCE_POLICY;
 use crate::util::text::{count, some_of};
 
@@ -25,7 +25,7 @@ pub struct Run {
 
 /// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a hook may clear it
 /// and a flag may pass it.
-pub fn of(step: &Step, report: &ObjectReport, strategy: &Strategy, run: Run) -> Vec<Risk> {
+pub fn of(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy, run: Run) -> Vec<Risk> {
     let Some(live) = &step.live else { return Vec::new() };
     let is_replaced =
         step.source == Source::Manifest && step.writes() && !step.creates() && strategy.method() == Method::Replace;
@@ -39,7 +39,7 @@ pub fn of(step: &Step, report: &ObjectReport, strategy: &Strategy, run: Run) -> 
     found.into_iter().filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?))).collect()
 }
 
-fn taking(step: &Step, live: &Value, strategy: &Strategy) -> Option<String> {
+fn taking(step: &PredictedStep, live: &Value, strategy: &Strategy) -> Option<String> {
     let owner = strategy.owner();
     let joins = step.source == Source::Manifest && step.writes() && !step.has_problem(BlockerReason::NotOwned);
     let taking = match owner.rival(live) {
@@ -61,7 +61,7 @@ fn taking(step: &Step, live: &Value, strategy: &Strategy) -> Option<String> {
 }
 
 /// Helm undoes a failed `--atomic` run by deleting whatever the last good revision lacks, even if it was there before.
-pub fn loss_on_failure(step: &Step, strategy: &Strategy) -> Option<String> {
+pub fn loss_on_failure(step: &PredictedStep, strategy: &Strategy) -> Option<String> {
     let live = step.live.as_deref().filter(|_| strategy.flags.rolls_back && step.intent == Intent::Adopt)?;
     let (is_kept, undoing) = match strategy.operation() {
         Operation::Install => (annotation(step.new.as_deref()?, RESOURCE_POLICY).is_some(), "uninstall"),
@@ -72,7 +72,7 @@ pub fn loss_on_failure(step: &Step, strategy: &Strategy) -> Option<String> {
         .then(|| format!("if Helm fails, its automatic {undoing} deletes this object{data}"))
 }
 
-fn lost_data(step: &Step, live: &Value, strategy: &Strategy, run: Run) -> Option<String> {
+fn lost_data(step: &PredictedStep, live: &Value, strategy: &Strategy, run: Run) -> Option<String> {
     let is_deleted = garbage::deletes_live(step, strategy);
     let itself = || deletion(&step.id, live, step.instances.as_ref());
     let reclaims = |volume: &Value| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete";
@@ -103,7 +103,7 @@ pub fn collection(collected: &[ObjectId], is_deleted: bool) -> Option<String> {
 }
 
 /// A sentence on how to save what a deletion takes, or nothing.
-fn how_to_keep(step: &Step, strategy: &Strategy) -> String {
+fn how_to_keep(step: &PredictedStep, strategy: &Strategy) -> String {
     match strategy.operation() {
         _ if step.intent != Intent::Delete => String::new(),
         // An uninstall reads the policy from the stored manifest, and the others from the cluster.
@@ -117,7 +117,7 @@ fn how_to_keep(step: &Step, strategy: &Strategy) -> String {
 }
 
 /// Every forced replacement is a risk, since it also drops whatever is added between the plan and the write.
-fn replacement(step: &Step, report: &ObjectReport) -> String {
+fn replacement(step: &PredictedStep, report: &ObjectReport) -> String {
     let is_lost = |change: &&Change| {
         change.is_write() && change.live.is_some() && (change.after.is_none() || change.manager.is_some())
     };
@@ -160,7 +160,7 @@ pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value
 }
 
 /// A change of schema is a risk only where there are objects that it can hurt.
-fn schema_change(step: &Step, live: &Value) -> Option<String> {
+fn schema_change(step: &PredictedStep, live: &Value) -> Option<String> {
     let losses = schema::losses(live, crd::successor(step)?).into_iter();
     let mut described: Vec<_> = match &step.instances {
         // They are listed at one version, and a webhook may give them other fields at another.

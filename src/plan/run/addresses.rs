@@ -10,14 +10,14 @@ use super::sequence::{self, Event};
 use crate::findings::BlockerReason;
 use crate::k8s::object::{Shape, compare, normalize};
 use crate::plan::server::immutable;
-use crate::plan::{Problem, Step, Strategy};
+use crate::plan::{PredictedStep, Problem, Strategy};
 
 const REMEDY: &str =
     "Give it another one. To move one between Services, free it in one upgrade and take it in the next.";
 
 /// Corrects the steps' problems, which are the server's answers to their dry runs.
-pub fn settle(steps: &mut [Step], strategy: &Strategy) {
-    let is_service = |step: &Step| step.id.is("", "Service");
+pub fn settle(steps: &mut [PredictedStep], strategy: &Strategy) {
+    let is_service = |step: &PredictedStep| step.id.is("", "Service");
     let services = steps.iter().enumerate().filter(|(_, step)| is_service(step));
     let held = services.flat_map(|(at, step)| of(step.live.as_deref()).into_iter().map(move |address| (address, at)));
     let mut holders: HashMap<String, usize> = held.collect();
@@ -56,7 +56,7 @@ pub fn is_refusal(problem: &Problem) -> bool {
 }
 
 /// Discards the refusal of an address that is `freed` by then.
-fn discard_refusal(step: &mut Step, freed: &BTreeSet<String>) {
+fn discard_refusal(step: &mut PredictedStep, freed: &BTreeSet<String>) {
     let names = |problem: &Problem, address: &String| {
         let number = address.rsplit(' ').next().unwrap_or_default();
         problem.message.split([' ', ':', '"']).any(|word| word == number)

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::k8s::object::{ObjectId, is_being_deleted, text_at};
 use crate::plan::helm::request;
-use crate::plan::{Intent, Step, Strategy};
+use crate::plan::{Intent, PredictedStep, Strategy};
 
 /// Where claims cannot be listed, they are named from the StatefulSet, up to this many for each template.
 const MOST_GUESSED: usize = 100;
@@ -35,7 +35,7 @@ pub struct Ownership {
 
 impl<'a> Removal<'a> {
     /// `None` for a step that can cost no other object.
-    pub fn of(step: &'a Step, strategy: &Strategy) -> Option<Self> {
+    pub fn of(step: &'a PredictedStep, strategy: &Strategy) -> Option<Self> {
         let orphans = request::orphans_when_recreated(step) || strategy.flags.orphans && step.intent == Intent::Delete;
         let cascades = deletes_live(step, strategy) && !orphans;
         let removal = Self { live: step.live.as_deref()?, cascades, after: step.after.as_deref() };
@@ -82,9 +82,9 @@ impl<'a> Removal<'a> {
 }
 
 /// Whether the object that is in the cluster now may be gone after the step.
-pub fn deletes_live(step: &Step, strategy: &Strategy) -> bool {
+pub fn deletes_live(step: &PredictedStep, strategy: &Strategy) -> bool {
     // A client-side Helm fails on a hook's existing object before it gets to delete it.
-    let is_spent_hook = step.writes() && step.delete_policy.on_success && strategy.is_server_side();
+    let is_spent_hook = step.writes() && step.hook.delete_policy.on_success && strategy.is_server_side();
     let is_deleted = matches!(step.intent, Intent::Delete | Intent::Recreate) || step.may_yet_be_deleted;
     step.live.is_some() && (is_deleted || is_spent_hook)
 }

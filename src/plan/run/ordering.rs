@@ -1,5 +1,6 @@
 //! Dry-run errors to discard, because an earlier step of the same run creates what is missing.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use super::sequence::{self, Event};
@@ -15,9 +16,10 @@ pub struct RunOrder {
 }
 
 impl RunOrder {
-    pub fn of(steps: &[Step], strategy: &Strategy) -> Self {
+    pub fn of(steps: &[impl Borrow<Step>], strategy: &Strategy) -> Self {
+        let steps: Vec<&Step> = steps.iter().map(Borrow::borrow).collect();
         let mut arriving: Vec<(ObjectId, Range<usize>)> = Vec::new();
-        for (turn, event) in sequence::timeline(steps, strategy).into_iter().enumerate() {
+        for (turn, event) in sequence::timeline(&steps, strategy).into_iter().enumerate() {
             match event {
                 Event::Write(at) if steps[at].live.is_none() => arriving.push((steps[at].id.clone(), turn..usize::MAX)),
                 Event::Delete(at) if steps[at].source == Source::Hook => {
@@ -28,7 +30,7 @@ impl RunOrder {
             }
         }
         let may_change_admission = steps.iter().any(|step| {
-            step.events.iter().any(|event| event == strategy.events()[0])
+            step.hook.events.iter().any(|event| event == strategy.events()[0])
                 || step.id.group() == "admissionregistration.k8s.io"
         });
         Self { arriving, may_change_admission }

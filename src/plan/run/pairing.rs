@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use super::sequence;
 use crate::config::CrdPolicy;
 use crate::drift::leftover::Abandoned;
-use crate::findings::{BlockerReason, Change, Operation, Source};
+use crate::findings::{BlockerReason, Operation, Source};
 use crate::k8s::api::{Live, Target};
 use crate::k8s::object::{ObjectId, Path, annotation, normalize, text_at};
 use crate::plan::helm::behaviour::Matching;
 use crate::plan::server::local;
-use crate::plan::{DeletePolicy, Intent, Problem, Step, Strategy, crd, remedy};
+use crate::plan::{DeletePolicy, HookRun, Intent, Problem, Step, Strategy, crd, remedy};
 use crate::release::ownership::{self, Owner, RESOURCE_POLICY};
 
 /// From this version on, Helm leaves unknown fields to the server.
@@ -31,12 +31,7 @@ pub struct Rendered {
 #[derive(Debug, Clone)]
 pub struct Hook {
     pub rendered: Rendered,
-    /// Those of its events that this operation has.
-    pub events: Vec<String>,
-    pub delete_policy: DeletePolicy,
-    pub weight: i64,
-    /// How it differs from the last revision's.
-    pub changes: Vec<Change>,
+    pub run: HookRun,
 }
 
 #[derive(Debug, Default)]
@@ -64,7 +59,7 @@ pub fn steps(manifests: Manifests, live: &Live, strategy: &Strategy) -> Vec<Step
     pairing.retire(&mut stored, &written);
 
     let hooks = manifests.hooks.into_iter().map(|hook| pairing.hook(hook));
-    let (before, after): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.events[0] == strategy.events()[0]);
+    let (before, after): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.hook.events[0] == strategy.events()[0]);
     let crds = manifests.crds.into_iter().map(|object| pairing.shipped_crd(object));
     let namespace = flag_namespace(strategy).map(|object| pairing.begin(object, Source::Flag, Intent::Write));
     let mut steps: Vec<_> = crds.chain(namespace).chain(before).chain(written).chain(stored).chain(after).collect();
@@ -92,7 +87,7 @@ fn check_names(steps: &mut [Step], strategy: &Strategy) {
         let is_only_created = generates
             && !strategy.is_server_side()
             && match step.source {
-                Source::Hook => step.delete_policy == DeletePolicy::default(),
+                Source::Hook => step.hook.delete_policy == DeletePolicy::default(),
                 _ => only_creates && strategy.helm.knows_generate_name,
             };
         let problem = match step.id.name.is_empty() {
@@ -111,7 +106,7 @@ fn check_names(steps: &mut [Step], strategy: &Strategy) {
             }
             false => continue,
         };
-        step.problems.push(problem);
+        step.foreseen.problems.push(problem);
     }
 }
 
@@ -158,7 +153,9 @@ impl Pairing<'_> {
             let old = namesakes.iter().find(|old| self.is_same(old, &step));
             if let Some(old) = old {
                 step.stored.clone_from(&old.stored);
-                step.problems.extend(old.target.is_none().then(|| remedy::stale_record(&old.id, self.strategy)));
+                step.foreseen
+                    .problems
+                    .extend(old.target.is_none().then(|| remedy::stale_record(&old.id, self.strategy)));
             }
             let is_in_old_manifest = namesakes.iter().any(|old| old.id.api_version == step.id.api_version);
             self.claim(&mut step, is_in_old_manifest);
@@ -178,7 +175,9 @@ impl Pairing<'_> {
             ownership::unreadable_entry(new).map(|entry| format!("{entry} is not a string; quote it")),
             unknown.map(|path| format!("unknown field {path}")),
         ];
-        step.problems.extend(faults.into_iter().flatten().map(|fault| Problem::early(BlockerReason::Invalid, fault)));
+        step.foreseen
+            .problems
+            .extend(faults.into_iter().flatten().map(|fault| Problem::early(BlockerReason::Invalid, fault)));
     }
 
     /// Decides whether an existing object may be written, and what Helm patches it from.
@@ -190,16 +189,16 @@ impl Pairing<'_> {
         }
         if self.strategy.operation() == Operation::Rollback {
             if step.original.is_none() && !self.strategy.helm.patches_from_live {
-                step.problems.push(remedy::left_behind(&step.id, self.strategy));
+                step.foreseen.problems.push(remedy::left_behind(&step.id, self.strategy));
             }
             step.original = step.original.take().or_else(|| step.live.clone());
             return;
         }
         if !self.strategy.flags.take_ownership && !self.strategy.owner().owns(live) {
-            step.problems.push(remedy::not_owned(self.strategy.owner().rival(live), self.strategy));
+            step.foreseen.problems.push(remedy::not_owned(self.strategy.owner().rival(live), self.strategy));
         }
         if self.strategy.helm.cannot_adopt_and_migrate && self.strategy.migrates() && step.stored.is_none() {
-            step.problems.push(remedy::cannot_adopt());
+            step.foreseen.problems.push(remedy::cannot_adopt());
         }
         step.original = step.original.take().or_else(|| step.new.clone());
     }
@@ -208,9 +207,9 @@ impl Pairing<'_> {
     fn repeated(&self, first: &Step, last: &mut Step) {
         let is_second_create = self.strategy.operation() == Operation::Install || !self.strategy.helm.patches_from_live;
         if last.live.is_none() && !self.strategy.is_server_side() && is_second_create {
-            last.problems.push(Problem::new(BlockerReason::Invalid, "the chart renders this object twice"));
+            last.foreseen.problems.push(Problem::new(BlockerReason::Invalid, "the chart renders this object twice"));
         } else if first.new != last.new {
-            last.unverified_reason =
+            last.foreseen.unverified_reason =
                 Some("the chart renders this object twice, differently; only the last is predicted".into());
         }
     }
@@ -224,7 +223,9 @@ impl Pairing<'_> {
             if let Some(successor) = successors.find(|new| self.is_same(old, new)) {
                 let uid = |step: &Step| step.live.as_deref().map(|live| live["metadata"]["uid"].clone());
                 old.intent = Intent::Keep;
-                old.notes.push(format!("this Helm mistakes it for its namesake in {}", successor.id.api_version));
+                old.foreseen
+                    .notes
+                    .push(format!("this Helm mistakes it for its namesake in {}", successor.id.api_version));
                 return old.live.is_some() && uid(old) != uid(successor);
             }
             self.decide_fate(old);
@@ -241,7 +242,7 @@ impl Pairing<'_> {
         let uninstalls = self.strategy.operation() == Operation::Uninstall;
         let is_kept = if uninstalls { stated.is_some() } else { live.as_deref() == Some("keep") };
         if step.target.is_none() && !is_kept {
-            step.problems.push(remedy::stale_record(&step.id, self.strategy));
+            step.foreseen.problems.push(remedy::stale_record(&step.id, self.strategy));
         } else if step.live.is_none() {
             step.intent = Intent::Leave;
         } else if is_kept {
@@ -251,22 +252,26 @@ impl Pairing<'_> {
             && !step.live.as_deref().is_some_and(|it| self.strategy.owner().owns(it))
         {
             step.intent = Intent::Keep;
-            step.notes.push("it is not marked as this release's, so this Helm leaves it".into());
+            step.foreseen.notes.push("it is not marked as this release's, so this Helm leaves it".into());
         } else if stated.or(live).is_some() {
             let rule = if uninstalls { "in the stored manifest" } else { "on the live object, spelt exactly \"keep\"" };
-            step.notes.push(format!("its {RESOURCE_POLICY} does not save it: here Helm honours that only {rule}"));
+            step.foreseen
+                .notes
+                .push(format!("its {RESOURCE_POLICY} does not save it: here Helm honours that only {rule}"));
         }
     }
 
     fn hook(&self, hook: Hook) -> Step {
         let mut step = self.begin(hook.rendered.object, Source::Hook, Intent::Write);
-        (step.volatile, step.events) = (hook.rendered.volatile, hook.events);
-        (step.weight, step.hook_changes) = (hook.weight, hook.changes);
+        (step.volatile, step.hook) = (hook.rendered.volatile, hook.run);
         // Helm never deletes a hook that is a CRD.
-        step.delete_policy = if step.id.is_crd() { DeletePolicy::default() } else { hook.delete_policy };
-        if step.events == ["test"] {
+        if step.id.is_crd() {
+            step.hook.delete_policy = DeletePolicy::default();
+        }
+
+        if step.hook.events == ["test"] {
             step.intent = Intent::Leave;
-        } else if step.live.is_some() && step.delete_policy.before_creation {
+        } else if step.live.is_some() && step.hook.delete_policy.before_creation {
             step.intent = Intent::Recreate;
         }
 
@@ -338,14 +343,18 @@ fn fold_aliases(steps: &mut Vec<Step>) {
     let mut to_delete = Vec::new();
     for step in steps.iter_mut().filter(|step| step.intent == Intent::Delete) {
         if let Some((uid, version)) = uid(step).and_then(|uid| versions.get_key_value(&uid)) {
-            step.notes
+            step.foreseen
+                .notes
                 .push(format!("the chart still has it as {version}, but this Helm takes that for another object"));
             to_delete.push(uid.clone());
         }
     }
     let is_to_be_deleted = |step: &Step| uid(step).is_some_and(|uid| to_delete.contains(&uid));
     steps.retain(|step| {
-        !(step.source == Source::Manifest && step.writes() && step.problems.is_empty() && is_to_be_deleted(step))
+        !(step.source == Source::Manifest
+            && step.writes()
+            && step.foreseen.problems.is_empty()
+            && is_to_be_deleted(step))
     });
 }
 

@@ -2,12 +2,13 @@
 //!
 //! It follows `execHook` in Helm's `pkg/action/hooks.go`, and `update` in `pkg/kube/client.go`.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 
 use crate::findings::{BlockerReason, Operation, Source};
 use crate::k8s::object::{ObjectId, Shape, compare, normalize, text_at};
 use crate::plan::server::immutable;
-use crate::plan::{Intent, Problem, Step, Strategy, remedy};
+use crate::plan::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 
 /// A request of the run, by the place of its step. A hook can have several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,16 +17,23 @@ pub enum Event {
     Delete(usize),
 }
 
-pub fn timeline(steps: &[Step], strategy: &Strategy) -> Vec<Event> {
-    let places = |wanted: &dyn Fn(&Step) -> bool| (0..steps.len()).filter(|at| wanted(&steps[*at])).collect::<Vec<_>>();
+pub fn timeline(steps: &[impl Borrow<Step>], strategy: &Strategy) -> Vec<Event> {
+    let steps: Vec<&Step> = steps.iter().map(Borrow::borrow).collect();
+    let places = |wanted: &dyn Fn(&Step) -> bool| (0..steps.len()).filter(|at| wanted(steps[*at])).collect::<Vec<_>>();
     let hooks = |event: &str| {
-        let mut hooks = places(&|step| step.events.iter().any(|it| it == event));
-        hooks.sort_by_key(|at| (steps[*at].weight, &steps[*at].id.name));
+        let mut hooks = places(&|step| step.hook.events.iter().any(|it| it == event));
+        hooks.sort_by_key(|at| (steps[*at].hook.weight, &steps[*at].id.name));
         let runs = hooks.iter().flat_map(|&at| {
-            steps[at].delete_policy.before_creation.then_some(Event::Delete(at)).into_iter().chain([Event::Write(at)])
+            steps[at]
+                .hook
+                .delete_policy
+                .before_creation
+                .then_some(Event::Delete(at))
+                .into_iter()
+                .chain([Event::Write(at)])
         });
         // Those that have succeeded go only once the last hook of the event has.
-        let spent = hooks.iter().filter(|at| steps[**at].delete_policy.on_success).map(|at| Event::Delete(*at));
+        let spent = hooks.iter().filter(|at| steps[**at].hook.delete_policy.on_success).map(|at| Event::Delete(*at));
         runs.chain(spent).collect::<Vec<_>>()
     };
     let writes = |sources: &[Source]| {
@@ -45,7 +53,7 @@ pub fn timeline(steps: &[Step], strategy: &Strategy) -> Vec<Event> {
 }
 
 /// Whether Helm sends these two writes at once, as an install does with the objects of one kind.
-pub fn are_concurrent(steps: &[Step], one: usize, other: usize, strategy: &Strategy) -> bool {
+pub fn are_concurrent(steps: &[PredictedStep], one: usize, other: usize, strategy: &Strategy) -> bool {
     let (one, other) = (&steps[one], &steps[other]);
     one.id.kind == other.id.kind
         && [one, other].iter().all(|it| it.source == Source::Manifest)
@@ -53,9 +61,9 @@ pub fn are_concurrent(steps: &[Step], one: usize, other: usize, strategy: &Strat
 }
 
 /// An install that adopts nothing creates its objects without looking for them first.
-pub fn only_creates(steps: &[Step], strategy: &Strategy) -> bool {
+pub fn only_creates(steps: &[impl Borrow<Step>], strategy: &Strategy) -> bool {
     strategy.operation() == Operation::Install
-        && !steps.iter().any(|it| it.source == Source::Manifest && it.live.is_some())
+        && !steps.iter().map(Borrow::borrow).any(|it: &Step| it.source == Source::Manifest && it.live.is_some())
 }
 
 /// What the run has done to an object so far.
@@ -83,7 +91,7 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
             && steps[other].source == Source::Manifest
             && steps[at].source == Source::Hook
         {
-            steps[other].unverified_reason = Some("a hook of the same name has the last word".into());
+            steps[other].foreseen.unverified_reason = Some("a hook of the same name has the last word".into());
         }
         if event == Event::Delete(at) {
             continue;
@@ -96,8 +104,8 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
         let is_gone = |id: &ObjectId| matches!(traces.get(&id.without_version()), Some(Trace::DeletedBy(_)));
         let step = &mut steps[at];
         for problem in problem.into_iter().chain(lost_prerequisite(step, is_gone)) {
-            if !step.problems.contains(&problem) {
-                step.problems.push(problem);
+            if !step.foreseen.problems.contains(&problem) {
+                step.foreseen.problems.push(problem);
             }
         }
     }
@@ -152,7 +160,7 @@ fn meet_in_manifest(
         _ => step.stored.is_none() && !strategy.helm.patches_from_live,
     };
     if source == Source::Hook {
-        step.unverified_reason = Some("a hook of the same name writes it first".into());
+        step.foreseen.unverified_reason = Some("a hook of the same name writes it first".into());
     }
     is_refused.then(|| remedy::made_earlier(source))
 }

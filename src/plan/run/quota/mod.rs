@@ -12,7 +12,7 @@ use self::usage::Amounts;
 use super::sequence::{self, Event};
 use crate::findings::{BlockerReason, Source};
 use crate::k8s::object::{ObjectId, quantity};
-use crate::plan::{Problem, Step, Strategy};
+use crate::plan::{PredictedStep, Problem, Strategy};
 
 const REMEDY: &str = "Raise the quota, or remove what the namespace no longer needs.";
 
@@ -52,7 +52,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Books these events, and corrects the problems of their steps, which are the server's answers to their dry runs.
-    pub fn settle(&mut self, steps: &mut [Step], events: &[Event], strategy: &Strategy) {
+    pub fn settle(&mut self, steps: &mut [PredictedStep], events: &[Event], strategy: &Strategy) {
         let refusals: Vec<Vec<_>> =
             steps.iter_mut().map(|it| it.problems.extract_if(.., |it| is_refusal(it)).collect()).collect();
         self.accounts.values_mut().for_each(|account| account.last_taker = None);
@@ -96,7 +96,7 @@ impl<'a> Ledger<'a> {
 }
 
 impl Account<'_> {
-    fn judge(&self, step: &mut Step, request: &Amounts, refusals: &[Problem], is_a_race: bool) {
+    fn judge(&self, step: &mut PredictedStep, request: &Amounts, refusals: &[Problem], is_a_race: bool) {
         let standing = refusals.iter().find(|refusal| !self.has_room_by_now(&refusal.message));
         let problem = standing.cloned().or_else(|| {
             let problem =
