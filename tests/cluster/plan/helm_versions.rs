@@ -51,3 +51,18 @@ fn helm_3_rounds_a_large_number_in_a_custom_resources_patch() {
         assert_eq!(plan.object("Widget/main")["after"]["spec"]["size"], json!(size), "{helm:?}");
     }
 }
+
+#[test]
+fn helm_4_0_cannot_adopt_an_object_as_it_moves_to_server_side_apply() {
+    for (helm, blockers) in [(Helm::V4_0, 1), (Helm::V4_1_1, 0)] {
+        let sandbox = Sandbox::new(helm);
+        sandbox.with_helm(Helm::V3_19).helm(&["install", "upgraded", &sandbox.chart(&[])]).succeeds();
+        for (verb, release) in [(Verb::Install, "installed"), (Verb::Upgrade, "upgraded")] {
+            let manifest = named(release, &config_map("a: '1'"));
+            sandbox.api.create("kubectl-create", yaml(&manifest));
+            let plan =
+                sandbox.exact(verb, &[release, &sandbox.chart_of(&manifest), "--take-ownership", "--server-side=true"]);
+            assert_eq!(plan.blockers().len(), blockers, "{helm:?} {verb:?}");
+        }
+    }
+}

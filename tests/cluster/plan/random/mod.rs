@@ -82,7 +82,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     let mut subplots = Subplots::default();
     if !RARE_IN_FIELDS.contains(&seed) {
         subplots = Subplots::draw(aside);
-        helm = if helm == Helm::V4_2 { aside.choice([Helm::V4_1_1, Helm::V4_1, helm, helm]).unwrap() } else { helm };
+        helm = if helm == Helm::V4_2 { aside.choice([Helm::V4_0, Helm::V4_1, helm, helm]).unwrap() } else { helm };
     }
     let namespace = format!("{}-{seed}", sandbox.namespace);
     let [sandbox, reader] = &[sandbox, reader].map(|user| user.with_helm(helm).with_namespace(&namespace));
