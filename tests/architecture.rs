@@ -98,6 +98,19 @@ fn no_import_goes_in_a_circle() {
 }
 
 #[test]
+fn only_apply_writes_or_starts_a_program_that_does() {
+    let callers = |call: &str| {
+        let calling = sources().into_iter().filter(|(_, code)| code.contains(call));
+        calling.map(|(module, _)| module.join("::")).collect::<Vec<_>>()
+    };
+    assert_eq!(callers("change(Purpose::Write"), ["clients::cluster::write"]);
+    assert_eq!(callers(".write_approved("), ["apply::writer"]);
+    assert_eq!(callers("interrupt::hand_over("), ["apply::run"]);
+    assert_eq!(callers("consent::obtain("), ["cli::confirm"]);
+    assert_eq!(callers("apply::apply("), ["cli::confirm"]);
+}
+
+#[test]
 fn both_rules_notice_a_breach() {
     let module = |name: &str, code: &str| (name.split("::").map(String::from).collect(), code.to_owned());
     let sources = BTreeMap::from([

@@ -1,6 +1,60 @@
-//! The only code that changes a cluster, or starts a Helm or a kubectl that does.
+//! The only code that changes a cluster, or starts a Helm or a kubectl that does. It has a file for each kind of write.
 
-pub mod crds;
-pub mod recreate;
-pub mod repair;
-pub mod writing;
+mod converge;
+mod crds;
+mod recreate;
+mod repair;
+mod revert;
+mod run;
+mod writer;
+
+pub use repair::Repaired;
+
+use self::writer::Writer;
+use crate::consent::Approved;
+use crate::planner::Plan;
+use crate::planner::writes::Write;
+use crate::util::error::{Exit, Result};
+
+/// How far a plan was carried out.
+pub enum Outcome {
+    /// With the code of Helm or kubectl, if it ran.
+    Ended(Exit),
+    /// A record could not be rewritten, so nothing after the repair was done.
+    RepairFailed,
+    /// An object is no longer what the plan saw. `written` writes came before it.
+    Outdated { written: usize },
+}
+
+/// Makes the plan's writes, in order, until one fails. What each repair did goes to `repairs`.
+pub async fn apply(plan: &Approved<Plan>, repairs: &mut Vec<Repaired>) -> Result<Outcome> {
+    let writer = || Writer::of(plan);
+    for (written, write) in plan.writes.iter().enumerate() {
+        match write {
+            Write::Repair(write) => {
+                repairs.push(repair::apply(writer()?, write).await?);
+                if repairs.iter().any(|repaired| repaired.failure().is_some()) {
+                    return Ok(Outcome::RepairFailed);
+                }
+            }
+            Write::Crds(crds) => crds::apply(writer()?, crds).await?,
+            Write::Run(write) => {
+                let running = run::apply(&write.launch, plan);
+                let exit = match &write.recreations[..] {
+                    [] => running.await?,
+                    objects => recreate::around(writer()?, objects, running).await?,
+                };
+                if exit.code() != 0 {
+                    return Ok(Outcome::Ended(exit));
+                }
+            }
+            Write::Converge(write) => converge::apply(writer()?, write).await?,
+            Write::Revert(write) => {
+                if revert::apply(writer()?, write).await?.is_break() {
+                    return Ok(Outcome::Outdated { written });
+                }
+            }
+        }
+    }
+    Ok(Outcome::Ended(Exit::Done))
+}

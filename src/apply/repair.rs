@@ -1,47 +1,69 @@
-//! Makes the writes that were agreed to.
+//! Saves a backup of release records, and rewrites them.
+
+use std::path::PathBuf;
 
 use futures::{StreamExt, stream};
 
+use super::writer::Writer;
+use crate::clients::backups::records;
 use crate::clients::backups::spool::Spool;
-use crate::clients::cluster::Cluster;
 use crate::clients::storage::record_target;
-use crate::consent::Consent;
 use crate::k8s::api::{Request, Verb};
+use crate::os::terminal::{self, Progress};
 use crate::planner::repair::RELEASES_AT_ONCE;
-use crate::repair::outcome::{Release, Slot};
+use crate::planner::writes::{Backup, Repair};
+use crate::repair::outcome::Slot;
 use crate::util::error::{Error, Result};
+use crate::util::text::shell_word;
 
-pub fn slots(releases: &[Release]) -> Vec<Slot> {
-    releases.iter().flat_map(|release| &release.records).map(|record| record.slot).collect()
+pub struct Repaired {
+    /// The file, and the command that takes the repair back.
+    pub backup: Option<(PathBuf, String)>,
+    /// For each release of the plan, how many of its records were written, and why the next one was not.
+    pub releases: Vec<(usize, Option<Error>)>,
+}
+
+impl Repaired {
+    pub fn failure(&self) -> Option<&Error> {
+        self.releases.iter().find_map(|(_, failure)| failure.as_ref())
+    }
 }
 
 /// A release's records go oldest first, so that a lock is the last thing to be lifted, and a failure stops that release.
-pub async fn all(cluster: &Cluster, spool: &Spool, releases: &mut [Release], consent: &Consent) {
-    let write_release = async |release: &mut Release| {
-        for index in 0..release.records.len() {
-            let record = &mut release.records[index];
-            match one(cluster, spool, record.slot, consent).await {
-                Ok(()) => record.written = true,
-                Err(error) => {
-                    let revision = record.revision;
-                    return release.fail(Some(revision), error);
-                }
+pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
+    let backup = repair.backup.as_ref().map(|backup| save(writer, repair, backup)).transpose()?;
+    let _progress = Progress::start("Writing the records");
+    let write_release = async |records: &Vec<(u64, Slot)>| {
+        for (written, (_, slot)) in records.iter().enumerate() {
+            if let Err(error) = write_record(writer, &repair.spool, *slot).await {
+                return (written, Some(error));
             }
         }
+        (records.len(), None)
     };
-    stream::iter(releases).for_each_concurrent(RELEASES_AT_ONCE, write_release).await;
+    let releases = stream::iter(&repair.releases).map(write_release).buffered(RELEASES_AT_ONCE).collect().await;
+    Ok(Repaired { backup, releases })
+}
+
+fn save(writer: Writer<'_>, repair: &Repair, backup: &Backup) -> Result<(PathBuf, String)> {
+    let slots: Vec<Slot> = repair.releases.iter().flatten().map(|(_, slot)| *slot).collect();
+    let path = records::save(backup.file.as_deref(), writer.cluster, &repair.spool, &slots)?;
+    let (command, flags) = &backup.undo;
+    let undo = format!("{command}{}{flags}", shell_word(&path.to_string_lossy()));
+    terminal::say(&format!("Saved a backup. To undo the repair: {undo}"));
+    Ok((path, undo))
 }
 
 /// The object keeps the `resourceVersion` that it was read with, so the write fails if anything has changed it since.
-async fn one(cluster: &Cluster, spool: &Spool, slot: Slot, consent: &Consent) -> Result<()> {
+async fn write_record(writer: Writer<'_>, spool: &Spool, slot: Slot) -> Result<()> {
     let object = spool.change(slot)?.after;
     let target = record_target(&object)?;
     let request = Request { target, verb: Verb::Replace(object), manager: "kubectl-release-fix", strict: false };
-    let Err(error) = cluster.write(&request, consent).await else { return Ok(()) };
+    let Err(error) = writer.write(&request).await else { return Ok(()) };
     let again = "Run the command again: it does what is left.";
     Err(match error.code() {
         Some(404 | 409) => Error::new("not written: the record has changed since it was read").hint(again),
-        None | Some(500..) => cluster.explain("the write may or may not have happened", &error).hint(again),
-        Some(_) => cluster.explain("not written", &error),
+        None | Some(500..) => writer.cluster.explain("the write may or may not have happened", &error).hint(again),
+        Some(_) => writer.cluster.explain("not written", &error),
     })
 }

@@ -1,43 +1,19 @@
 //! `helm drift run` and `helm drift all`, which users of the other plugin named drift type, as forms of `diff`.
 
-use crate::clients::helm::{Args, OwnFlag, Verb};
+use clap::{Arg, ArgAction};
+
+use super::diff::Diff;
+use super::flags::stated_namespace;
+use super::parse::needless;
+use crate::clients::helm::Args;
 use crate::os::terminal;
 use crate::util::error::{Error, Exit, Result};
 
-const HELP: &str = "\
-Aliases of `helm drift diff`, with its flags and exit codes.
-
-Usage:
-  helm drift run RELEASE --from-release   is   helm drift diff RELEASE
-  helm drift run RELEASE CHART            is   helm drift diff RELEASE CHART
-  helm drift all                          is   helm drift diff -A, or helm drift diff outside the namespace default
-
-Flags:
-      --from-release           compare with the stored release, not with a chart
-      --is-default-namespace   with all: only the namespace default
-      --detailed-exitcode      exit 2 when something differs
-
+pub const EXAMPLES: &str = "\
 Examples:
   helm drift run shop --from-release -n prod
-  helm drift all --detailed-exitcode
-";
-
-/// They ask for what happens anyway, or tune what does not exist here.
-const NEEDLESS: [OwnFlag; 13] = [
-    OwnFlag::switch("from-release"),
-    OwnFlag::switch("is-default-namespace"),
-    OwnFlag::switch("disable-error-on-drift").short('d'),
-    OwnFlag::switch("ignore-hpa-changes"),
-    OwnFlag::switch("skip-cleaning"),
-    OwnFlag::switch("skip-tests"),
-    OwnFlag::switch("skip-validation"),
-    OwnFlag::switch("validate"),
-    OwnFlag::valued("concurrency"),
-    OwnFlag::valued("ignore-hooks"),
-    OwnFlag::valued("limit-threads"),
-    OwnFlag::valued("log-level").short('l'),
-    OwnFlag::valued("temp-path"),
-];
+  helm drift run shop ./chart
+  helm drift all --detailed-exitcode";
 
 const FILTER: &str = "leave objects out with ignore rules in .helm-drift.yaml";
 const UNSUPPORTED: [(&str, &str); 8] = [
@@ -51,36 +27,53 @@ const UNSUPPORTED: [(&str, &str); 8] = [
     ("--skip-release", "name the releases one by one, or ignore their objects in .helm-drift.yaml"),
 ];
 
-pub async fn run(words: Vec<String>) -> Result<Exit> {
-    diff(words, false).await
+#[derive(clap::Args)]
+#[command(args = needless_flags())]
+pub struct Alias {
+    /// With all: only the namespace default
+    #[arg(long)]
+    is_default_namespace: bool,
+    #[arg(short, long, hide = true)]
+    disable_error_on_drift: bool,
+    #[command(flatten)]
+    diff: Diff,
 }
 
-pub async fn all(words: Vec<String>) -> Result<Exit> {
-    diff(words, true).await
+/// They ask for what happens anyway, or tune what does not exist here.
+fn needless_flags() -> Vec<Arg> {
+    let switches = ["from-release", "ignore-hpa-changes", "skip-cleaning", "skip-tests", "skip-validation", "validate"];
+    let valued = |name| needless(name).action(ArgAction::Set);
+    let tuning = ["concurrency", "ignore-hooks", "limit-threads", "temp-path"].map(valued);
+    switches.map(needless).into_iter().chain(tuning).chain([valued("log-level").short('l')]).collect()
 }
 
-async fn diff(words: Vec<String>, of_all: bool) -> Result<Exit> {
+/// Looks at the bare words, since it is not known which of these flags take a value.
+pub fn refuse_unsupported(words: &[String]) -> Result<()> {
     let given = |flag: &str| words.iter().any(|word| word.split('=').next() == Some(flag));
-    if let Some((flag, hint)) = UNSUPPORTED.into_iter().find(|(flag, _)| given(flag)) {
-        return Err(Error::new(format!("{flag} is not supported")).hint(hint));
+    match UNSUPPORTED.into_iter().find(|(flag, _)| given(flag)) {
+        Some((flag, hint)) => Err(Error::new(format!("{flag} is not supported")).hint(hint)),
+        None => Ok(()),
     }
-    let wants_exit_code = given("--detailed-exitcode");
-    // The other plugin ends with an error on drift, unless it is asked not to.
-    let expects_failure = !(wants_exit_code || given("-d") || given("--disable-error-on-drift"));
-    let args = Args::parse(Verb::Upgrade, words, &NEEDLESS)?;
-    if args.is_set("help") {
-        return super::print(HELP);
+}
+
+impl Alias {
+    pub async fn all(mut self, args: Args) -> Result<Exit> {
+        self.diff.all_namespaces |=
+            !self.is_default_namespace && stated_namespace(&args).is_none_or(|it| it == "default");
+        self.run(args).await
     }
-    let namespace = super::options::stated_namespace(&args);
-    let is_everywhere = of_all && !args.is_set("is-default-namespace") && namespace.is_none_or(|it| it == "default");
-    let added = ["--detailed-exitcode"].into_iter().chain(is_everywhere.then_some("--all-namespaces"));
-    match super::diff::run(added.map(str::to_owned).chain(args.words()).collect()).await? {
-        Exit::Differences if !wants_exit_code => {
-            if expects_failure {
-                terminal::say("To make these differences fail a script, add --detailed-exitcode.");
+
+    pub async fn run(mut self, args: Args) -> Result<Exit> {
+        let wants_exit_code = std::mem::replace(&mut self.diff.guard.output.detailed_exitcode, true);
+        match self.diff.run(args).await? {
+            Exit::Differences if !wants_exit_code => {
+                // The other plugin ends with an error on drift, unless it is asked not to.
+                if !self.disable_error_on_drift {
+                    terminal::say("To make these differences fail a script, add --detailed-exitcode.");
+                }
+                Ok(Exit::Done)
             }
-            Ok(Exit::Done)
+            exit => Ok(exit),
         }
-        exit => Ok(exit),
     }
 }

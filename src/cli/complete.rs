@@ -1,12 +1,21 @@
-//! Shell completion for every front end, in the protocol that Helm and kubectl share: the words so far come as
-//! arguments, the unfinished one last, and each candidate is a line with its description after a tab.
+//! Shell completion for every front end, from its clap definition.
+//!
+//! Helm and kubectl share cobra's protocol: the words so far come as arguments, the unfinished one last, and each
+//! candidate is a line with its description after a tab.
 
 use std::time::Duration;
 
-use crate::clients::cluster::Access;
-use crate::clients::helm::{Args, Helm, OwnFlag, Verb, find_subcommand};
-use crate::os::{child, programs};
+use clap::{Arg, Command};
+
+use super::output::print;
+use super::parse;
+use crate::clients::cluster::{self, Access};
+use crate::clients::helm::{Args, Helm, Verb};
+use crate::config::RiskReason;
+use crate::k8s::api::Resource;
+use crate::k8s::object::ObjectId;
 use crate::planner::Session;
+use crate::release::manifest;
 use crate::util::error::{Exit, Result};
 use crate::util::text::steers_terminal;
 
@@ -15,119 +24,143 @@ const COMPLETION_TIMEOUT: Duration = Duration::from_secs(3);
 const OFFER_FILES: &str = ":0\n";
 const OFFER_NO_FILES: &str = ":4\n";
 
-/// A subcommand's name and summary.
-pub type Subcommand = (&'static str, &'static str);
+/// A word and its description.
+type Candidate = (String, String);
 
-/// Completes `helm drift …` or `helm diff …`.
-pub async fn plugin(mut words: Vec<String>, subcommands: Vec<Subcommand>) -> Result<Exit> {
+pub async fn run(root: &Command, mut words: Vec<String>, access: Access) -> Result<Exit> {
     let partial = words.pop().unwrap_or_default();
-    match find_subcommand(&words, &super::LEADING_SWITCHES).map(|index| words.remove(index)) {
-        Some(name) if name != "help" => finish(after_subcommand(&name, words, &partial)).await,
-        _ => super::print(&offer(subcommands, &partial)),
-    }
-}
-
-/// Completes `kubectl release-fix …`.
-pub async fn release_fix(mut words: Vec<String>) -> Result<Exit> {
-    let partial = words.pop().unwrap_or_default();
-    finish(after_subcommand("release-fix", words, &partial)).await
-}
-
-/// Completion has no way to report a failure, so it offers nothing instead.
-async fn finish(candidates: impl Future<Output = Option<String>>) -> Result<Exit> {
-    let candidates = tokio::time::timeout(COMPLETION_TIMEOUT, candidates).await.ok().flatten();
-    super::print(candidates.as_deref().unwrap_or(OFFER_NO_FILES))
-}
-
-async fn after_subcommand(name: &str, words: Vec<String>, partial: &str) -> Option<String> {
-    let flags = documented_flags(help_of(name).await?);
-    let own: Vec<OwnFlag> = flags.iter().map(|(flag, _)| *flag).collect();
-    // The Helm command whose flags and arguments this one takes.
-    let verb = match name {
-        "diff" | "run" => Some(Verb::Upgrade),
-        "revision" => Some(Verb::Rollback),
-        _ => Verb::named(name),
+    let command = match root.has_subcommands() {
+        true => parse::take_subcommand(root, &mut words).and_then(|name| root.find_subcommand(name)),
+        false => Some(root),
     };
-    let Ok(args) = Args::parse(verb.unwrap_or(Verb::Upgrade), words, &own) else {
-        // The last word is a flag that waits for its value.
-        return Some(OFFER_FILES.to_owned());
+    let Some(command) = command else {
+        let describe =
+            |it: &Command| (it.get_name().to_owned(), it.get_about().map(ToString::to_string).unwrap_or_default());
+        return print(&offer(root.get_subcommands().map(describe), &partial));
     };
-    let from_helm = || async { Helm::locate().ok()?.complete(&args, partial).await.ok() };
-    Some(match (name, args.positionals()) {
-        _ if partial.starts_with('-') && partial.contains('=') => OFFER_FILES.to_owned(),
-        _ if partial.starts_with('-') => {
-            let helms = if verb.is_some() && name != "revision" { from_helm().await? } else { String::new() };
-            let helms = helms.lines().filter_map(|line| line.split_once('\t'));
-            let mut all: Vec<_> = flags.iter().map(|(flag, about)| (format!("--{}", flag.long), *about)).collect();
-            all.extend(helms.map(|(flag, about)| (flag.to_owned(), about)));
-            all.sort_by(|left, right| left.0.cmp(&right.0));
-            all.dedup_by(|later, earlier| later.0 == earlier.0);
-            offer(all, partial)
+    // Completion has no way to report a failure, so it offers nothing instead.
+    let offered = tokio::time::timeout(COMPLETION_TIMEOUT, complete(command, words, &partial, access)).await;
+    print(offered.ok().flatten().as_deref().unwrap_or(OFFER_NO_FILES))
+}
+
+async fn complete(command: &Command, mut words: Vec<String>, partial: &str, mut access: Access) -> Option<String> {
+    let takes_chart = command.get_positionals().any(|operand| ["CHART", "SOURCE"].contains(&value_name(operand)));
+    let verb = Verb::named(command.get_name()).or(takes_chart.then_some(Verb::Upgrade));
+    let split =
+        |words: &[String]| Args::parse(verb.unwrap_or(Verb::Upgrade), words.to_vec(), &parse::own_flags(command));
+    // The unfinished word is a flag's value if it has the flag before an `=`, or if the words before it lack a value.
+    let (flag, partial) = match partial.split_once('=').filter(|_| partial.starts_with('-')) {
+        Some((flag, value)) => (Some(flag.to_owned()), value),
+        None => (split(&words).is_err().then(|| words.pop()).flatten(), partial),
+    };
+    let args = split(&words).ok()?;
+    // Only release-fix has kubectl's names for these flags. Elsewhere --context and the like mean something else.
+    let access = match command.get_name() {
+        "release-fix" => {
+            args.flags().try_for_each(|(flag, value)| access.set(flag, value).map(drop)).ok().map(|()| access)?
         }
-        ("hook", []) => offer(super::shim::SUBCOMMANDS, partial),
-        ("hook" | "crds" | "local", _) => OFFER_FILES.to_owned(),
-        ("install" | "version" | "all", []) => OFFER_NO_FILES.to_owned(),
-        (_, []) | ("release", [_]) => offer(releases(name, &args).await?.into_iter().map(|name| (name, "")), partial),
-        _ if verb.is_some() => from_helm().await?,
-        _ => OFFER_NO_FILES.to_owned(),
-    })
-}
-
-/// Each command's help is the one list of its flags, so completion cannot fall behind it.
-async fn help_of(subcommand: &str) -> Option<&'static str> {
-    let front_end = match programs::own_name().as_str() {
-        "helm-diff" => "helm-diff",
-        _ => "helm-drift",
+        _ => Access::from_helm_args(&args).ok()?,
     };
-    let mut command = tokio::process::Command::new(std::env::current_exe().ok()?);
-    command.arg0(front_end).args([subcommand, "-h"]);
-    let output = child::capture(&mut command, &[]).await.ok().filter(|output| output.status.success())?;
-    // The process ends as soon as it has answered.
-    Some(String::from_utf8(output.stdout).ok()?.leak())
-}
-
-/// Reads lines such as `  -o, --output FORMAT   text or json`.
-fn documented_flags(help: &'static str) -> Vec<(OwnFlag, &'static str)> {
-    let flag_in = |line: &'static str| {
-        let (usage, about) = line.trim().split_once("  ").unwrap_or((line.trim(), ""));
-        let (short, usage) = usage.split_once(", --").unwrap_or(("", usage.strip_prefix("--").unwrap_or_default()));
-        let long = usage.split([' ', '=', '[', ',']).next().filter(|long| !long.is_empty())?;
-        let short = if short.is_empty() { None } else { Some(short.strip_prefix('-')?.parse().ok()?) };
-        Some((OwnFlag { long, short, takes_value: usage[long.len()..].starts_with(' ') }, about.trim()))
-    };
-    help.lines().filter(|line| line.starts_with(' ')).filter_map(flag_in).collect()
-}
-
-async fn releases(subcommand: &str, args: &Args) -> Option<Vec<String>> {
-    let session = if subcommand == "release-fix" {
-        let mut access = Access::from_helm_env();
-        args.flags().try_for_each(|(flag, value)| access.set(flag, value).map(drop)).ok()?;
-        Session::open(&access, None).await.ok()?
-    } else {
-        super::options::open(args).await.ok()?
-    };
-    let histories = session.store.index(Some(session.cluster.namespace()), None, None).await.ok()?;
-    Some(histories.into_iter().map(|history| history.name).collect())
-}
-
-fn offer<'a>(candidates: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>, partial: &str) -> String {
-    let fits = |word: &str| word.starts_with(partial) && !word.contains(steers_terminal);
-    let lines = candidates.into_iter().filter(|(word, _)| fits(word.as_ref()));
-    let lines = lines.map(|(word, about)| format!("{}\t{about}", word.as_ref()).trim_end().to_owned() + "\n");
-    lines.collect::<String>() + OFFER_NO_FILES
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn flags_are_read_from_a_help_text() {
-        let help =
-            "Usage: x, --not\n  -o, --output <FORMAT>  text\n      --yes\n      --dry-run[=MODE]  pretend\n  x --no";
-        let flags = documented_flags(help).into_iter().map(|(it, about)| (it.long, it.short, it.takes_value, about));
-        let expected =
-            [("output", Some('o'), true, "text"), ("yes", None, false, ""), ("dry-run", None, false, "pretend")];
-        assert_eq!(flags.collect::<Vec<_>>(), expected);
+    let line = Line { args, access };
+    if let Some(flag) = flag {
+        let named = split(&[flag, String::new()]).ok()?;
+        return match named.flags().last()?.0 {
+            "namespace" => line.values("NAMESPACE", partial).await,
+            "kube-context" => line.values("CONTEXT", partial).await,
+            name => match parse::find_flag(command, name) {
+                Some(flag) => line.values_of(flag, partial).await,
+                None => Some(OFFER_FILES.to_owned()),
+            },
+        };
     }
+    let from_helm = async || Helm::locate().ok()?.complete(&line.args, partial).await.ok();
+    if partial.starts_with('-') {
+        let helms = if verb.is_some() { from_helm().await.unwrap_or_default() } else { String::new() };
+        let helms =
+            helms.lines().filter_map(|line| line.split_once('\t')).map(|(flag, about)| (flag.into(), about.into()));
+        let describe = |it: &Arg| Some((format!("--{}", it.get_long()?), it.get_help()?.to_string()));
+        let ours = command.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(describe);
+        let mut all: Vec<Candidate> = ours.chain(helms).collect();
+        all.sort_by(|left, right| left.0.cmp(&right.0));
+        all.dedup_by(|later, earlier| later.0 == earlier.0);
+        return Some(offer(all, partial));
+    }
+    let operands: Vec<_> = command.get_positionals().collect();
+    let repeated = operands.last().filter(|last| matches!(last.get_action(), clap::ArgAction::Append));
+    match operands.get(line.args.positionals().len()).or(repeated)? {
+        chart if value_name(chart) == "CHART" && value_name(operands[0]) != "CHART" => from_helm().await,
+        operand => line.values_of(operand, partial).await,
+    }
+}
+
+/// What has been typed so far.
+struct Line {
+    args: Args,
+    access: Access,
+}
+
+impl Line {
+    async fn values_of(&self, argument: &Arg, partial: &str) -> Option<String> {
+        match &argument.get_possible_values()[..] {
+            [] => self.values(value_name(argument), partial).await,
+            choices => Some(offer(choices.iter().map(|choice| plain(choice.get_name())), partial)),
+        }
+    }
+
+    /// The name of a value in the help says what it is.
+    async fn values(&self, name: &str, partial: &str) -> Option<String> {
+        let access = &self.access;
+        let session = async || Session::open(access, None).await.ok();
+        let history = async |session: &Session| session.history(self.args.positionals().first()?).await.ok()?;
+        let candidates: Vec<Candidate> = match name {
+            "FILE" | "FOLDER" | "SOURCE" | "CHART" => return Some(OFFER_FILES.to_owned()),
+            "CONTEXT" => cluster::contexts(access).ok()?.into_iter().map(plain).collect(),
+            "RISKS" => {
+                let earlier = &partial[..partial.rfind(',').map_or(0, |comma| comma + 1)];
+                RiskReason::ALL.map(|risk| plain(format!("{earlier}{risk}"))).into()
+            }
+            "NAMESPACE" => {
+                let namespaces = session().await?.cluster.list_metadata(&Resource::namespaces(), None).await.ok()?;
+                namespaces.iter().filter_map(|it| it["metadata"]["name"].as_str()).map(plain).collect()
+            }
+            "RELEASE" => {
+                let Session { store, cluster, .. } = session().await?;
+                store
+                    .index(Some(cluster.namespace()), None, None)
+                    .await
+                    .ok()?
+                    .into_iter()
+                    .map(|it| plain(it.name))
+                    .collect()
+            }
+            "REVISION" => {
+                let entries = history(&session().await?).await?.entries;
+                entries.iter().map(|entry| (entry.revision.to_string(), entry.status.to_string())).collect()
+            }
+            "KIND/NAME" => {
+                let session = session().await?;
+                let history = history(&session).await?;
+                let record = session.store.load(history.deployed().unwrap_or(history.last())).await.ok()?;
+                let ids = manifest::objects(record.manifest()).ok()?.into_iter().map(|object| ObjectId::of(&object));
+                ids.map(|id| plain(format!("{}/{}", id.kind, id.name))).collect()
+            }
+            _ => Vec::new(),
+        };
+        Some(offer(candidates, partial))
+    }
+}
+
+fn value_name(argument: &Arg) -> &str {
+    argument.get_value_names().and_then(|names| names.first()).map_or(argument.get_id().as_str(), |name| name.as_str())
+}
+
+fn plain(word: impl Into<String>) -> Candidate {
+    (word.into(), String::new())
+}
+
+fn offer(candidates: impl IntoIterator<Item = Candidate>, partial: &str) -> String {
+    let fitting =
+        candidates.into_iter().filter(|(word, _)| word.starts_with(partial) && !word.contains(steers_terminal));
+    fitting.map(|(word, about)| format!("{word}\t{about}").trim_end().to_owned() + "\n").collect::<String>()
+        + OFFER_NO_FILES
 }

@@ -1,65 +1,76 @@
-//! Shows a report as the flags ask, and gives the exit code for it.
+//! Masks findings, shows them as the flags ask, and gives the exit code for them.
 
 use jiff::Timestamp;
 
+use super::flags::OutputFlags;
 use crate::clients::helm::Args;
+use crate::config::Config;
 use crate::findings::{Findings, Unread};
 use crate::os::terminal::{self, Stream};
-use crate::planner::Session;
 use crate::report::{Disclosure, Format, Look, Report};
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::count;
 
-pub fn format(args: &Args) -> Result<Format> {
-    args.value("output").map_or(Ok(Format::Text), str::parse)
+pub struct Output<'a> {
+    pub flags: &'a OutputFlags,
+    pub config: &'a Config,
+    /// Helm's command line, for the secrets in it.
+    pub args: Option<&'a Args>,
 }
 
-pub fn report(session: &Session, args: &Args, mut releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
-    for values in args.given_values() {
-        releases.iter_mut().for_each(|release| release.contents.secrets.learn_values(&values));
+impl<'a> Output<'a> {
+    pub fn new(flags: &'a OutputFlags, config: &'a Config, args: &'a Args) -> Self {
+        Self { flags, config, args: Some(args) }
     }
-    let (show_secrets, show_objects) = (args.is_set("show-secrets"), args.is_set("show-objects"));
-    let disclosure =
-        Disclosure { show_secrets, show_objects, config: &session.config, known_secrets: args.credentials() };
-    Report::new(releases, unread, &disclosure)
-}
 
-pub fn show(report: &Report, format: Format, stream: Stream, args: &Args) -> Result<()> {
-    let colour = match args.value("color").or(args.value("colour")) {
-        _ if args.is_set("no-color") => false,
-        Some("always") => true,
-        Some("never") => false,
-        _ => stream.takes_colour(),
-    };
-    stream.write(&report.render(format, Look { colour, now: Timestamp::now() })?)
-}
-
-/// Prints the report as a command's result, and gives the exit code for it.
-pub fn finish(report: &Report, args: &Args) -> Result<Exit> {
-    show(report, format(args)?, Stream::Stdout, args)?;
-    Ok(match incomplete(report) {
-        Some(error) => {
-            terminal::fail(&error);
-            Exit::Error
+    pub fn disclosure(flags: &OutputFlags, config: &'a Config, args: Option<&Args>) -> Disclosure<'a> {
+        Disclosure {
+            show_secrets: flags.show_secrets,
+            show_objects: flags.show_objects,
+            config,
+            known_secrets: args.map(Args::credentials).unwrap_or_default(),
+            given_values: args.map(Args::given_values).unwrap_or_default(),
         }
-        None if report.has_blockers() => Exit::Blocked,
-        None if report.has_differences() && args.is_set("detailed-exitcode") => Exit::Differences,
-        None => Exit::Done,
-    })
+    }
+
+    pub fn report(&self, releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
+        Report::new(releases, unread, &Self::disclosure(self.flags, self.config, self.args))
+    }
+
+    pub fn show(&self, report: &Report, format: Format, stream: Stream) -> Result<()> {
+        stream.write(&report.render(format, Look { colour: self.flags.colours(stream), now: Timestamp::now() })?)
+    }
+
+    /// Prints the report as a command's result, and gives the exit code for it.
+    pub fn finish(&self, report: &Report) -> Result<Exit> {
+        self.show(report, self.flags.output, Stream::Stdout)?;
+        check_complete(report)?;
+        Ok(if report.has_blockers() {
+            Exit::Blocked
+        } else if report.has_differences() && self.flags.detailed_exitcode {
+            Exit::Differences
+        } else {
+            Exit::Done
+        })
+    }
+
+    /// Shows a plan beside a command's own result, which has stdout.
+    pub fn show_aside(&self, report: &Report) -> Result<()> {
+        self.show(report, Format::Text, Stream::Stderr)?;
+        terminal::say("");
+        check_complete(report)
+    }
 }
 
-/// The error for a report that has unread parts.
-pub fn incomplete(report: &Report) -> Option<Error> {
-    let first = report.unread().next()?;
+/// Fails for a report that has unread parts.
+pub fn check_complete(report: &Report) -> Result<()> {
+    let Some(first) = report.unread().next() else { return Ok(()) };
     let total = count(report.unread().count(), "item");
-    let error =
-        Error::new(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message));
-    Some(error.hint("nothing is known of them; check the connection and this account's permissions, then try again"))
+    Err(Error::new(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message))
+        .hint("nothing is known of them; check the connection and this account's permissions, then try again"))
 }
 
-/// Shows the plan that has replaced the agreed one, in a command that runs no Helm. False if it cannot be carried out.
-pub fn show_again(report: &Report, args: &Args) -> Result<bool> {
-    terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
-    show(report, Format::Text, Stream::Stderr, args)?;
-    incomplete(report).map_or(Ok(!report.has_blockers()), Err)
+/// Ends a command by printing `text`, such as its help.
+pub fn print(text: &str) -> Result<Exit> {
+    Stream::Stdout.write(text).map(|()| Exit::Done)
 }

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::util::error::Error;
+use clap::ValueEnum;
 
 /// What to do with the CRDs in a chart's crds/ folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum CrdPolicy {
     Skip,
@@ -26,10 +27,6 @@ pub enum RiskReason {
     TakeOwnership,
     DeleteData,
     CrdDataLoss,
-}
-
-impl CrdPolicy {
-    pub const ALL: [Self; 3] = [Self::Skip, Self::Create, Self::Update];
 }
 
 impl RiskReason {
@@ -49,25 +46,15 @@ impl fmt::Display for RiskReason {
     }
 }
 
-impl FromStr for CrdPolicy {
-    type Err = Error;
-
-    fn from_str(word: &str) -> Result<Self, Error> {
-        choose(word, "CRD policy", &Self::ALL)
-    }
-}
-
 impl FromStr for RiskReason {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Self, Error> {
-        choose(word, "risk", &Self::ALL)
+        Self::ALL.into_iter().find(|risk| risk.to_string() == word).ok_or_else(|| {
+            Error::new(format!(
+                "{word:?} is not a risk; choose from {}",
+                Self::ALL.map(|risk| risk.to_string()).join(", ")
+            ))
+        })
     }
-}
-
-fn choose<Choice: Copy + fmt::Display>(word: &str, what: &str, choices: &[Choice]) -> Result<Choice, Error> {
-    choices.iter().copied().find(|choice| choice.to_string() == word).ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(Choice::to_string).collect();
-        Error::new(format!("{word:?} is not a {what}; choose from {}", words.join(", ")))
-    })
 }

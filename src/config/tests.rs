@@ -188,8 +188,11 @@ fn a_file_past_a_limit_is_refused_by_that_limit() {
 #[test]
 fn flags_take_the_same_words_as_the_file() {
     assert_eq!("take-ownership".parse(), Ok(RiskReason::TakeOwnership));
-    let error = "all".parse::<CrdPolicy>().unwrap_err();
-    assert_eq!(error.message, "\"all\" is not a CRD policy; choose from skip, create, update");
+    let error = "all".parse::<RiskReason>().unwrap_err();
+    assert!(error.message.starts_with("\"all\" is not a risk; choose from replace, recreate"));
+    for policy in <CrdPolicy as clap::ValueEnum>::value_variants() {
+        assert_eq!(clap::ValueEnum::from_str(&policy.to_string(), false), Ok(*policy));
+    }
 }
 
 #[test]

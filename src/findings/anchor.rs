@@ -1,7 +1,9 @@
 //! What ties a plan to one cluster.
 
+use serde::Serialize;
+
 /// What names the cluster, the same for every account and at every address.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub enum Anchor {
     /// The uid of the release's last record.
     Record(String),

@@ -7,7 +7,7 @@ mod contents;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 pub use self::anchor::Anchor;
@@ -161,7 +161,6 @@ pub enum Action {
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Change {
     /// A JSON pointer to the topmost node that differs.
-    #[serde(serialize_with = "as_pointer")]
     #[schemars(with = "String")]
     pub path: Path,
     pub cause: Cause,
@@ -438,10 +437,6 @@ impl Unread {
 /// The word that JSON has for a value of one of these enums.
 pub fn word(value: impl Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|word| word.as_str().map(Into::into)).unwrap_or_default()
-}
-
-fn as_pointer<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&path.pointer())
 }
 
 fn is_zero(number: &usize) -> bool {

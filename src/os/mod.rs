@@ -3,5 +3,6 @@
 pub mod background;
 pub mod child;
 pub mod interrupt;
+pub mod launch;
 pub mod programs;
 pub mod terminal;

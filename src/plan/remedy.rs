@@ -74,7 +74,10 @@ pub fn oversized(release: &str, size: usize) -> Blocker {
 
 /// A missing permission blocks only the account that is about to write.
 pub fn no_permission(message: String, strategy: &Strategy) -> Option<Problem> {
-    strategy.flags.will_write.then(|| Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT))
+    strategy.flags.will_write.then(|| Problem {
+        is_of_account: true,
+        ..Problem::new(BlockerReason::Denied, message).remedy(USE_ANOTHER_ACCOUNT)
+    })
 }
 
 /// Helm records the release in its namespace before it creates any object.

@@ -12,6 +12,7 @@ use crate::k8s::api::{PatchKind, Request, Target, Verb};
 use crate::k8s::object::annotation;
 use crate::k8s::patch::{apply, handover};
 use crate::release::ownership::RESOURCE_POLICY;
+use crate::util::error::Error;
 
 /// Its entry in `managedFields` outlives a revert only if that was interrupted, which is how the next one knows.
 pub const MANAGER: &str = "helm-drift-revert";
@@ -31,6 +32,10 @@ pub fn handover(target: &Target, live: &Value, stated: &Value) -> Option<Request
     let entries = handover::to_helm(live, MANAGER, stated)?;
     let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]}});
     Some(Request::as_helm(target, Verb::Patch(PatchKind::Merge, patch)))
+}
+
+pub fn keeps_changing() -> Error {
+    Error::new("the release's objects keep changing").hint("wait until they have settled, or name the others")
 }
 
 /// The way past an object that the server refuses to revert.

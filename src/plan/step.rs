@@ -43,11 +43,13 @@ pub struct Problem {
     pub is_early: bool,
     /// Helm creates it together with others that want the same thing, and any of them may be the one to fail.
     pub is_a_race: bool,
+    /// The account lacks a permission, so another account might succeed.
+    pub is_of_account: bool,
 }
 
 impl Problem {
     pub fn new(reason: BlockerReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None, is_early: false, is_a_race: false }
+        Self { reason, message: message.into(), remedy: None, is_early: false, is_a_race: false, is_of_account: false }
     }
 
     pub fn early(reason: BlockerReason, message: impl Into<String>) -> Self {

@@ -7,7 +7,9 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::collected_with;
+use super::garbage::collected_with;
+use super::writes::{Run, Write};
+use super::{Basis, Plan, Preview};
 use crate::clients::cluster::Cluster;
 use crate::clients::kubectl::Kubectl;
 use crate::clients::kubectl::invocation::{Forced, Invocation};
@@ -15,10 +17,9 @@ use crate::config::Config;
 use crate::findings::{Findings, Operation, advice};
 use crate::k8s::api::{Request, Resource, Target, Verb};
 use crate::k8s::object::ObjectId;
-use crate::os::terminal::{self, Progress};
+use crate::os::terminal::Progress;
 use crate::plan::explain::forced_kubectl::{Patch, Recreation};
 use crate::plan::run::garbage::Removal;
-use crate::report::{Disclosure, Report};
 use crate::util::error::{Error, Result};
 
 const KUBECTLS_AT_ONCE: usize = 4;
@@ -30,10 +31,9 @@ struct Existing<'a> {
     live: Value,
 }
 
-/// A report of one plan, which lists only the objects that would be deleted.
-pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> {
+/// Its findings list only the objects that would be deleted. `words` are kubectl's whole command line.
+pub async fn plan(kubectl: &Kubectl, invocation: &Invocation, words: &[String], config: &Config) -> Result<Plan> {
     let _progress = Progress::start("Planning");
-    let config = Config::load(None, terminal::warn)?;
     // One after the other, or both would try to refresh an expired token.
     let cluster = kubectl.connect().await?;
     let objects = kubectl.list(invocation).await?;
@@ -71,9 +71,9 @@ pub async fn plan(kubectl: &Kubectl, invocation: &Invocation) -> Result<Report> 
         Recreation { collected, ..recreation }.add_to(&mut findings, &people);
     }
 
-    let disclosure =
-        Disclosure { show_secrets: false, show_objects: false, config: &config, known_secrets: Vec::new() };
-    Ok(Report::new(vec![findings], Vec::new(), &disclosure))
+    // The config's settings speak of releases, and this is none.
+    let basis = Basis::Previews(vec![Preview { findings, ..Preview::default() }]);
+    Ok(Plan::new(&cluster, basis, vec![Write::Run(Run::plain(kubectl.launch(words)))]))
 }
 
 async fn existing<'a>(cluster: &Cluster, objects: &'a [Value]) -> Result<Vec<Existing<'a>>> {

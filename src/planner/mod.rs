@@ -1,26 +1,34 @@
-//! Gathers what `plan` needs from the cluster and from Helm. Nothing here holds a `Consent`, so nothing can write.
+//! Reads, renders and makes dry runs, and gives a [`Plan`]. Nothing here holds an approval, so nothing can write.
 
+mod command;
 mod contents;
+pub mod crds;
 mod drift;
 mod garbage;
 mod inputs;
 pub mod kubectl;
 mod objects;
+mod plan;
 mod predict;
 mod recording;
 mod records;
 mod rendering;
 pub mod repair;
 mod revert;
+pub mod revisions;
+mod selection;
 mod upgrade;
 mod workarounds;
+pub mod writes;
 
 use std::path::Path;
 
-pub use garbage::collected_with;
+pub use command::HelmPlanner;
+pub use plan::{Basis, Plan, Preview};
 pub use records::Stored;
 pub use revert::RevertRequest;
-pub use upgrade::{Plan, PlanRequest, Revisions};
+pub use selection::Selection;
+pub use upgrade::{PlanRequest, Prediction, Revisions};
 
 use crate::clients::cluster::{Access, Cluster};
 use crate::clients::storage::Store;

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::objects::LiveReader;
 use super::predict::{NO_PERMISSION, Predictor, unanswered};
-use super::{Plan, Session, records};
+use super::writes::Write;
+use super::{Basis, Plan, Prediction, Selection, Session, records};
 use crate::clients::helm::Helm;
 use crate::config::CrdPolicy;
 use crate::drift::ignore::Ignoring;
@@ -27,20 +28,43 @@ use crate::plan::{
 };
 use crate::release::History;
 use crate::util::error::{Error, Result};
+use crate::util::text::shell_word;
+
+/// How often planning starts over because an object changed under it.
+const ATTEMPTS: usize = 10;
 
 /// Which of a release's objects to revert, and how.
 pub struct RevertRequest<'a> {
     pub helm: &'a Helm,
-    pub history: &'a History,
-    pub is_chosen: &'a dyn Fn(&ObjectId) -> bool,
+    pub release: &'a str,
+    /// Each as `Deployment/web`. None stands for all.
+    pub objects: &'a [String],
     /// This account is about to carry the plan out.
     pub will_write: bool,
 }
 
 impl Session {
+    pub async fn plan_revert(&self, request: &RevertRequest<'_>) -> Result<Plan> {
+        let progress = Progress::start("Reading the release");
+        let release = request.release;
+        for _ in 0..ATTEMPTS {
+            let history = Selection { release: Some(release), ..Selection::default() }.installed(self).await?.remove(0);
+            let Some(prediction) = self.predict_revert(request, &history, &progress).await? else { continue };
+            let reverts = prediction.steps.iter().zip(&prediction.findings.objects);
+            let writes =
+                reverts.filter_map(|(step, report)| Write::revert(step, report, &prediction.strategy)).collect();
+            return Ok(Plan::new(&self.cluster, Basis::Previews(vec![prediction.into()]), writes));
+        }
+        Err(revert::keeps_changing())
+    }
+
     /// A step that writes has what its object is to become in `original`. `None` if an object changed meanwhile.
-    pub async fn plan_revert(&self, request: &RevertRequest<'_>, progress: &Progress) -> Result<Option<Plan>> {
-        let history = request.history;
+    async fn predict_revert(
+        &self,
+        request: &RevertRequest<'_>,
+        history: &History,
+        progress: &Progress,
+    ) -> Result<Option<Prediction>> {
         let surveying = self.drift(std::slice::from_ref(history), progress);
         let (mut survey, (stored, reading, target_namespace), version, server_minor) =
             futures::try_join!(surveying, self.read_objects(history), request.helm.version(), self.cluster.version())?;
@@ -63,7 +87,14 @@ impl Session {
         let settings = self.settings(&history.name);
         let strategy = Strategy { helm: Behaviour::of(version), flags, state, settings };
 
-        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &strategy, request.is_chosen);
+        let is_missing = |name: &&String| !stored.iter().any(|object| is_name_of(name, &ObjectId::of(object)));
+        if let Some(name) = request.objects.iter().find(is_missing) {
+            return Err(Error::new(format!("release {} has no {name}", history.name))
+                .hint(format!("`helm drift diff {}` names what has drifted", shell_word(&history.name))));
+        }
+        let is_chosen =
+            |id: &ObjectId| request.objects.is_empty() || request.objects.iter().any(|name| is_name_of(name, id));
+        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &strategy, &is_chosen);
         let drifted = steps.iter().filter(|step| step.writes()).filter_map(|step| step.target.as_ref());
         let crds = reading.crds(&self.cluster, drifted).await;
         for step in steps.iter_mut().filter(|step| step.live.is_some()) {
@@ -91,7 +122,7 @@ impl Session {
 
         self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &strategy).await;
         findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
-        Ok(Some(Plan { findings: conclude(findings, &steps, &drift, &strategy), steps, strategy }))
+        Ok(Some(Prediction { findings: conclude(findings, &steps, &drift, &strategy), steps, strategy }))
     }
 
     /// The stored objects of the revision that drift compares, the live ones, and its target namespace.
@@ -101,6 +132,14 @@ impl Session {
         let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
         Ok((stored, reading, target_namespace.map(String::from)))
     }
+}
+
+/// `Deployment/web`, in any letter case and with or without the API group, as kubectl prints it.
+fn is_name_of(name: &str, id: &ObjectId) -> bool {
+    name.split_once('/').is_some_and(|(kind, name)| {
+        name == id.name
+            && [id.kind.clone(), format!("{}.{}", id.kind, id.group())].iter().any(|it| it.eq_ignore_ascii_case(kind))
+    })
 }
 
 /// `None` if the object has changed since its drift was read.
@@ -229,8 +268,10 @@ fn conclude(mut findings: Findings, steps: &[PredictedStep], drift: &[ObjectRepo
             findings.notes.push(format!("An interrupted revert left fields of {} to be handed to Helm.", step.id));
         }
         let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
-        for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| it.remedy != remedy::USE_ANOTHER_ACCOUNT)
-        {
+        // A missing permission brings its own remedy.
+        let lacks_permission =
+            |it: &Blocker| it.reason == BlockerReason::Denied && step.problems.iter().any(|it| it.is_of_account);
+        for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| !lacks_permission(it)) {
             blocker.remedy = revert::remedy(blocker.reason, step, &strategy.state.context);
         }
     }

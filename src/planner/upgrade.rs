@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::inputs::Inputs;
 use super::objects::LiveReader;
 use super::predict::Predictor;
-use super::{Session, Stored, garbage, records};
+use super::{Preview, Session, Stored, garbage, records};
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Settings;
 use crate::drift::leftover::{self, Search};
@@ -42,14 +42,23 @@ impl PlanRequest<'_> {
     }
 }
 
-pub struct Plan {
+/// What an operation will do to one release.
+pub struct Prediction {
     pub findings: Findings,
     /// What the findings were drawn from, for carrying the plan out and checking it afterwards.
     pub steps: Vec<PredictedStep>,
     pub strategy: Strategy,
 }
 
-impl Plan {
+impl From<Prediction> for Preview {
+    fn from(Prediction { findings, steps, strategy }: Prediction) -> Self {
+        // A rollback on failure would fail in turn on an object that was recreated.
+        let is_forbidden = strategy.flags.rolls_back && steps.iter().any(|step| step.is_recreated_by_us());
+        Self { findings, is_forbidden, steps, settings: strategy.settings }
+    }
+}
+
+impl Prediction {
     fn concluded(findings: Findings, steps: Vec<PredictedStep>, strategy: Strategy) -> Self {
         Self { findings: explain::conclude(findings, &steps, &strategy), steps, strategy }
     }
@@ -64,7 +73,11 @@ pub struct Revisions {
 
 impl Session {
     /// The plan, and for a command that renders a chart, the revisions that it was made from.
-    pub async fn plan(&self, request: PlanRequest<'_>, progress: &Progress) -> Result<(Plan, Option<Revisions>)> {
+    pub async fn predict(
+        &self,
+        request: PlanRequest<'_>,
+        progress: &Progress,
+    ) -> Result<(Prediction, Option<Revisions>)> {
         let Inputs { stored, next, strategy, manifests, mut reading } = self.inputs(&request, progress).await?;
         let rendered = next.clone().filter(|_| request.has_chart());
         let upgraded = stored.upgraded().into_iter().cloned().collect();
@@ -97,20 +110,25 @@ impl Session {
         recording.settle(&mut ledger, &mut findings, &strategy);
         self.settle(&mut findings, &mut steps, ledger, &strategy).await;
 
-        let mut plan = Plan::concluded(findings, steps, strategy);
+        let mut plan = Prediction::concluded(findings, steps, strategy);
         let (owner, rules) = (plan.strategy.owner(), &plan.strategy.settings.ignore);
         leftover::add(&mut plan.findings, Search { abandoned: &abandoned, live: &reading.live, owner, rules });
         Ok((plan, revisions))
     }
 
     /// Plans `manifests`, and adds the result to `findings`.
-    pub async fn plan_manifests(&self, mut findings: Findings, manifests: Manifests, strategy: Strategy) -> Plan {
+    pub async fn predict_manifests(
+        &self,
+        mut findings: Findings,
+        manifests: Manifests,
+        strategy: Strategy,
+    ) -> Prediction {
         let mut reading = LiveReader::default();
         reading.extend(&self.cluster, &self.wanted(manifests.objects())).await;
         let steps = self.pair(&mut findings, manifests, &reading, &strategy).await;
         let mut steps = self.predict_all(&mut findings, steps, &strategy).await;
         self.settle(&mut findings, &mut steps, Ledger::new(&[]), &strategy).await;
-        Plan::concluded(findings, steps, strategy)
+        Prediction::concluded(findings, steps, strategy)
     }
 
     /// The steps, without their outcomes. Objects that could not be read go to `findings` instead.

@@ -187,7 +187,7 @@ pub struct Problem {
 }
 
 /// Where a record waits in the spool.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize)]
 pub struct Slot {
     pub offset: u64,
     pub length: usize,

@@ -21,10 +21,13 @@ pub struct Disclosure<'a> {
     pub config: &'a Config,
     /// Secrets that are not the release's, such as credentials on the command line.
     pub known_secrets: Vec<String>,
+    /// The values on the command line and in its files.
+    pub given_values: Vec<Value>,
 }
 
 pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
-    let contents = std::mem::take(&mut findings.contents);
+    let mut contents = std::mem::take(&mut findings.contents);
+    disclosure.given_values.iter().for_each(|values| contents.secrets.learn_values(values));
     let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
     let mask = (!disclosure.show_secrets).then(|| learn(findings, contents, &rules, &disclosure.known_secrets));
     for object in &mut findings.objects {

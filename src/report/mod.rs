@@ -12,8 +12,6 @@ mod summary;
 mod tests;
 mod text;
 
-use std::str::FromStr;
-
 use clap::ValueEnum;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -109,14 +107,4 @@ pub fn yaml(value: &impl Serialize) -> Result<String> {
 
 fn unwritable(error: serde_json::Error) -> Error {
     Error::new(format!("cannot write the report: {error}"))
-}
-
-impl FromStr for Format {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        <Self as ValueEnum>::from_str(name, false).map_err(|_| {
-            Error::new(format!("there is no output format {name:?}")).hint("use text, json, yaml or markdown")
-        })
-    }
 }

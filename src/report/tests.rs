@@ -14,7 +14,13 @@ const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Yaml, Format::
 
 fn render(findings: Findings, format: Format, config: &str, show_objects: bool) -> String {
     let config = Config::parse(config, "config".as_ref()).unwrap();
-    let disclosure = Disclosure { show_secrets: false, show_objects, config: &config, known_secrets: Vec::new() };
+    let disclosure = Disclosure {
+        show_secrets: false,
+        show_objects,
+        config: &config,
+        known_secrets: Vec::new(),
+        given_values: Vec::new(),
+    };
     let look = Look { colour: false, now: "2026-01-02T05:10:00Z".parse().unwrap() };
     Report::new(vec![findings], Vec::new(), &disclosure).render(format, look).unwrap()
 }

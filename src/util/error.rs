@@ -29,7 +29,7 @@ impl Exit {
 }
 
 /// A failure that ends a command with exit 1.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize)]
 #[error("{message}")]
 pub struct Error {
     pub message: String,

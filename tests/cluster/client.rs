@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use helm_drift::internal::{Access, Cluster, Store};
+use helm_drift::internal::{Answer, Decision, Fingerprint, Fingerprinted, Proposer, obtain};
 use helm_drift::internal::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
-use helm_drift::internal::{Question, ask};
 use serde_json::{Value, json};
 
 use crate::support::{Fault, Helm, Relay, Requests, Rights, Sandbox};
@@ -82,6 +82,27 @@ fn no_dry_run_changes_anything_whatever_the_name() {
     assert_eq!(sandbox.api.list(&roles.api_version, "Role"), [before]);
 }
 
+/// Agrees to an empty plan, since the client sends no write without one.
+struct Agreeing;
+
+impl Fingerprinted for Agreeing {
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::new()
+    }
+}
+
+impl Proposer for Agreeing {
+    type Plan = Self;
+
+    async fn plan(&mut self) -> helm_drift::internal::Result<Self> {
+        Ok(Self)
+    }
+
+    async fn review(&mut self, _: &Self, _: bool) -> helm_drift::internal::Result<Answer> {
+        Ok(Answer::Yes)
+    }
+}
+
 #[test]
 fn a_write_is_never_applied_twice() {
     let sandbox = Sandbox::new(Helm::V3_19);
@@ -92,8 +113,10 @@ fn a_write_is_never_applied_twice() {
         relay.inject(Requests::writes().nth(1), fault);
         let target = config_maps().named(&sandbox.namespace, name);
         let outcome = client.run(async |cluster| {
-            let consent = ask(Question::Routine { text: "", answered: true }).await.unwrap().unwrap();
-            cluster.write(&Request::as_helm(&target, Verb::Create(config_map(name, json!({})))), &consent).await
+            let Ok(Decision::Approved(consent)) = obtain(&mut Agreeing, None).await else { panic!("not approved") };
+            cluster
+                .write_approved(&Request::as_helm(&target, Verb::Create(config_map(name, json!({})))), &consent)
+                .await
         });
         let exists = sandbox.api.find(&sandbox.id("v1", "ConfigMap", name)).is_some();
         (outcome.map(drop).map_err(|error| error.code()), relay.count(&Requests::writes()), exists)

@@ -225,8 +225,13 @@ mod tests {
     fn diff(old: &str, new: &str, options: &Options) -> String {
         let [old, new] = [old, new].map(|text| documents::by_name(documents::parse(text, "prod", options).unwrap()));
         let config = Config::parse("mask: [{paths: [/spec/pin]}]", "config".as_ref()).unwrap();
-        let disclosure =
-            Disclosure { show_secrets: false, show_objects: false, config: &config, known_secrets: vec![] };
+        let disclosure = Disclosure {
+            show_secrets: false,
+            show_objects: false,
+            config: &config,
+            known_secrets: vec![],
+            given_values: vec![],
+        };
         output::render(&entries(old, new, options, Findings::default(), &disclosure), options, false).unwrap()
     }
 

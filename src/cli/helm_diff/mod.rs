@@ -14,119 +14,162 @@ use serde_json::Value;
 
 use self::compare::Entry;
 use self::documents::Documents;
-use self::options::{FLAGS, Options};
-use super::{complete, revision};
+use self::options::{FOR_CHARTS, FOR_UPGRADE, Flags, Options};
+use super::complete;
+use super::flags::{OutputFlags, stated_namespace};
+use super::output::{Output, print};
+use super::parse::{self, Parsed, hiding};
+use crate::clients::cluster::Access;
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Config;
 use crate::findings::{Findings, Operation};
 use crate::os::terminal::{self, Stream};
-use crate::planner::Session;
+use crate::planner::{Session, revisions};
 use crate::release::{Record, manifest};
 use crate::report::Disclosure;
 use crate::util::error::{Error, Exit, Result};
+use clap::arg;
 
 /// The helm-diff release whose interface this follows. helmfile checks the number before it passes some flags.
 pub const INTERFACE_VERSION: &str = "3.15.11";
 
-const SUBCOMMANDS: [complete::Subcommand; 6] = [
-    ("upgrade", "Show what an upgrade would change"),
-    ("revision", "Compare two revisions"),
-    ("rollback", "Show what a rollback would change"),
-    ("release", "Compare two releases of one chart"),
-    ("local", "Compare two charts"),
-    ("version", "Print the helm-diff version that this follows"),
-];
+pub const INVOKED_AS: &str = "helm diff";
 
-const HELP: &str = "\
-Show manifest differences. This is helm-drift, standing in for helm-diff.
-
-Usage:
-  helm diff upgrade RELEASE CHART [UPGRADE FLAGS]
-  helm diff revision RELEASE REVISION [REVISION]
-  helm diff rollback RELEASE REVISION
-  helm diff release [NAMESPACE/]RELEASE [NAMESPACE/]RELEASE
-  helm diff local CHART CHART [VALUES FLAGS]
-  helm diff version
-
-Flags:
-      --three-way-merge                    compare the live objects with what they will be
-      --allow-unreleased                   take a missing release for an empty one, as --install does
-      --detailed-exitcode                  exit 2 when there are changes
-      --output FORMAT                      diff, simple, json or structured
-  -C, --context LINES                      unchanged lines around each change (default: all)
-  -D, --find-renames SHARE                 pair a removed and an added object if less than this share of lines differs
-      --normalize-manifests                leave differences of style out
-      --strip-trailing-cr                  take CRLF for LF
-      --include-tests                      compare test hooks too
-      --include-crds                       show crds/ where it would be installed
-      --show-secrets                       print the values of Secrets and masked fields
-      --show-secrets-decoded               the same, decoded
-  -q, --suppress-secrets                   show nothing of a Secret's content
-      --suppress KIND                      show nothing of this kind's content
-      --suppress-output-line-regex REGEX   leave matching lines out
-      --dry-run[=MODE]                     client: use no cluster, and show everything as added
-      --kube-version VERSION               for local and --dry-run
-  -a, --api-versions API                   for local and --dry-run
-      --release NAME                       for local (default: release)
-      --config FILE                        instead of the nearest .helm-drift.yaml
-      --color                              even without a terminal
-      --no-color                           as does NO_COLOR
+/// Show manifest differences. This is helm-drift, standing in for helm-diff
+#[derive(clap::Parser)]
+#[command(after_help = "Run `helm diff COMMAND --help` for a command's flags.")]
+pub enum HelmDiff {
+    /// Show what an upgrade would change
+    #[command(args = [arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")])]
+    #[command(mut_args = hiding(&["release"]), after_help = "Any other flag goes to Helm.
 
 Examples:
   helm diff upgrade shop ./chart -f prod.yaml -C 3
-  helm diff upgrade shop ./chart --three-way-merge --detailed-exitcode
-  helm diff revision shop 6 7
-";
+  helm diff upgrade shop ./chart --three-way-merge --detailed-exitcode")]
+    Upgrade {
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Compare two revisions
+    #[command(mut_args = for_records(), after_help = "Example:\n  helm diff revision shop 6 7")]
+    Revision {
+        /// The release
+        release: String,
+        /// One revision
+        #[arg(value_name = "REVISION")]
+        first: String,
+        /// The other. The default is the last one
+        #[arg(value_name = "REVISION")]
+        second: Option<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Show what a rollback would change
+    #[command(mut_args = for_records(), after_help = "Example:\n  helm diff rollback shop 6")]
+    Rollback {
+        /// The release
+        release: String,
+        /// The revision to return to
+        revision: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Compare two releases of one chart
+    #[command(mut_args = for_records(), after_help = "Example:\n  helm diff release staging/shop prod/shop")]
+    Release {
+        /// A release, which may be NAMESPACE/RELEASE
+        #[arg(value_name = "RELEASE")]
+        first: String,
+        /// The other
+        #[arg(value_name = "RELEASE")]
+        second: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Compare two charts
+    #[command(mut_args = hiding(FOR_UPGRADE), after_help = "Example:\n  helm diff local ./old ./new -f prod.yaml")]
+    Local {
+        /// A chart
+        #[arg(value_name = "CHART")]
+        first: String,
+        /// The other
+        #[arg(value_name = "CHART")]
+        second: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Print the helm-diff version that this follows
+    #[command(arg = arg!([IGNORED] ...), mut_args = |flag| flag.hide(true))]
+    Version {
+        #[command(flatten)]
+        _flags: Flags,
+    },
+}
+
+/// Hides what a comparison of stored records has no use for.
+fn for_records() -> impl Fn(clap::Arg) -> clap::Arg {
+    |flag| [FOR_UPGRADE, FOR_CHARTS, &["release"]].into_iter().fold(flag, |flag, names| hiding(names)(flag))
+}
 
 /// One command's arguments, and how it shows what it finds.
 struct Comparison {
     args: Args,
+    flags: Flags,
     options: Options,
 }
 
 pub async fn run(mut words: Vec<String>) -> Result<Exit> {
+    let root = parse::definition::<HelmDiff>(INVOKED_AS);
     if words.first().is_some_and(|word| word == "__complete") {
-        return complete::plugin(words.split_off(1), SUBCOMMANDS.into()).await;
+        return complete::run(&root, words.split_off(1), Access::from_helm_env()).await;
     }
-    let is_bare = words.is_empty();
-    let subcommand = take_subcommand(&mut words);
-    let mut args = Args::parse(Verb::Upgrade, words, &FLAGS)?;
-    if is_bare || args.is_set("help") {
-        return super::print(HELP);
-    }
+    let (command, mut args) = match read(&root, words)? {
+        Parsed::Run(command, args) => (command, args),
+        Parsed::Print(text) => return print(&text),
+    };
     let variable = |name: &str| std::env::var(format!("HELM_DIFF_{name}")).ok().filter(|value| !value.is_empty());
     if variable("IGNORE_UNKNOWN_FLAGS").as_deref() == Some("true") {
         args.remove_unknown_flags();
     }
-    if subcommand != "upgrade" {
-        args.refuse_unknown_flags("helm diff")?;
+    if !matches!(command, HelmDiff::Upgrade { .. }) {
+        args.refuse_unknown_flags(INVOKED_AS)?;
     }
-    let positionals = args.positionals().to_vec();
-    let comparison = Comparison { options: Options::read(&args, variable)?, args };
-    match (subcommand.as_str(), &positionals[..]) {
-        ("version", _) => super::print(&format!("{INTERFACE_VERSION}\n")),
-        ("upgrade", [_, _]) => comparison.upgrade().await,
-        ("revision", [release, first]) => comparison.revisions(release, Some(first), None).await,
-        ("revision", [release, first, second]) => {
-            let mut both = [first, second];
+    let comparison = |flags: Flags| -> Result<Comparison> {
+        let mut options = Options::read(&flags, variable)?;
+        options.three_way |= args.is_set("take-ownership");
+        Ok(Comparison { args, flags, options })
+    };
+    match command {
+        HelmDiff::Version { .. } => print(&format!("{INTERFACE_VERSION}\n")),
+        HelmDiff::Upgrade { flags } => comparison(flags)?.upgrade().await,
+        HelmDiff::Revision { release, first, second, flags } => {
+            let mut both: Vec<_> = [&first].into_iter().chain(&second).map(String::as_str).collect();
             both.sort_by_key(|number| number.parse::<u64>().ok());
-            comparison.revisions(release, Some(both[0]), Some(both[1])).await
+            comparison(flags)?.revisions(&release, Some(both[0]), both.get(1).copied()).await
         }
-        ("rollback", [release, target]) => comparison.revisions(release, None, Some(target)).await,
-        ("release", [first, second]) => comparison.releases(first, second).await,
-        ("local", [first, second]) => comparison.local(first, second).await,
-        _ => {
-            let usage = HELP.lines().map(str::trim).find(|line| line.starts_with(&format!("helm diff {subcommand} ")));
-            Err(Error::new(format!("wrong number of arguments for {subcommand}")).hint(usage.unwrap_or_default()))
+        HelmDiff::Rollback { release, revision, flags } => {
+            comparison(flags)?.revisions(&release, None, Some(&revision)).await
         }
+        HelmDiff::Release { first, second, flags } => comparison(flags)?.releases(&first, &second).await,
+        HelmDiff::Local { first, second, flags } => comparison(flags)?.local(&first, &second).await,
+    }
+}
+
+fn read(root: &clap::Command, mut words: Vec<String>) -> Result<Parsed<HelmDiff>> {
+    let is_bare = words.iter().all(|word| ["-h", "--help"].contains(&word.as_str()));
+    match root.find_subcommand(take_subcommand(root, &mut words)).filter(|_| !is_bare) {
+        Some(command) => parse::with_helm_flags(root, command, Verb::Upgrade, words),
+        None => Ok(Parsed::Print(parse::help(root))),
     }
 }
 
 /// Any flag may stand before the subcommand, and none at all means `upgrade`.
-fn take_subcommand(words: &mut Vec<String>) -> String {
+fn take_subcommand(root: &clap::Command, words: &mut Vec<String>) -> String {
     let is_subcommand = |index: &usize| {
-        SUBCOMMANDS.iter().any(|(name, _)| *name == words[*index])
-            && Args::parse(Verb::Upgrade, words[..*index].to_vec(), &FLAGS).is_ok_and(|it| it.positionals().is_empty())
+        root.find_subcommand(&words[*index]).is_some_and(|command| {
+            let before = Args::parse(Verb::Upgrade, words[..*index].to_vec(), &parse::own_flags(command));
+            before.is_ok_and(|it| it.positionals().is_empty())
+        })
     };
     (0..words.len()).find(is_subcommand).map_or_else(|| "upgrade".to_owned(), |index| words.remove(index))
 }
@@ -134,8 +177,8 @@ fn take_subcommand(words: &mut Vec<String>) -> String {
 impl Comparison {
     /// `None` stands for the last revision.
     async fn revisions(&self, release: &str, old: Option<&str>, new: Option<&str>) -> Result<Exit> {
-        let session = super::options::open(&self.args).await?;
-        let (old, new) = revision::load(&session, release, old, new).await?;
+        let session = self.flags.session.open(&self.args).await?;
+        let (old, new) = revisions::load(&session, release, old, new).await?;
         // A value may have been moved into a Secret since.
         let last = last_record(&session, release).await.ok();
         let records: Vec<_> = [&old, &new].into_iter().chain(&last).collect();
@@ -146,7 +189,7 @@ impl Comparison {
     }
 
     async fn releases(&self, first: &str, second: &str) -> Result<Exit> {
-        let session = super::options::open(&self.args).await?;
+        let session = self.flags.session.open(&self.args).await?;
         let (old, new) = futures::try_join!(last_record(&session, first), last_record(&session, second))?;
         if old.chart_name() != new.chart_name() {
             let charts = format!("{} and {}", old.chart_name(), new.chart_name());
@@ -161,19 +204,20 @@ impl Comparison {
 
     async fn local(mut self, first: &str, second: &str) -> Result<Exit> {
         let helm = Helm::locate()?;
-        self.args.set_positionals(vec![self.args.value("release").unwrap_or("release").to_owned(), first.to_owned()]);
+        self.args.set_positionals(vec![self.flags.release_name.clone(), first.to_owned()]);
         let _first = Workspace::prepare(&helm, &mut self.args).await?;
         let mut other = self.args.clone();
         other.set_positional(1, second);
         let _second = Workspace::prepare(&helm, &mut other).await?;
-        let (old, new) = futures::try_join!(helm.template(&self.args), helm.template(&other))?;
+        let extra = self.flags.for_template();
+        let (old, new) = futures::try_join!(helm.template(&self.args, &extra), helm.template(&other, &extra))?;
         self.show_without_cluster(&old, &new, &other.default_values())
     }
 
     /// `other_defaults` are those of a second chart.
     fn show_without_cluster(&self, old: &str, new: &str, other_defaults: &[Value]) -> Result<Exit> {
-        let config = Config::load(self.args.value("config").map(AsRef::as_ref), terminal::warn)?;
-        let namespace = super::options::stated_namespace(&self.args).unwrap_or_else(|| "default".to_owned());
+        let config = Config::load(self.flags.session.config.as_deref(), terminal::warn)?;
+        let namespace = stated_namespace(&self.args).unwrap_or_else(|| "default".to_owned());
         let mut release = Findings { name: self.args.positionals()[0].clone(), namespace, ..Findings::default() };
         let contents = &mut release.contents;
         contents.add_objects(objects_of(old).chain(objects_of(new)));
@@ -191,19 +235,18 @@ impl Comparison {
     }
 
     fn disclosure<'a>(&self, config: &'a Config) -> Disclosure<'a> {
-        let known_secrets = self.args.credentials();
-        Disclosure { show_secrets: self.options.show_secrets, show_objects: false, config, known_secrets }
+        let disclosure = Output::disclosure(&OutputFlags::default(), config, Some(&self.args));
+        Disclosure { show_secrets: self.options.show_secrets, ..disclosure }
     }
 
-    fn entries(&self, old: Documents, new: Documents, mut release: Findings, config: &Config) -> Vec<Entry> {
-        self.args.given_values().iter().for_each(|values| release.contents.secrets.learn_values(values));
+    fn entries(&self, old: Documents, new: Documents, release: Findings, config: &Config) -> Vec<Entry> {
         compare::entries(old, new, &self.options, release, &self.disclosure(config))
     }
 
     fn show(&self, entries: &[Entry]) -> Result<Exit> {
         let colour = self.options.colour.unwrap_or_else(|| Stream::Stdout.takes_colour());
         Stream::Stdout.write(&output::render(entries, &self.options, colour)?)?;
-        Ok(if self.args.is_set("detailed-exitcode") && !entries.is_empty() { Exit::Differences } else { Exit::Done })
+        Ok(if self.flags.detailed_exitcode && !entries.is_empty() { Exit::Differences } else { Exit::Done })
     }
 }
 
@@ -233,7 +276,7 @@ mod tests {
     fn the_subcommand_may_follow_any_flag_or_be_absent() {
         let split = |line| {
             let mut words = shlex::split(line).unwrap();
-            (take_subcommand(&mut words), words.join(" "))
+            (take_subcommand(&parse::definition::<HelmDiff>(INVOKED_AS), &mut words), words.join(" "))
         };
         assert_eq!(
             split("--install --suppress local rollback a 1"),

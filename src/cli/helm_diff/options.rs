@@ -3,36 +3,99 @@
 use regex::Regex;
 
 use super::go_regex;
-use crate::clients::helm::{Args, OwnFlag, parse_bool};
+use crate::cli::flags::SessionFlags;
+use crate::cli::parse::needless;
+use crate::clients::helm::{dry_run_pretends, parse_bool};
 use crate::util::error::{Error, Result};
 
-/// The flags that are helm-diff's and not Helm's, or that mean something else here.
-pub const FLAGS: [OwnFlag; 24] = [
-    OwnFlag::switch("allow-unreleased"),
-    OwnFlag::valued("api-versions").short('a'),
-    OwnFlag::switch("color"),
-    OwnFlag::valued("config"),
-    OwnFlag::valued("context").short('C'),
-    OwnFlag::switch("detailed-exitcode"),
-    OwnFlag::switch("disable-validation"),
-    OwnFlag::switch("dry-run"),
-    OwnFlag::valued("find-renames").short('D'),
-    OwnFlag::switch("include-crds"),
-    OwnFlag::switch("include-tests"),
-    OwnFlag::valued("kube-version"),
-    OwnFlag::switch("no-color"),
-    OwnFlag::switch("normalize-manifests"),
-    OwnFlag::valued("output").short('o'),
-    OwnFlag::valued("release"),
-    OwnFlag::switch("show-secrets"),
-    OwnFlag::switch("show-secrets-decoded"),
-    OwnFlag::switch("strip-trailing-cr"),
-    OwnFlag::valued("suppress"),
-    OwnFlag::valued("suppress-output-line-regex"),
-    OwnFlag::switch("suppress-secrets").short('q'),
-    OwnFlag::switch("three-way-merge"),
-    OwnFlag::valued("request-timeout"),
-];
+/// Only an upgrade has these.
+pub const FOR_UPGRADE: &[&str] = &["three-way-merge", "allow-unreleased", "dry-run"];
+/// Only a command that renders a chart has these.
+pub const FOR_CHARTS: &[&str] = &["include-crds", "kube-version", "api-versions"];
+
+// The flags that are helm-diff's and not Helm's, or that mean something else here. Every command accepts them all.
+#[derive(clap::Args)]
+#[command(arg = needless("disable-validation"))]
+pub struct Flags {
+    /// Compare the live objects with what they will be
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    three_way_merge: Option<bool>,
+    /// Take a missing release for an empty one, as --install does
+    #[arg(long)]
+    pub allow_unreleased: bool,
+    /// With any mode but server, use no cluster and show everything as added
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    dry_run: Option<String>,
+    /// Exit with 2 when there are changes
+    #[arg(long)]
+    pub detailed_exitcode: bool,
+    /// diff, simple, json or structured
+    #[arg(short = 'o', long = "output", value_name = "FORMAT")]
+    format: Option<String>,
+    /// Unchanged lines around each change. The default is all
+    #[arg(short = 'C', long, value_name = "LINES")]
+    context: Option<i64>,
+    /// Pair a removed and an added object if less than this share of lines differs
+    #[arg(short = 'D', long, value_name = "SHARE")]
+    find_renames: Option<f64>,
+    /// Leave differences of style out
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    normalize_manifests: Option<bool>,
+    /// Take CRLF for LF
+    #[arg(long)]
+    strip_trailing_cr: bool,
+    /// Compare test hooks too
+    #[arg(long)]
+    include_tests: bool,
+    /// Show crds/ where it would be installed
+    #[arg(long)]
+    pub include_crds: bool,
+    /// Print the values of Secrets and masked fields
+    #[arg(long)]
+    show_secrets: bool,
+    /// The same, decoded
+    #[arg(long)]
+    show_secrets_decoded: bool,
+    /// Show nothing of a Secret's content
+    #[arg(short = 'q', long)]
+    suppress_secrets: bool,
+    /// Show nothing of this kind's content
+    #[arg(long, value_name = "KIND")]
+    suppress: Vec<String>,
+    /// Leave matching lines out
+    #[arg(long, value_name = "REGEX")]
+    suppress_output_line_regex: Vec<String>,
+    /// The Kubernetes version to render for, where no cluster is used
+    #[arg(long, value_name = "VERSION")]
+    pub kube_version: Option<String>,
+    /// An API to render for, where no cluster is used
+    #[arg(short, long, value_name = "API")]
+    pub api_versions: Vec<String>,
+    /// The name to render both charts under
+    #[arg(long = "release", value_name = "NAME", default_value = "release")]
+    pub release_name: String,
+    /// Use colour even without a terminal
+    #[arg(long = "color", value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    colour: Option<String>,
+    /// Use no colour, as with NO_COLOR
+    #[arg(long)]
+    no_color: bool,
+    #[command(flatten)]
+    pub session: SessionFlags,
+}
+
+impl Flags {
+    pub fn uses_no_cluster(&self) -> bool {
+        self.dry_run.as_deref().is_some_and(|mode| mode != "server" && dry_run_pretends(mode) == Some(true))
+    }
+
+    /// Those that `helm template` has too.
+    pub fn for_template(&self) -> Vec<String> {
+        let apis = self.api_versions.iter().map(|api| format!("--api-versions={api}"));
+        let version = self.kube_version.iter().map(|version| format!("--kube-version={version}"));
+        apis.chain(version).chain(self.include_crds.then(|| "--include-crds".to_owned())).collect()
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Format {
@@ -64,33 +127,30 @@ pub struct Options {
 
 impl Options {
     /// `variable` gets a name without the prefix `HELM_DIFF_`. A flag beats its variable.
-    pub fn read(args: &Args, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let switch = |flag, name| args.switch(flag).unwrap_or_else(|| variable(name).as_deref() == Some("true"));
-        let context: Option<i64> = number(args, "context")?.or_else(|| variable("OUTPUT_CONTEXT")?.parse().ok());
-        let colour = match args.value("color") {
-            _ if args.is_set("no-color") => Some(false),
+    pub fn read(flags: &Flags, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let switch = |flag: Option<bool>, name| flag.unwrap_or_else(|| variable(name).as_deref() == Some("true"));
+        let context = flags.context.or_else(|| variable("OUTPUT_CONTEXT")?.parse().ok());
+        let colour = match flags.colour.as_deref() {
+            _ if flags.no_color => Some(false),
             Some("auto") => None,
             Some("never") => Some(false),
-            _ => args.switch("color").or_else(|| parse_bool(&variable("COLOR")?)),
+            Some(when) => Some(parse_bool(when) != Some(false)),
+            None => variable("COLOR").and_then(|when| parse_bool(&when)),
         };
-        let secrets = args.is_set("suppress-secrets").then_some("Secret");
+        let secrets = flags.suppress_secrets.then(|| "Secret".to_owned());
         Ok(Self {
-            format: format(args.value("output").or(variable("OUTPUT").as_deref()), variable("TPL").is_some())?,
+            format: format(flags.format.clone().or(variable("OUTPUT")).as_deref(), variable("TPL").is_some())?,
             context: context.and_then(|lines| lines.try_into().ok()),
             colour,
-            three_way: switch("three-way-merge", "THREE_WAY_MERGE") || args.is_set("take-ownership"),
-            normalize: switch("normalize-manifests", "NORMALIZE_MANIFESTS"),
-            include_tests: args.is_set("include-tests"),
-            strip_trailing_cr: args.is_set("strip-trailing-cr"),
-            show_secrets: args.is_set("show-secrets") || args.is_set("show-secrets-decoded"),
-            decode_secrets: args.is_set("show-secrets-decoded"),
-            suppressed_kinds: args.values("suppress").into_iter().chain(secrets).map(str::to_owned).collect(),
-            suppressed_lines: args
-                .values("suppress-output-line-regex")
-                .into_iter()
-                .map(pattern)
-                .collect::<Result<_>>()?,
-            rename_threshold: number(args, "find-renames")?.unwrap_or_default(),
+            three_way: switch(flags.three_way_merge, "THREE_WAY_MERGE"),
+            normalize: switch(flags.normalize_manifests, "NORMALIZE_MANIFESTS"),
+            include_tests: flags.include_tests,
+            strip_trailing_cr: flags.strip_trailing_cr,
+            show_secrets: flags.show_secrets || flags.show_secrets_decoded,
+            decode_secrets: flags.show_secrets_decoded,
+            suppressed_kinds: flags.suppress.iter().cloned().chain(secrets).collect(),
+            suppressed_lines: flags.suppress_output_line_regex.iter().map(|it| pattern(it)).collect::<Result<_>>()?,
+            rename_threshold: flags.find_renames.unwrap_or_default(),
         })
     }
 }
@@ -108,11 +168,6 @@ fn format(name: Option<&str>, has_template: bool) -> Result<Format> {
     }
 }
 
-fn number<Number: std::str::FromStr>(args: &Args, flag: &str) -> Result<Option<Number>> {
-    let parse = |text: &str| text.parse().map_err(|_| Error::new(format!("--{flag} takes a number, not \"{text}\"")));
-    args.value(flag).map(parse).transpose()
-}
-
 fn pattern(text: &str) -> Result<Regex> {
     go_regex::compile(text).map_err(|error| error.context("--suppress-output-line-regex"))
 }
@@ -120,11 +175,17 @@ fn pattern(text: &str) -> Result<Regex> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::clients::helm::Verb;
+    use crate::cli::helm_diff::{HelmDiff, INVOKED_AS, read as read_line};
+    use crate::cli::parse::{self, Parsed};
 
     fn read(line: &str, variables: &[(&str, &str)]) -> Result<Options> {
-        let args = Args::parse(Verb::Upgrade, shlex::split(line).unwrap(), &FLAGS).unwrap();
-        Options::read(&args, |name| variables.iter().find(|(key, _)| *key == name).map(|(_, it)| (*it).to_owned()))
+        let words = shlex::split(&format!("upgrade shop chart {line}")).unwrap();
+        let Parsed::Run(HelmDiff::Upgrade { flags, .. }, _) =
+            read_line(&parse::definition::<HelmDiff>(INVOKED_AS), words)?
+        else {
+            panic!()
+        };
+        Options::read(&flags, |name| variables.iter().find(|(key, _)| *key == name).map(|(_, it)| (*it).to_owned()))
     }
 
     #[test]
@@ -140,6 +201,6 @@ mod tests {
     fn what_cannot_be_honoured_is_named() {
         assert_eq!(read("", &[("OUTPUT", "dyff")]).unwrap_err().message, "--output dyff is not supported");
         assert!(read("--output template", &[("TPL", "a.tpl")]).unwrap_err().message.contains("HELM_DIFF_TPL"));
-        assert_eq!(read("-C many", &[]).unwrap_err().message, "--context takes a number, not \"many\"");
+        assert!(read("-C many", &[]).unwrap_err().message.starts_with("invalid value 'many' for '--context <LINES>'"));
     }
 }

@@ -3,15 +3,16 @@
 use super::compare::Entry;
 use super::documents::{self, Document, Documents};
 use super::{Comparison, whole_release};
-use crate::cli::options::{open, plan_flags};
-use crate::cli::output::incomplete;
+use crate::cli::flags::PlanFlags;
+use crate::cli::output::check_complete;
+use crate::cli::plan_flags;
 use crate::clients::helm::{Helm, Workspace};
 use crate::config::{KubeVersion, Settings};
 use crate::findings::{Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, word};
 use crate::k8s::object::normalize;
 use crate::os::terminal::{self, Progress};
 use crate::plan::Flags;
-use crate::planner::{Plan, PlanRequest, Revisions, Session};
+use crate::planner::{HelmPlanner, PlanRequest, Prediction, Revisions, Session};
 use crate::release::Record;
 use crate::release::ownership::Owner;
 use crate::report::Report;
@@ -20,19 +21,21 @@ use crate::util::text::count;
 
 impl Comparison {
     pub(super) async fn upgrade(mut self) -> Result<Exit> {
-        let helm = Helm::locate()?;
-        let workspace = Workspace::prepare(&helm, &mut self.args).await?;
-        if self.args.is_dry_run() && self.args.value("dry-run") != Some("server") {
-            return self.show_without_cluster("", &helm.template(&self.args).await?, &[]);
+        if self.flags.uses_no_cluster() {
+            let helm = Helm::locate()?;
+            let _workspace = Workspace::prepare(&helm, &mut self.args).await?;
+            return self.show_without_cluster("", &helm.template(&self.args, &self.flags.for_template()).await?, &[]);
         }
-        if self.args.is_set("allow-unreleased") {
+        let HelmPlanner { session, helm, args, workspace, .. } = self.flags.session.planner(self.args).await?;
+        self.args = args;
+        if self.flags.allow_unreleased {
             self.args.push("install", None);
         }
         // helm-diff takes this flag under any Helm.
         if self.args.value("server-side").is_some() && helm.version().await?.major < 4 {
             self.args.remove("server-side");
         }
-        let session = open(&self.args).await?;
+
         let release = &self.args.positionals()[0];
         if !self.args.is_set("install") && session.history(release).await?.is_none() {
             return Err(session.no_such_release(release).hint("add --allow-unreleased to see its first install"));
@@ -84,12 +87,13 @@ impl Comparison {
         progress: &Progress,
     ) -> Result<(Findings, Option<Revisions>)> {
         let (args, release) = (&self.args, &self.args.positionals()[0]);
-        // The upgrade that follows is plain Helm's, which knows nothing of the config's ways out.
+        // The upgrade that follows is plain Helm's, which knows nothing of the config's workarounds.
         let Settings { ignore, human_managers, .. } = session.settings(release);
         let settings = Settings { ignore, human_managers, ..Settings::default() };
-        let flags = Flags { is_plain_helm: true, ..plan_flags(args, &settings)?.0 };
-        let order = PlanRequest { helm, args, workspace, release, flags, settings, repaired: &[] };
-        let (Plan { findings, .. }, revisions) = session.plan(order, progress).await?;
+        let ours = PlanFlags { include_tests: self.options.include_tests, ..PlanFlags::default() };
+        let flags = Flags { is_plain_helm: true, ..plan_flags::resolve(&ours, args, &settings)?.0 };
+        let request = PlanRequest { helm, args, workspace, release, flags, settings, repaired: &[] };
+        let (Prediction { findings, .. }, revisions) = session.predict(request, progress).await?;
         // The plan renders past flags that Helm refuses. Here that refusal has to stay an error.
         let has_bad_flags = findings.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Flags);
         Ok((findings, revisions.filter(|_| !has_bad_flags)))
@@ -164,7 +168,7 @@ impl Comparison {
     fn is_shown(&self, object: &ObjectReport) -> bool {
         let changes = matches!(object.action, Action::Create | Action::Delete | Action::Fail)
             || object.changes.iter().any(Change::is_write);
-        changes && (object.source != Source::Crds || self.args.is_set("include-crds"))
+        changes && (object.source != Source::Crds || self.flags.include_crds)
     }
 
     /// Says on stderr what the plan knows and helm-diff's output has no place for.
@@ -189,7 +193,7 @@ impl Comparison {
                 object.source == Source::Crds && object.action == Action::None && object.is_reported()
             };
             let stale = plan.objects.iter().filter(is_stale).count();
-            if stale > 0 && self.args.is_set("include-crds") {
+            if stale > 0 && self.flags.include_crds {
                 terminal::warn(&format!(
                     "Helm will leave {} different from crds/; `helm drift diff` shows how.",
                     count(stale, "CRD")
@@ -205,19 +209,19 @@ impl Comparison {
                 terminal::warn(&format!("some results were merged locally, not confirmed by the server: {reason}"));
             }
         }
-        incomplete(&report).map_or(Ok(()), Err)
+        check_complete(&report)
     }
 
     /// helmfile always passes the cluster's own version, which needs no comment.
     async fn warn_of_capabilities(&self, session: &Session) {
-        if let Some(stated) = self.args.value("kube-version")
+        if let Some(stated) = &self.flags.kube_version
             && stated.parse::<KubeVersion>().ok().map(|version| version.minor) != session.cluster.version().await.ok()
         {
             terminal::warn(
                 "--kube-version is not used: the upgrade renders for the cluster's version. Add --dry-run to use it.",
             );
         }
-        if self.args.value("api-versions").is_some() {
+        if !self.flags.api_versions.is_empty() {
             terminal::warn(
                 "--api-versions is not used: the upgrade renders for the cluster's APIs. Add --dry-run to use it.",
             );

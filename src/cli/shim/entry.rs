@@ -7,8 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::kubectl;
-use crate::cli::guard;
+use super::{helm, kubectl};
 use crate::clients::helm::{Args, Verb, find_subcommand};
 use crate::clients::kubectl::invocation::Invocation;
 use crate::os::{interrupt, programs, terminal};
@@ -19,7 +18,7 @@ pub fn helm() -> Result<Exit> {
         Some((verb, index)) => {
             let mut words = programs::own_words()?;
             words.remove(index);
-            interrupt::run(guard::hooked(verb, words))
+            interrupt::run(helm::guard(verb, words))
         }
         None => pass_through("helm"),
     }

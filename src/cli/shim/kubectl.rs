@@ -1,46 +1,44 @@
 //! The guard in front of `kubectl replace --force` and `kubectl apply --force`.
 
-use jiff::Timestamp;
-
-use crate::cli::approval::{self, Approval, Decision};
-use crate::cli::guard::without_plan;
+use crate::cli::confirm::{self, Reviewer};
+use crate::cli::flags::OutputFlags;
+use crate::cli::output::Output;
 use crate::clients::kubectl::Kubectl;
 use crate::clients::kubectl::invocation::Invocation;
-use crate::config::Settings;
-use crate::os::terminal::{self, Stream};
-use crate::planner;
-use crate::report::{Format, Look};
+use crate::config::Config;
+use crate::consent::policy::Policy;
+use crate::consent::{Answer, Proposer};
+use crate::os::terminal;
+use crate::planner::{self, Plan};
 use crate::util::error::{Exit, Result};
 
 pub async fn guard(invocation: Invocation, words: Vec<String>) -> Result<Exit> {
-    let approval = Approval::from_environment()?;
+    let policy = super::policy_from_environment()?;
     let kubectl = Kubectl::prepare(&invocation).await?;
-    // One moment for every rendering, so that two plans read the same unless they differ.
-    let look = Look { colour: Stream::Stderr.takes_colour(), now: Timestamp::now() };
-    let mut agreed = None;
-    let consent = loop {
-        let report = match planner::kubectl::plan(&kubectl, &invocation).await {
-            Ok(report) => report,
-            Err(error) => match without_plan(error).await? {
-                Ok(consent) => break consent,
-                Err(exit) => return Ok(exit),
-            },
+    Ok(confirm::run(&mut Forcing { kubectl, invocation, words, policy, config: Config::default() }).await?.exit)
+}
+
+struct Forcing {
+    kubectl: Kubectl,
+    invocation: Invocation,
+    words: Vec<String>,
+    policy: Policy,
+    config: Config,
+}
+
+impl Proposer for Forcing {
+    type Plan = Plan;
+
+    async fn plan(&mut self) -> Result<Plan> {
+        let planned = async {
+            self.config = Config::load(None, terminal::warn)?;
+            planner::kubectl::plan(&self.kubectl, &self.invocation, &self.words, &self.config).await
         };
-        let (plan, shown) = (&report.releases()[0], report.render(Format::Text, look)?);
-        match agreed.take() {
-            Some((consent, earlier)) if earlier == shown => break consent,
-            Some(_) => terminal::say("\nThe objects changed while the question was open. This is the plan now.\n"),
-            None => {}
-        }
-        if !plan.objects.is_empty() {
-            Stream::Stderr.write(&format!("{shown}\n"))?;
-        }
-        // The config speaks of releases, and this is none.
-        match approval::ask(plan, &approval, &Settings::default()).await? {
-            Decision::Agreed { consent, after_waiting: false } => break consent,
-            Decision::Agreed { consent, after_waiting: true } => agreed = Some((consent, shown)),
-            Decision::Stopped(exit) => return Ok(exit),
-        }
-    };
-    kubectl.run(&words, &consent).await
+        Ok(planned.await.unwrap_or_else(|error| Plan::unplanned(error, self.kubectl.launch(&self.words), None)))
+    }
+
+    async fn review(&mut self, plan: &Plan, has_changed: bool) -> Result<Answer> {
+        let output = Output { flags: &OutputFlags::default(), config: &self.config, args: None };
+        Reviewer { output, policy: &self.policy }.before_program(plan, has_changed).await
+    }
 }

@@ -1,31 +1,21 @@
 //! `helm drift hook`: puts this program in the place of the commands that people already type.
 
 pub mod entry;
+mod helm;
 mod kubectl;
 mod links;
 mod stand_in;
 
 use std::path::{Path, PathBuf};
 
-use crate::clients::helm::{Args, OwnFlag, Verb};
+use super::output::print;
+use crate::clients::helm::{Args, parse_bool};
+use crate::consent::policy::{self, ALLOW_VARIABLE, IGNORE_BLOCKERS_VARIABLE, Policy};
 use crate::os::programs;
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::shell_word;
 
-const HELP: &str = "\
-Put the guard in front of plain helm and kubectl, or stand in for helm-diff.
-
-Usage:
-  helm drift hook install [DIR]      put helm and kubectl shims in DIR
-  helm drift hook uninstall [DIR]    remove them from DIR, or from PATH and the default folder
-  helm drift hook helm-diff          answer to `helm diff` too
-
-Flags:
-      --undo   with helm-diff: stop answering to `helm diff`
-
-Through the shims, helm upgrade, install, rollback and uninstall, kubectl replace --force and
-kubectl apply --force are planned first. Everything else runs untouched.
-
+pub const EPILOGUE: &str = "\
 Variables:
   HELM_DRIFT_HOOK=off            pass everything through
   HELM_DRIFT_ALLOW=RISK,…        accept these risks without a question
@@ -35,35 +25,53 @@ Examples:
   helm drift hook install
   helm drift hook install ~/bin
   HELM_DRIFT_ALLOW=recreate kubectl replace --force -f job.yaml
-  helm plugin uninstall diff && helm drift hook helm-diff
-";
+  helm plugin uninstall diff && helm drift hook helm-diff";
 
-pub const SUBCOMMANDS: [(&str, &str); 3] = [
-    ("install", "Put the shims in a folder"),
-    ("uninstall", "Remove the shims"),
-    ("helm-diff", "Answer to `helm diff`"),
-];
+#[derive(clap::Args)]
+pub struct Hook {
+    /// Install or uninstall the helm and kubectl shims, or answer to `helm diff`
+    action: Action,
+    /// Where the shims are. Without one, uninstall looks on PATH and in the default folder
+    #[arg(value_name = "FOLDER")]
+    folder: Option<PathBuf>,
+    /// With helm-diff: stop answering to `helm diff`
+    #[arg(long)]
+    undo: bool,
+}
 
-pub async fn run(words: Vec<String>) -> Result<Exit> {
-    let args = Args::parse(Verb::Uninstall, words, &[OwnFlag::switch("undo")])?;
-    let usage = |problem: String| Error::new(problem).hint("`helm drift hook --help` shows how it is used");
-    let positionals: Vec<&str> = args.positionals().iter().map(String::as_str).collect();
-    if args.is_set("help") {
-        return super::print(HELP);
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Action {
+    Install,
+    Uninstall,
+    HelmDiff,
+}
+
+impl Hook {
+    pub fn run(self, args: &Args) -> Result<Exit> {
+        let usage = |problem: String| Err(Error::new(problem).hint("`helm drift hook --help` shows the usage"));
+        args.refuse_unknown_flags("helm drift hook")?;
+        if let Some(flag) = args.helms_flags().find(|flag| *flag != "debug") {
+            return usage(format!("unexpected flag --{flag}"));
+        }
+        print(&match (self.action, self.folder, self.undo) {
+            (Action::Install, None, false) => links::install(&links::default_folder()?)?,
+            (Action::Install, Some(folder), false) => links::install(&std::path::absolute(folder)?)?,
+            (Action::Uninstall, folder, false) => links::uninstall(folder.as_deref())?,
+            (Action::HelmDiff, None, false) => stand_in::install()?,
+            (Action::HelmDiff, None, true) => stand_in::uninstall()?,
+            _ => return usage("hook takes install [FOLDER], uninstall [FOLDER] or helm-diff [--undo]".to_owned()),
+        })
     }
-    let is_expected = |name: &str| name == "undo" && positionals == ["helm-diff"];
-    args.refuse_unknown_flags("helm drift hook")?;
-    if let Some((flag, _)) = args.flags().find(|(name, _)| !is_expected(name)) {
-        return Err(usage(format!("unexpected flag --{flag}")));
-    }
-    super::print(&match positionals[..] {
-        ["install"] => links::install(&links::default_folder()?)?,
-        ["install", folder] => links::install(&std::path::absolute(folder)?)?,
-        ["uninstall"] => links::uninstall(None)?,
-        ["uninstall", folder] => links::uninstall(Some(Path::new(folder)))?,
-        ["helm-diff"] if args.is_set("undo") => stand_in::uninstall()?,
-        ["helm-diff"] => stand_in::install()?,
-        _ => return Err(usage("hook takes install [DIR], uninstall [DIR] or helm-diff".to_owned())),
+}
+
+/// A shim's command line has no room for flags of ours.
+fn policy_from_environment() -> Result<Policy> {
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    Ok(Policy {
+        allowed: policy::risks(&variable(ALLOW_VARIABLE)).map_err(|error| error.context(ALLOW_VARIABLE))?,
+        ignores_blockers: parse_bool(&variable(IGNORE_BLOCKERS_VARIABLE)),
+        is_hooked: true,
+        ..Policy::default()
     })
 }
 

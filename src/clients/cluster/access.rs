@@ -52,8 +52,7 @@ impl Access {
     pub fn from_helm_args(args: &Args) -> Result<Self> {
         let mut access = Self::from_helm_env();
         // Helm's --ca-file, --username and the like are for the chart's repository.
-        let is_for_cluster =
-            |flag: &str| flag.starts_with("kube") || ["namespace", "qps", "request-timeout"].contains(&flag);
+        let is_for_cluster = |flag: &str| flag.starts_with("kube") || ["namespace", "qps"].contains(&flag);
         for (flag, value) in args.flags().filter(|(flag, _)| is_for_cluster(flag)) {
             access.set(flag, value)?;
         }

@@ -94,3 +94,8 @@ impl Cluster {
         self.0.transport.send(call).await
     }
 }
+
+/// The names of the kubeconfig's contexts.
+pub fn contexts(access: &Access) -> Result<Vec<String>> {
+    Ok(kubeconfig::Kubeconfig::read(access)?.contexts.into_keys().collect())
+}

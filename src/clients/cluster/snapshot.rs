@@ -81,7 +81,7 @@ impl Snapshot {
         &self.access
     }
 
-    /// The user's Helm, tied to the snapshot. The flags in `args` that name files are rewritten to name the copies.
+    /// The user's Helm, tied to the snapshot, which it keeps alive. The flags in `args` that name files are rewritten to name the copies.
     pub fn pin_helm(&self, helm: Helm, args: &mut Args) -> Helm {
         for (flag, copy) in [("kubeconfig", &self.access.kubeconfig), ("kube-ca-file", &self.access.ca_file)] {
             if let Some(copy) = copy.as_ref().filter(|_| args.value(flag).is_some_and(|path| !path.is_empty())) {

@@ -41,8 +41,13 @@ impl Flag {
     }
 }
 
-fn is_dry_run_mode(mode: &str) -> bool {
-    ["", "none", "client", "server"].contains(&mode) || parse_bool(mode).is_some()
+/// Whether Helm only pretends under `--dry-run=MODE`. `None` for a mode that it refuses.
+pub fn dry_run_pretends(mode: &str) -> Option<bool> {
+    match mode {
+        "client" | "server" => Some(true),
+        "" | "none" => Some(false),
+        mode => parse_bool(mode),
+    }
 }
 
 type Words = std::vec::IntoIter<String>;
@@ -89,7 +94,7 @@ impl Args {
                 return Err(Error::new(format!("--{name} takes true or false")).hint(format!("write just --{name}")));
             }
             // Helm would refuse it too, but only after we had taken it for a real run and made our own writes.
-            (_, Some(mode)) if name == "dry-run" && !is_dry_run_mode(mode) => {
+            (_, Some(mode)) if name == "dry-run" && dry_run_pretends(mode).is_none() => {
                 return Err(Error::new(format!("--dry-run cannot be {mode:?}")).hint("write just --dry-run"));
             }
             _ => {}
@@ -101,7 +106,7 @@ impl Args {
     fn take_shorts(&mut self, mut cluster: &str, rest: &mut Words) -> Result<()> {
         while let Some(short) = cluster.chars().next() {
             let (word, tail) = (format!("-{cluster}"), &cluster[short.len_utf8()..]);
-            let Some(name) = flags::long_name(short, &self.own) else {
+            let Some(name) = &flags::long_name(short, &self.own).map(str::to_owned) else {
                 if short == '-' {
                     return Err(Error::new("a group of short flags has a dash in it").hint("write them apart"));
                 }
@@ -137,7 +142,7 @@ impl Args {
         let spare = self.positionals.len().saturating_sub(expected);
         let Some((_, first)) = undecided.first().filter(|_| spare > 0) else { return Ok(()) };
         if spare < undecided.len() || self.verb == Verb::Uninstall {
-            let hint = self.suggestion(first, flags::names());
+            let hint = self.suggestion(first, flags::names().collect::<Vec<_>>());
             return Err(Error::new(format!("cannot tell whether the unknown flag {first} takes a value"))
                 .hint(hint.unwrap_or(format!("check its spelling, then write {first}=VALUE or move it to the end"))));
         }
@@ -187,6 +192,11 @@ impl Args {
         })
     }
 
+    /// The names of the known flags that are not ours.
+    pub fn helms_flags(&self) -> impl Iterator<Item = &str> {
+        self.flags().map(|(name, _)| name).filter(|name| self.own_flag(name).is_none())
+    }
+
     /// The flags that are neither ours nor in our table of Helm's, without their values.
     pub fn unknown_flags(&self) -> impl Iterator<Item = &str> {
         self.items.iter().filter_map(|item| match item {
@@ -198,14 +208,14 @@ impl Args {
     /// For a command that has no Helm to hand them to. `command` is how the user types it.
     pub fn refuse_unknown_flags(&self, command: &str) -> Result<()> {
         let Some(flag) = self.unknown_flags().next() else { return Ok(()) };
-        let hint = self.suggestion(flag, flags::names());
+        let hint = self.suggestion(flag, flags::names().collect::<Vec<_>>());
         Err(Error::new(format!("unknown flag {flag}"))
             .hint(hint.unwrap_or(format!("`{command} --help` lists the flags"))))
     }
 
     /// Asks whether the nearest of our flags and of `helms` was meant.
-    pub(super) fn suggestion<'a>(&self, flag: &str, helms: impl Iterator<Item = &'a str>) -> Option<String> {
-        let ours = self.own.iter().map(|flag| flag.long);
+    pub(super) fn suggestion<'a>(&'a self, flag: &str, helms: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let ours = self.own.iter().map(|flag| &*flag.long);
         flags::nearest(flag, ours.chain(helms)).map(|name| format!("did you mean --{name}?"))
     }
 
@@ -225,15 +235,21 @@ impl Args {
 
     /// The value of every mention. Comma lists are not split.
     pub fn values(&self, name: &str) -> Vec<&str> {
+        debug_assert!(self.arity(name).is_some(), "--{name} is in no table of flags");
         self.flags().filter(|(flag, _)| *flag == name).map(|(_, value)| value).collect()
     }
 
     /// Whether Helm would only pretend. `none`, `false` and an empty value really run.
     pub fn is_dry_run(&self) -> bool {
-        self.last("dry-run").is_some_and(|flag| match flag.value.as_deref() {
-            None | Some("client" | "server") => true,
-            Some(value) => parse_bool(value) == Some(true),
-        })
+        self.last("dry-run")
+            .is_some_and(|flag| flag.value.as_deref().is_none_or(|mode| dry_run_pretends(mode) == Some(true)))
+    }
+
+    /// The first flag that means nothing without a chart: values, a version, or one of `others`.
+    pub fn flag_for_a_chart(&self, others: &[&str]) -> Option<&str> {
+        let needs_chart =
+            |flag: &&str| flag.starts_with("set") || ["values", "version"].contains(flag) || others.contains(flag);
+        self.flags().map(|(flag, _)| flag).find(needs_chart)
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -278,10 +294,14 @@ impl Args {
         words
     }
 
+    /// The known flags that `wanted` picks, ours included, as one word each.
+    pub fn one_word_each(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        self.known_flags().filter(|flag| wanted(&flag.name)).flat_map(Flag::as_one_word).collect()
+    }
+
     /// Those of Helm's flags that `wanted` picks, one word each, for another Helm command.
     pub(super) fn select(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
-        let helms = self.known_flags().filter(|flag| self.own_flag(&flag.name).is_none());
-        helms.filter(|flag| wanted(&flag.name)).flat_map(Flag::as_one_word).collect()
+        self.one_word_each(|name| self.own_flag(name).is_none() && wanted(name))
     }
 
     /// The whole command for a preview, verb included.

@@ -1,5 +1,7 @@
 //! Helm's flags, from 3.14 to 4, as far as splitting a command line needs them.
 
+use std::borrow::Cow;
+
 /// The Helm commands that change a release.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -32,25 +34,26 @@ impl Verb {
 }
 
 /// A flag of ours, which Helm never gets. It wins over a flag of Helm's with the same name.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct OwnFlag {
-    pub long: &'static str,
+    pub long: Cow<'static, str>,
     pub short: Option<char>,
     pub takes_value: bool,
 }
 
 impl OwnFlag {
     pub const fn switch(long: &'static str) -> Self {
-        Self { long, short: None, takes_value: false }
+        Self { long: Cow::Borrowed(long), short: None, takes_value: false }
     }
 
     pub const fn valued(long: &'static str) -> Self {
-        Self { long, short: None, takes_value: true }
+        Self { long: Cow::Borrowed(long), short: None, takes_value: true }
     }
 
     #[must_use]
-    pub const fn short(self, short: char) -> Self {
-        Self { short: Some(short), ..self }
+    pub const fn short(mut self, short: char) -> Self {
+        self.short = Some(short);
+        self
     }
 }
 
@@ -117,8 +120,8 @@ pub(super) fn nearest<'a>(flag: &str, names: impl Iterator<Item = &'a str>) -> O
     near.filter(|_| typed.len() > 2).min_by_key(|(slips, _)| *slips).map(|(_, name)| name)
 }
 
-pub(super) fn long_name(short: char, own: &[OwnFlag]) -> Option<&'static str> {
-    let ours = own.iter().find(|flag| flag.short == Some(short)).map(|flag| flag.long);
+pub(super) fn long_name(short: char, own: &[OwnFlag]) -> Option<&str> {
+    let ours = own.iter().find(|flag| flag.short == Some(short)).map(|flag| &*flag.long);
     ours.or_else(|| SHORTS.iter().find(|(letter, _)| *letter == short).map(|(_, long)| *long))
 }
 

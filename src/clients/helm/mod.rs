@@ -1,4 +1,4 @@
-//! The user's own Helm. This is the only code that starts it.
+//! The user's own Helm. Nothing here lets it change a release.
 
 mod args;
 mod crds;
@@ -19,16 +19,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-pub use args::Args;
+pub use args::{Args, dry_run_pretends};
 pub use crds::ChartCrds;
 pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
 pub use values::{is_stdin, reads_once, split_paths};
 pub use workspace::{Workspace, private_folder};
 
-use crate::consent::Consent;
-use crate::os::{child, interrupt, programs, terminal};
+use crate::os::launch::Launch;
+use crate::os::{child, programs, terminal};
 use crate::redact::Redactor;
-use crate::util::error::{Error, Exit, Result};
+use crate::util::error::{Error, Result};
 use crate::util::helm_version::Version;
 
 const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path";
@@ -81,11 +81,9 @@ impl Helm {
         self.version.get_or_try_init(ask).await.copied()
     }
 
-    /// Runs the command for real, on the user's own streams.
-    pub async fn run(&self, args: &Args, _: &Consent) -> Result<Exit> {
-        let mut command = self.command();
-        command.arg(args.verb().name()).args(args.words());
-        interrupt::hand_over(&mut command).await.map_err(|error| self.cannot_start(&error))
+    /// The real run of the command, for a plan to hold.
+    pub fn launch(&self, args: &Args) -> Launch {
+        self.command().arg(args.verb().name()).args(args.words()).into()
     }
 
     /// Fails if Helm would refuse the command line. It parses flags before it looks at `--help`.

@@ -43,16 +43,15 @@ impl Helm {
     }
 
     /// The manifests of a first install into no particular cluster. Hooks are included whatever the flags say, since
-    /// they may hold the secrets that other objects repeat.
-    pub async fn template(&self, args: &Args) -> Result<String> {
+    /// they may hold the secrets that other objects repeat. `extra` are flags that only `helm template` has.
+    pub async fn template(&self, args: &Args, extra: &[String]) -> Result<String> {
         let shaping = ["namespace", "values", "enable-dns", "skip-schema-validation", "verify", "keyring"];
         let mut words = vec!["template".to_owned()];
         words.extend(
             args.select(|flag| shaping.contains(&flag) || flag.starts_with("set") || flag.starts_with("post-renderer")),
         );
-        let only_here =
-            args.flags().filter(|(flag, _)| ["api-versions", "kube-version", "include-crds"].contains(flag));
-        words.extend(only_here.map(|(flag, value)| format!("--{flag}={value}")));
+        words.extend_from_slice(extra);
+
         words.push("--".to_owned());
         words.extend_from_slice(args.positionals());
         let printed = self.ask(words, FAILURE, || secrets(args, &[])).await?;

@@ -3,7 +3,7 @@
 use crate::clients::helm::{Args, OwnFlag, Verb, find_subcommand};
 
 /// The flags that say which cluster, and who is asking.
-const CONNECTION: [OwnFlag; 19] = [
+static CONNECTION: [OwnFlag; 19] = [
     OwnFlag::valued("as"),
     OwnFlag::valued("as-group"),
     OwnFlag::valued("as-uid"),
@@ -26,7 +26,7 @@ const CONNECTION: [OwnFlag; 19] = [
 ];
 
 /// The flags that say which objects.
-const INPUT: [OwnFlag; 4] = [
+static INPUT: [OwnFlag; 4] = [
     OwnFlag::valued("filename").short('f'),
     OwnFlag::valued("kustomize").short('k'),
     OwnFlag::switch("recursive").short('R'),
@@ -34,14 +34,14 @@ const INPUT: [OwnFlag; 4] = [
 ];
 
 /// The flags that shape the patch of an apply.
-const PATCH: [OwnFlag; 4] = [
+static PATCH: [OwnFlag; 4] = [
     OwnFlag::valued("field-manager"),
     OwnFlag::switch("openapi-patch"),
     OwnFlag::switch("overwrite"),
     OwnFlag::valued("subresource"),
 ];
 
-const OTHERS: [OwnFlag; 13] = [
+static OTHERS: [OwnFlag; 13] = [
     OwnFlag::switch("cascade"),
     OwnFlag::switch("disable-compression"),
     OwnFlag::valued("grace-period"),

@@ -3,7 +3,6 @@
 pub mod invocation;
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::path::PathBuf;
 use std::process::Output;
 
@@ -13,9 +12,9 @@ use tokio::process::Command;
 use self::invocation::Invocation;
 use super::cluster::{Access, Cluster, Snapshot};
 use super::helm::{Workspace, is_stdin, reads_once};
-use crate::consent::Consent;
-use crate::os::{child, interrupt, programs};
-use crate::util::error::{Error, Exit, Result};
+use crate::os::launch::Launch;
+use crate::os::{child, programs};
+use crate::util::error::{Error, Result};
 
 pub struct Kubectl {
     program: PathBuf,
@@ -70,12 +69,9 @@ impl Kubectl {
         Ok(child::capture(&mut self.command(&invocation.words_to_rehearse()), input.as_bytes()).await?)
     }
 
-    pub async fn run(&self, words: &[String], _: &Consent) -> Result<Exit> {
-        let mut command = self.command(words);
-        if let Some(copy) = &self.stdin {
-            command.stdin(File::open(copy)?);
-        }
-        Ok(interrupt::hand_over(&mut command).await?)
+    /// The real run of the command, for a plan to hold.
+    pub fn launch(&self, words: &[String]) -> Launch {
+        Launch { stdin: self.stdin.clone().map(PathBuf::from), ..Launch::from(&mut self.command(words)) }
     }
 
     fn command(&self, words: &[String]) -> Command {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::k8s::object::{ObjectId, text_at};
+use serde::Serialize;
 
 /// A kind at one version, as the server serves it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Resource {
     pub api_version: String,
     pub kind: String,
@@ -17,7 +18,7 @@ pub struct Resource {
 }
 
 /// The address of one object.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Target {
     pub resource: Resource,
     /// Set exactly when the resource is namespaced.

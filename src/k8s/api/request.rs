@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::Target;
+use serde::Serialize;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Request {
     pub target: Target,
     pub verb: Verb,
@@ -14,7 +15,7 @@ pub struct Request {
     pub strict: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub enum Verb {
     Create(Value),
     /// A PUT, conditional on the body's `resourceVersion`.
@@ -31,13 +32,13 @@ pub enum Verb {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum PatchKind {
     Strategic,
     Merge,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Propagation {
     Background,
     Orphan,

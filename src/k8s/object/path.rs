@@ -7,9 +7,17 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::ListKind;
+use serde::{Serialize, Serializer};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Path(Vec<Step>);
+
+/// As a JSON pointer.
+impl Serialize for Path {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.pointer())
+    }
+}
 
 #[derive(Debug, Clone)]
 pub enum Step {

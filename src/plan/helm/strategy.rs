@@ -7,7 +7,7 @@ use crate::findings::{Anchor, Blocker, BlockerReason, Method, Operation};
 use crate::plan::Behaviour;
 use crate::release::ownership::Owner;
 
-/// The flags that bear on a plan: Helm's, and our ways out.
+/// The flags that bear on a plan: Helm's, and our workarounds.
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub force: bool,
@@ -33,6 +33,7 @@ pub struct Flags {
     pub include_tests: bool,
     pub recreate: bool,
     pub converge: bool,
+    pub fix_apis: bool,
     pub crds: Option<CrdPolicy>,
     /// The plan is about to be carried out by this account, so a missing permission is a blocker.
     pub will_write: bool,

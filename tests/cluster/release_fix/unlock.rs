@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{CRON_JOB, columns, record_id, replace_in_manifest, stale_release};
 use crate::support::{Helm, Sandbox, wait_until};
 
-/// With no kubelet it never becomes ready, so `--wait` waits.
-const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: waits}, spec: {containers: [{name: a, image: a}]}}";
+/// Its image keeps it pending, so `--wait` waits.
+const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: waits}, spec: {containers: [{name: a, image: slow}]}}";
 
 #[test]
 fn one_run_mends_a_killed_upgrade_on_removed_apis() {

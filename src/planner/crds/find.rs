@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Command, manifests};
-use crate::cli::options;
+use super::{CrdPlanner, manifests};
 use crate::clients::helm::{Workspace, private_folder};
 use crate::findings::Contents;
 use crate::k8s::object::ObjectId;
@@ -32,14 +31,14 @@ pub struct Found {
     pub contents: Contents,
 }
 
-impl Command<'_> {
+impl CrdPlanner {
     pub async fn find(&self, source: &str) -> Result<Found> {
         let _progress = (source != "-").then(|| Progress::start("Finding the CRDs"));
         let downloads = private_folder()?;
         let mut path = Path::new(source).to_owned();
         let is_url = source.contains("://") && !source.starts_with("oci://");
         if is_url {
-            path = self.helm.download(source, self.args, downloads.path()).await?;
+            path = self.helm.download(source, &self.args, downloads.path()).await?;
         }
         // A URL's other parts may hold a password or a token.
         let name = path.file_name().map_or(source.into(), |name| name.to_string_lossy().into_owned());
@@ -56,7 +55,7 @@ impl Command<'_> {
     }
 
     fn of_manifests(&self, name: String, objects: Vec<Value>) -> Result<Found> {
-        if let Some(flag) = options::flag_for_a_chart(self.args, &["release"]) {
+        if let Some(flag) = self.args.flag_for_a_chart(&[]).or(self.release.as_ref().map(|_| "release")) {
             return Err(Error::new(format!("--{flag} needs a chart, and {name} is plain manifests"))
                 .hint("drop the flag, or name the chart's folder or archive"));
         }
@@ -67,7 +66,7 @@ impl Command<'_> {
     }
 
     async fn of_chart(&self, chart: &str) -> Result<Found> {
-        let release = self.args.value("release");
+        let release = self.release.as_deref();
         let mut args = self.args.clone();
         args.set_positionals(vec![release.unwrap_or(NAMELESS).to_owned(), chart.to_owned()]);
         args.push("install", None);

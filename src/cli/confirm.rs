@@ -1,0 +1,122 @@
+//! Takes a command from its plan through the question to its writes. Every command that writes ends here.
+
+use super::output::Output;
+use crate::apply::{self, Outcome, Repaired};
+use crate::consent::policy::Policy;
+use crate::consent::question::Question;
+use crate::consent::{self, Answer, Decision, Proposer};
+use crate::findings::Operation;
+use crate::os::terminal::{self, prompt};
+use crate::plan::digest::Agreement;
+use crate::plan::revert;
+use crate::planner::{Basis, Plan};
+use crate::report::Report;
+use crate::util::error::{Error, Exit, Result};
+
+/// How often a plan may be outdated before its first write.
+const MOST_SETBACKS: usize = 10;
+
+pub struct Ending {
+    /// The last one.
+    pub plan: Plan,
+    pub was_approved: bool,
+    pub repairs: Vec<Repaired>,
+    pub exit: Exit,
+}
+
+pub async fn run(proposer: &mut impl Proposer<Plan = Plan>) -> Result<Ending> {
+    let (mut earlier, mut repairs, mut setbacks) = (None, Vec::new(), 0);
+    loop {
+        let approved = match consent::obtain(proposer, earlier).await? {
+            Decision::Approved(approved) => approved,
+            Decision::Stopped(plan, exit) => return Ok(Ending { plan, was_approved: false, repairs, exit }),
+        };
+        let exit = match apply::apply(&approved, &mut repairs).await? {
+            Outcome::Ended(exit) => exit,
+            Outcome::RepairFailed => Exit::Error,
+            Outcome::Outdated { written: 0 } if setbacks >= MOST_SETBACKS => return Err(revert::keeps_changing()),
+            Outcome::Outdated { written } => {
+                setbacks += usize::from(written == 0);
+                earlier = Some(approved);
+                continue;
+            }
+        };
+        return Ok(Ending { plan: approved.into_plan(), was_approved: true, repairs, exit });
+    }
+}
+
+/// Shows a plan, and asks what the policy leaves open.
+pub struct Reviewer<'a> {
+    pub output: Output<'a>,
+    pub policy: &'a Policy,
+}
+
+impl Reviewer<'_> {
+    /// For a plan that starts Helm or kubectl, whose stdout it leaves alone.
+    pub async fn before_program(&self, plan: &Plan, has_changed: bool) -> Result<Answer> {
+        if let Basis::Unplanned(reason) = &plan.basis {
+            return ask_without_plan(reason).await;
+        }
+        if has_changed {
+            terminal::say("\nSomething has changed while the question was open. This is the plan now.\n");
+        }
+        let report = self.output.report(plan.findings(), Vec::new());
+        // A forced kubectl command that deletes nothing is none of our business.
+        if !report.releases().iter().all(|it| it.operation == Operation::Kubectl && it.objects.is_empty()) {
+            self.output.show_aside(&report)?;
+        }
+        self.ask(plan, &report).await
+    }
+
+    /// For a plan that is the command's own result.
+    pub async fn as_result(&self, plan: &Plan, has_changed: bool, is_dry_run: bool) -> Result<Answer> {
+        let report = self.output.report(plan.findings(), Vec::new());
+        let exit = if has_changed {
+            terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
+            self.output.show_aside(&report)?;
+            if report.has_blockers() { Exit::Blocked } else { Exit::Done }
+        } else {
+            self.output.finish(&report)?
+        };
+        if is_dry_run || exit == Exit::Blocked || plan.writes.is_empty() {
+            return Ok(Answer::Stop(exit));
+        }
+        if !has_changed {
+            terminal::say("");
+        }
+        self.ask(plan, &report).await
+    }
+
+    async fn ask(&self, plan: &Plan, report: &Report) -> Result<Answer> {
+        if plan.previews().iter().any(|preview| preview.is_forbidden) {
+            terminal::say("Nothing was changed.");
+            return Ok(Answer::Stop(Exit::Blocked));
+        }
+        let mut answer = Answer::Yes;
+        for (findings, preview) in report.releases().iter().zip(plan.previews()) {
+            if let Some(veto) = self.policy.veto(findings, &preview.settings) {
+                terminal::say(&veto.message);
+                return Ok(Answer::Stop(veto.exit));
+            }
+            if self.policy.agreement(findings) == Some(Agreement::Unpinned) {
+                terminal::warn("this is the plan that --expect names, but the digest is not pinned to this cluster");
+            }
+            match self.policy.question(findings, &preview.settings, prompt::possible()).ask().await? {
+                Answer::Yes => {}
+                Answer::YesAfterWaiting => answer = Answer::YesAfterWaiting,
+                other => return Ok(other),
+            }
+        }
+        Ok(answer)
+    }
+}
+
+async fn ask_without_plan(reason: &Error) -> Result<Answer> {
+    terminal::fail(&reason.clone().context("this command could not be planned"));
+    if !prompt::possible() {
+        terminal::say("Nothing was changed. To run it without a plan, set HELM_DRIFT_HOOK=off.");
+        return Ok(Answer::Stop(Exit::Error));
+    }
+    let question = Question::Routine { text: "Run it without a plan?".to_owned(), answered: false };
+    Ok(question.ask().await?.without_second_look())
+}

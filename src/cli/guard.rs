@@ -1,0 +1,101 @@
+//! `helm drift upgrade|install|rollback|uninstall`: plan, ask, run Helm, and look at what became of it.
+
+use super::confirm::{self, Ending, Reviewer};
+use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
+use super::output::Output;
+use super::plan_flags;
+use crate::apply::Repaired;
+use crate::clients::helm::Args;
+use crate::consent::policy::Policy;
+use crate::consent::{Answer, Proposer};
+use crate::findings::Findings;
+use crate::os::terminal;
+use crate::planner::{HelmPlanner, Plan};
+use crate::util::error::{Exit, Result};
+
+#[derive(clap::Args)]
+pub struct Guard {
+    #[command(flatten)]
+    plan: PlanFlags,
+    #[command(flatten)]
+    consent: ConsentFlags,
+    #[command(flatten)]
+    expect: ExpectFlag,
+    #[command(flatten)]
+    pub output: OutputFlags,
+    #[command(flatten)]
+    pub session: SessionFlags,
+}
+
+/// What follows the flags in the help of each guarded verb.
+pub fn epilogue(examples: &str) -> String {
+    format!(
+        "Any other flag goes to Helm, and so does -o unless there is a --dry-run.\n\
+         Exit 3 means that Helm would fail, and exit 4 that there was no consent. Nothing is written in either case.\n\n\
+         Examples:\n{examples}"
+    )
+}
+
+impl Guard {
+    pub async fn run(self, args: Args) -> Result<Exit> {
+        let (expected, ignores_blockers) = (self.expect.digests(), self.plan.ignore_blockers);
+        let policy = Policy { expected, ignores_blockers, ..self.consent.policy()? };
+        if self.consent.dry_run {
+            return self.preview(args).await;
+        }
+        let planner = self.session.planner(args).await?;
+        let output = || Output::new(&self.output, &planner.session.config, &planner.args);
+        let reviewer = Reviewer { output: output(), policy: &policy };
+        let ending = confirm::run(&mut Guarding { planner: &planner, flags: &self.plan, reviewer }).await?;
+        conclude(ending, &planner, &output()).await
+    }
+
+    /// Prints the plan as the command's result.
+    pub async fn preview(&self, args: Args) -> Result<Exit> {
+        let planner = self.session.planner(args).await?;
+        let predictions = planner.preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings)).await?;
+        let (findings, steps): (Vec<_>, Vec<_>) = predictions.into_iter().map(|it| (it.findings, it.steps)).unzip();
+        let output = Output::new(&self.output, &planner.session.config, &planner.args);
+        let report = output.report(findings, Vec::new());
+        let exit = output.finish(&report);
+        // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
+        std::mem::forget((report, steps));
+        exit
+    }
+}
+
+struct Guarding<'a> {
+    planner: &'a HelmPlanner,
+    flags: &'a PlanFlags,
+    reviewer: Reviewer<'a>,
+}
+
+impl Proposer for Guarding<'_> {
+    type Plan = Plan;
+
+    async fn plan(&mut self) -> Result<Plan> {
+        self.planner.plan(&|settings| plan_flags::resolve(self.flags, &self.planner.args, settings)).await
+    }
+
+    async fn review(&mut self, plan: &Plan, has_changed: bool) -> Result<Answer> {
+        self.reviewer.before_program(plan, has_changed).await
+    }
+}
+
+/// Says how the cluster differs from the plan, once Helm has succeeded.
+pub async fn conclude(ending: Ending, planner: &HelmPlanner, output: &Output<'_>) -> Result<Exit> {
+    if let Some(error) = ending.repairs.iter().find_map(Repaired::failure) {
+        return Err(error.clone().context("cannot repair the release"));
+    }
+    for preview in ending.plan.previews().iter().filter(|_| ending.was_approved && ending.exit.code() == 0) {
+        let notes = planner.surprises(preview).await;
+        if notes.is_empty() {
+            terminal::say("The cluster matches the plan.");
+            continue;
+        }
+        // The key of a map or a list can be a secret, so these go through the mask too.
+        let report = output.report(vec![Findings { notes, ..preview.findings.clone() }], Vec::new());
+        terminal::warn(&format!("the cluster differs from the plan:\n  {}", report.releases()[0].notes.join("\n  ")));
+    }
+    Ok(ending.exit)
+}

@@ -1,0 +1,159 @@
+//! Which question a plan needs, given what the flags, the variables and the config agree to in advance.
+
+use std::collections::BTreeSet;
+
+use super::question::Question;
+use crate::config::{RiskReason, Settings};
+use crate::findings::{Cause, Findings, Operation};
+use crate::plan::digest::{self, Agreement};
+use crate::util::error::{Exit, Result};
+use crate::util::text::count;
+
+pub const ALLOW_VARIABLE: &str = "HELM_DRIFT_ALLOW";
+pub const IGNORE_BLOCKERS_VARIABLE: &str = "HELM_DRIFT_IGNORE_BLOCKERS";
+
+/// What the user has agreed to in advance.
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub yes: bool,
+    pub allowed: BTreeSet<RiskReason>,
+    /// `None` leaves it to the config.
+    pub ignores_blockers: Option<bool>,
+    /// The digests that may run; any, if there are none.
+    pub expected: Vec<String>,
+    /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables stand in for flags.
+    pub is_hooked: bool,
+}
+
+/// Why a plan is not even asked about.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Veto {
+    pub message: String,
+    pub exit: Exit,
+}
+
+/// Reads a list with commas, such as `replace,delete-data`.
+pub fn risks(list: &str) -> Result<BTreeSet<RiskReason>> {
+    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::parse).collect()
+}
+
+impl Policy {
+    pub fn is_blocked(&self, plan: &Findings, settings: &Settings) -> bool {
+        !plan.blockers.is_empty() && !self.ignores_blockers.unwrap_or(settings.ignore_blockers)
+    }
+
+    /// How the nearest of the expected digests relates to the plan.
+    pub fn agreement(&self, plan: &Findings) -> Option<Agreement> {
+        self.expected.iter().map(|expected| digest::agreement(expected, plan)).max()
+    }
+
+    pub fn veto(&self, plan: &Findings, settings: &Settings) -> Option<Veto> {
+        if self.is_blocked(plan, settings) {
+            let way = if self.is_hooked {
+                format!("set {IGNORE_BLOCKERS_VARIABLE}=1")
+            } else {
+                "give --ignore-blockers".to_owned()
+            };
+            let message = format!("Nothing was changed. If you know the plan to be wrong, {way}.");
+            return Some(Veto { message, exit: Exit::Blocked });
+        }
+        let reason = match self.agreement(plan)? {
+            Agreement::Same | Agreement::Unpinned => return None,
+            Agreement::OtherCluster => "the plan that --expect names was made for another cluster.",
+            Agreement::OtherPlan => {
+                "this is not the plan that --expect names. The cluster, the chart, the values, a flag, a live object \
+                 or the version of helm-drift is another."
+            }
+        };
+        let message = format!("Nothing was changed: {reason} Review it again, and give its digest.");
+        Some(Veto { message, exit: Exit::Declined })
+    }
+
+    /// `can_ask` says that a person is at the terminal.
+    pub fn question(&self, plan: &Findings, settings: &Settings, can_ask: bool) -> Question {
+        let Findings { name, namespace, context, operation, .. } = plan;
+        let place = if *operation == Operation::Crds { String::new() } else { format!(" in namespace {namespace}") };
+        let mut text = format!("{} {name}{place} (context {context})?", operation.title());
+        let reverted = plan.changes(Cause::Reverted).count();
+        if self.is_hooked && reverted > 0 {
+            text = format!("This undoes {}. {text}", count(reverted, "live edit"));
+        }
+
+        let risks: BTreeSet<_> = plan.risks.iter().map(|risk| risk.reason).collect();
+        let is_open = |risk: &&RiskReason| !self.allowed.contains(risk) && !settings.allow.contains(risk);
+        let open: Vec<_> = risks.iter().filter(is_open).map(ToString::to_string).collect();
+        if !open.is_empty() {
+            let flag = if self.is_hooked { format!("{ALLOW_VARIABLE}=") } else { "--allow ".to_owned() };
+            let text = format!("{text} This accepts {}.", open.join(", "));
+            return Question::Risky { text, word: name.clone(), flag: flag + &open.join(",") };
+        }
+        // `--allow` answers any plan whose risks it covers, so that a command which was cut short can be run again. The
+        // config's standing permission is no answer.
+        let answered = match self.is_hooked {
+            true => reverted == 0 || !can_ask,
+            false => self.yes || !self.allowed.is_empty() && risks.is_subset(&self.allowed),
+        };
+        Question::Routine { text, answered }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::findings::{Blocker, BlockerReason, Risk};
+
+    fn plan_with(list: &str) -> Findings {
+        let risk = |reason| Risk { reason, kind: "Job".into(), namespace: None, name: "a".into(), message: "".into() };
+        Findings {
+            name: "shop".into(),
+            risks: risks(list).unwrap().into_iter().map(risk).collect(),
+            ..Findings::default()
+        }
+    }
+
+    /// The flag that a risky question names, or whether a routine one is answered.
+    fn asked(policy: &Policy, list: &str, configured: &str) -> Result<bool, String> {
+        let settings = Settings { allow: Vec::from_iter(risks(configured).unwrap()), ..Settings::default() };
+        match policy.question(&plan_with(list), &settings, true) {
+            Question::Routine { answered, .. } => Ok(answered),
+            Question::Risky { flag, .. } => Err(flag),
+        }
+    }
+
+    #[test]
+    fn yes_answers_no_risk_and_allow_only_its_own() {
+        let yes = Policy { yes: true, ..Policy::default() };
+        assert_eq!(asked(&yes, "", ""), Ok(true));
+        assert_eq!(asked(&yes, "replace", ""), Err("--allow replace".into()));
+        let allow = Policy { allowed: risks("replace").unwrap(), ..Policy::default() };
+        assert_eq!([asked(&allow, "", ""), asked(&allow, "replace", "")], [Ok(true), Ok(true)]);
+        assert_eq!(asked(&allow, "replace,delete-data", ""), Err("--allow delete-data".into()));
+    }
+
+    #[test]
+    fn the_config_lowers_a_question_but_never_answers_it() {
+        assert_eq!(asked(&Policy::default(), "replace", "replace"), Ok(false));
+        let allow = Policy { allowed: risks("recreate").unwrap(), ..Policy::default() };
+        assert_eq!(asked(&allow, "replace,recreate", "replace"), Ok(false));
+    }
+
+    #[test]
+    fn a_shim_asks_only_about_harm_and_names_its_variable() {
+        let hooked = Policy { is_hooked: true, ..Policy::default() };
+        assert_eq!(asked(&hooked, "", ""), Ok(true));
+        assert_eq!(asked(&hooked, "recreate", ""), Err("HELM_DRIFT_ALLOW=recreate".into()));
+    }
+
+    #[test]
+    fn a_blocker_or_another_digest_stops_before_any_question() {
+        let blocker = Blocker::of_release(BlockerReason::Pending, "shop", "".into(), "".into());
+        let blocked = Findings { blockers: vec![blocker], ..plan_with("") };
+        let exit = |policy: Policy, ignore_blockers| {
+            policy.veto(&blocked, &Settings { ignore_blockers, ..Settings::default() }).map(|veto| veto.exit)
+        };
+        assert_eq!(exit(Policy { yes: true, ..Policy::default() }, false), Some(Exit::Blocked));
+        assert_eq!(exit(Policy::default(), true), None);
+        assert_eq!(exit(Policy { ignores_blockers: Some(false), ..Policy::default() }, true), Some(Exit::Blocked));
+        assert_eq!(exit(Policy { expected: vec!["".into()], ..Policy::default() }, true), Some(Exit::Declined));
+    }
+}

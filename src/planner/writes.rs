@@ -1,0 +1,166 @@
+//! The writes that a plan can list. `apply` has a file for each.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::clients::backups::spool::Spool;
+use crate::findings::{Action, ObjectReport};
+use crate::k8s::api::{Request, Target, Verb};
+use crate::k8s::object::{Path, normalize};
+use crate::os::launch::Launch;
+use crate::plan::helm::request;
+use crate::plan::{PredictedStep, Strategy, revert};
+use crate::repair::outcome::{Release, Slot};
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Write {
+    Repair(Repair),
+    Crds(Vec<CrdWrite>),
+    Run(Run),
+    Converge(Convergence),
+    Revert(Reversion),
+}
+
+/// Rewrites release records. Each write holds only while its record is as it was read.
+#[derive(Serialize)]
+pub struct Repair {
+    /// For each release, its revisions and where their new records wait, oldest first.
+    pub releases: Vec<Vec<(u64, Slot)>>,
+    /// `None` for an undo, whose file holds both sides already.
+    pub backup: Option<Backup>,
+    #[serde(skip)]
+    pub spool: Spool,
+}
+
+#[derive(Serialize)]
+pub struct Backup {
+    /// `None` for a new file in the state folder.
+    pub file: Option<PathBuf>,
+    /// The command that takes the repair back, before and after the file's name.
+    pub undo: (String, String),
+}
+
+/// One object of `--crds`.
+#[derive(Serialize)]
+pub struct CrdWrite {
+    pub target: Target,
+    /// `None` if it is as it should be, and only has to be established.
+    pub request: Option<Request>,
+    pub exists: bool,
+}
+
+/// Starts Helm or kubectl.
+#[derive(Serialize)]
+pub struct Run {
+    pub launch: Launch,
+    /// Deleted before it starts, and put back if it fails.
+    pub recreations: Vec<Recreation>,
+}
+
+#[derive(Serialize)]
+pub struct Recreation {
+    pub target: Target,
+    pub live: Arc<Value>,
+    pub deletion: Verb,
+}
+
+/// Sets or removes the fields that Helm has left different from the chart.
+#[derive(Serialize)]
+pub struct Convergence {
+    pub target: Target,
+    pub fields: Vec<(Path, Option<Value>)>,
+}
+
+/// Undoes an object's drift, and then hands the written fields to Helm.
+#[derive(Serialize)]
+pub struct Reversion {
+    pub target: Target,
+    /// `None` if an interrupted revert has left only the handover to do.
+    pub request: Option<Request>,
+    pub live: Option<Arc<Value>>,
+    pub stated: Arc<Value>,
+    pub changed_fields: usize,
+    /// An earlier write of the plan brings its CRD back.
+    pub awaits_crd: bool,
+}
+
+impl Write {
+    /// What it writes to, for the plan's fingerprint. The findings say what is written there.
+    pub(super) fn facts(&self) -> Vec<Value> {
+        match self {
+            Self::Repair(repair) => repair.releases.iter().flatten().map(|it| json!(["repair", it.0])).collect(),
+            Self::Crds(crds) => crds.iter().map(|crd| json!(["crds", crd.target])).collect(),
+            Self::Run(Run { launch, recreations }) => {
+                let recreated = recreations.iter().map(|it| json!(["recreate", it.target]));
+                recreated.chain([json!(["run", launch.program, launch.arguments, launch.variables])]).collect()
+            }
+            Self::Converge(it) => vec![json!(["converge", it.target])],
+            Self::Revert(it) => vec![json!(["revert", it.target])],
+        }
+    }
+
+    pub(super) fn repair(releases: &[Release], spool: &Spool, backup: Option<Backup>) -> Option<Self> {
+        let records = |release: &Release| release.records.iter().map(|it| (it.revision, it.slot)).collect::<Vec<_>>();
+        let releases: Vec<_> = releases.iter().map(records).collect();
+        let is_needed = releases.iter().any(|records| !records.is_empty());
+        is_needed.then(|| Self::Repair(Repair { releases, backup, spool: spool.clone() }))
+    }
+
+    /// The requests are those that the plan tried.
+    pub(super) fn crds(steps: &[PredictedStep], strategy: &Strategy) -> Option<Self> {
+        let accepted = steps.iter().filter(|step| step.is_applied_before_helm && step.problems.is_empty());
+        let crds = accepted.filter_map(|step| {
+            let changes = step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
+            let request = changes.then(|| crd_request(step, strategy)).flatten();
+            Some(CrdWrite { target: step.target.clone()?, request, exists: step.live.is_some() })
+        });
+        Some(crds.collect::<Vec<_>>()).filter(|crds| !crds.is_empty()).map(Self::Crds)
+    }
+
+    pub(super) fn converge(step: &PredictedStep) -> Option<Self> {
+        let target = step.target.clone().filter(|_| !step.converged.is_empty())?;
+        Some(Self::Converge(Convergence { target, fields: step.converged.clone() }))
+    }
+
+    pub(super) fn revert(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy) -> Option<Self> {
+        let (target, stated, live) = (step.address()?, step.new.clone()?, step.live.clone());
+        let request = revert::request(step, &target, strategy).filter(|_| report.action != Action::None);
+        let is_unfinished = live.as_ref().is_some_and(|live| revert::handover(&target, live, &stated).is_some());
+        let (changed_fields, awaits_crd) = (report.changes.len(), step.target.is_none());
+        (request.is_some() || is_unfinished).then_some(Self::Revert(Reversion {
+            target,
+            request,
+            live,
+            stated,
+            changed_fields,
+            awaits_crd,
+        }))
+    }
+}
+
+impl Run {
+    pub fn plain(launch: Launch) -> Self {
+        Self { launch, recreations: Vec::new() }
+    }
+}
+
+impl Recreation {
+    pub(super) fn of(step: &PredictedStep) -> Option<Self> {
+        let target = step.target.clone().filter(|_| step.is_recreated_by_us())?;
+        Some(Self { target, live: step.live.clone()?, deletion: request::clearing(step) })
+    }
+}
+
+fn crd_request(step: &PredictedStep, strategy: &Strategy) -> Option<Request> {
+    let sent = request::for_step(step, strategy).ok()?;
+    let mut request = sent.request(step)?;
+    // Helm would fold its old field manager in first. The plan found no conflict with anyone else.
+    if let Verb::Apply { force, .. } = &mut request.verb {
+        *force |= sent.migrates;
+    }
+    Some(request)
+}
