@@ -6,9 +6,10 @@ use crate::consent::policy::Policy;
 use crate::consent::question::Question;
 use crate::consent::{self, Answer, Decision, Proposer};
 use crate::findings::Operation;
-use crate::os::terminal::{self, prompt};
+use crate::os::terminal::{self, foreground, prompt};
 use crate::plan::digest::Agreement;
 use crate::plan::revert;
+use crate::planner::writes::Write;
 use crate::planner::{Basis, Plan};
 use crate::report::Report;
 use crate::util::error::{Error, Exit, Result};
@@ -31,6 +32,10 @@ pub async fn run(proposer: &mut impl Proposer<Plan = Plan>) -> Result<Ending> {
             Decision::Approved(approved) => approved,
             Decision::Stopped(plan, exit) => return Ok(Ending { plan, was_approved: false, repairs, exit }),
         };
+        if approved.writes.iter().any(|write| matches!(write, Write::Run(_))) {
+            // The run is the same without it.
+            let _ = foreground::take();
+        }
         let exit = match apply::apply(&approved, &mut repairs).await? {
             Outcome::Ended(exit) => exit,
             Outcome::RepairFailed => Exit::Error,

@@ -8,7 +8,7 @@ use super::crds::{self, Crds};
 use super::diff::{self, Diff};
 use super::guard::{Guard, epilogue};
 use super::output::print;
-use super::parse::{self, Parsed, hiding};
+use super::parse::{self, Parsed, hiding, operands};
 use super::release_fix::{self, ReleaseFix};
 use super::revert::{self, Revert};
 use super::revision::{self, Revision};
@@ -38,25 +38,25 @@ pub enum Drift {
     #[command(after_help = diff::EPILOGUE, mut_args = hiding(diff::GUARDS_OWN))]
     Diff(Diff),
     /// Show what `helm upgrade` will do, ask, then run it
-    #[command(args = [arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")])]
+    #[command(args = operands([arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")]))]
     #[command(after_help = epilogue("  helm drift upgrade shop ./chart -f prod.yaml --wait
   helm drift upgrade shop ./chart --recreate --allow recreate
   helm drift upgrade shop ./chart --yes --expect 5f3c0a9e41d27b68"))]
     Upgrade(Guard),
     /// Show what `helm install` will do, ask, then run it
-    #[command(args = [arg!([NAME] "The new release, unless Helm generates its name"), arg!(<CHART> "The chart, as Helm takes it")])]
-    #[command(allow_missing_positional = true, mut_args = hiding(&["recreate", "converge", "fix-apis"]))]
+    #[command(args = operands([arg!([NAME] "The new release, unless Helm generates its name"), arg!(<CHART> "The chart, as Helm takes it")]))]
+    #[command(allow_missing_positional = true, mut_args = hiding(&["fix-apis"]))]
     #[command(after_help = epilogue("  helm drift install shop ./chart -n prod --create-namespace
   helm drift install shop ./chart --take-ownership --dry-run"))]
     Install(Guard),
     /// Show what `helm rollback` will do, ask, then run it
-    #[command(args = [arg!(<RELEASE> "The release"), arg!([REVISION] "The default is the one before the last")])]
+    #[command(args = operands([arg!(<RELEASE> "The release"), arg!([REVISION] "The default is the one before the last")]))]
     #[command(mut_args = hiding(&["crds"]), after_help = epilogue("  helm drift rollback shop
   helm drift rollback shop 6 --dry-run"))]
     Rollback(Guard),
     /// Show what `helm uninstall` will do, ask, then run it
-    #[command(aliases = ["un", "del", "delete"], arg = arg!(<RELEASE> ... "The releases"))]
-    #[command(mut_args = hiding(&["recreate", "crds", "converge"]), after_help = epilogue("  helm drift uninstall shop --dry-run
+    #[command(aliases = ["un", "del", "delete"], args = operands([arg!(<RELEASE> ... "The releases")]))]
+    #[command(mut_args = hiding(&["recreate", "crds", "converge", "include-tests"]), after_help = epilogue("  helm drift uninstall shop --dry-run
   helm drift uninstall shop --allow delete-data"))]
     Uninstall(Guard),
     /// Undo drift in place

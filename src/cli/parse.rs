@@ -90,7 +90,8 @@ pub fn invoked_as(command: &Command) -> &str {
 /// The whole description, and one line for each flag.
 pub fn help(command: &Command) -> String {
     let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
-    command.clone().about(about).render_help().to_string()
+    let plain_help = |flag: Arg| if flag.get_id() == "help" { flag.help("Print help") } else { flag };
+    command.clone().about(about).mut_args(plain_help).render_help().to_string()
 }
 
 /// The flags that Helm never gets.
@@ -131,4 +132,9 @@ pub fn hiding(names: &'static [&'static str]) -> impl Fn(Arg) -> Arg {
 /// A switch that is accepted and changes nothing.
 pub fn needless(name: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue).hide(true)
+}
+
+/// Operands that clap only counts and describes, since they go to Helm as they are.
+pub fn operands<const N: usize>(operands: [Arg; N]) -> [Arg; N] {
+    operands.map(|operand| operand.help_heading(None))
 }

@@ -21,7 +21,7 @@ impl Question {
             Self::Risky { flag, .. } if !prompt::possible() => return Ok(cannot_ask(flag)),
             Self::Routine { text, .. } => prompt::confirm(text).await?,
             Self::Risky { text, word, .. } => {
-                prompt::line(&format!("{text} Type {word} to go ahead")).await?.trim() == word
+                prompt::line(text, &format!("Type {word} to go ahead")).await?.trim() == word
             }
         };
         if agreed {

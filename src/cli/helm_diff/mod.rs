@@ -18,7 +18,7 @@ use self::options::{FOR_CHARTS, FOR_UPGRADE, Flags, Options};
 use super::complete;
 use super::flags::{OutputFlags, stated_namespace};
 use super::output::{Output, print};
-use super::parse::{self, Parsed, hiding};
+use super::parse::{self, Parsed, hiding, operands};
 use crate::clients::cluster::Access;
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Config;
@@ -40,7 +40,7 @@ pub const INVOKED_AS: &str = "helm diff";
 #[command(after_help = "Run `helm diff COMMAND --help` for a command's flags.")]
 pub enum HelmDiff {
     /// Show what an upgrade would change
-    #[command(args = [arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")])]
+    #[command(args = operands([arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")]))]
     #[command(mut_args = hiding(&["release"]), after_help = "Any other flag goes to Helm.
 
 Examples:

@@ -1,5 +1,6 @@
 //! The terminal: reports on stdout; progress, prompts and errors on stderr.
 
+pub mod foreground;
 mod progress;
 pub mod prompt;
 
@@ -9,6 +10,8 @@ pub use progress::Progress;
 
 use crate::util::error::{Error, Result};
 use crate::util::text::inert_lines;
+use rustix::fs::{FileType, fstat};
+use std::os::fd::AsFd;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -60,4 +63,8 @@ pub fn fail(error: &Error) {
     if let Some(hint) = &error.hint {
         say(&format!("Hint: {hint}"));
     }
+}
+
+fn is_pipe(stream: impl AsFd) -> bool {
+    fstat(stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo)
 }

@@ -1,20 +1,23 @@
 //! Questions on the terminal.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use rustix::fs::{FileType, fstat};
-use rustix::process::getpgrp;
-use rustix::termios::tcgetpgrp;
+use console::Term;
+use dialoguer::Input;
+use rustix::process::{Signal, getpgrp, kill_current_process_group};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
-use super::Stream;
+use super::is_pipe;
 use crate::os::background::in_background;
 use crate::util::error::{Error, Result};
 use crate::util::text::inert;
+
+const ROOM_FOR_ANSWER: usize = 24;
 
 const PIPE_DELAY: Duration = Duration::from_millis(200);
 
@@ -30,9 +33,12 @@ pub fn stdin_held_input() {
 /// Whether someone can see a question and answer it.
 pub fn possible() -> bool {
     // With stderr redirected, only the foreground tells a typed command from one that was left to run by itself.
-    // A terminal that does no job control has no foreground.
-    let is_in_foreground = |terminal: &File| tcgetpgrp(terminal).map_or(true, |group| group == getpgrp());
     keyboard().is_some_and(|terminal| std::io::stderr().is_terminal() || is_in_foreground(&terminal))
+}
+
+/// A terminal that does no job control has no background.
+fn is_in_foreground(terminal: &File) -> bool {
+    tcgetpgrp(terminal).map_or(true, |group| group == getpgrp())
 }
 
 /// The terminal that the user types on.
@@ -47,42 +53,78 @@ fn keyboard() -> Option<File> {
 /// Notes what went to stderr, so that a question can show it if that is a file.
 pub(super) fn remember(text: &str) {
     let stderr = std::io::stderr();
-    let is_pipe = || fstat(&stderr).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo);
-    if !stderr.is_terminal() && !is_pipe() && possible() {
+    if !stderr.is_terminal() && !is_pipe(&stderr) && possible() {
         UNSEEN.lock().unwrap_or_else(PoisonError::into_inner).push_str(text);
     }
 }
 
-/// Writes where the user is sure to see it, after what they have to know.
-async fn show(text: &str, mut terminal: &File) -> Result<()> {
-    if std::io::stderr().is_terminal() {
-        return Stream::Stderr.write(text);
-    }
-    // Whatever reads the pipe, such as tee, gets time to put the plan on the screen first.
-    tokio::time::sleep(PIPE_DELAY).await;
-    let unseen = std::mem::take(&mut *UNSEEN.lock().unwrap_or_else(PoisonError::into_inner));
-    Ok(terminal.write_all((unseen + text).as_bytes())?)
-}
-
 /// Asks y/N. Anything but a yes is a no.
+///
+/// It takes a line, not a key, so that the Enter after a `y` cannot answer the next question.
 pub async fn confirm(question: &str) -> Result<bool> {
-    let answer = line(&format!("{question} [y/N]")).await?;
+    let answer = line(question, "[y/N]").await?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Reads one line. The end of input gives an empty one.
-///
-/// The terminal edits the line itself. Its modes are never changed, so no signal can leave it unusable.
-pub async fn line(question: &str) -> Result<String> {
-    let terminal = keyboard().ok_or_else(|| Error::new("there is no terminal to ask on"))?;
-    show(&format!("{}: ", inert(question)), &terminal).await?;
-    let mut keys = BufReader::new(terminal.try_clone()?);
-    let read = move || {
-        let mut answer = Vec::new();
-        keys.read_until(b'\n', &mut answer)?;
-        Ok(answer)
+/// Reads one line. `instruction` says what to type.
+pub async fn line(question: &str, instruction: &str) -> Result<String> {
+    let keyboard = keyboard().ok_or_else(|| Error::new("there is no terminal to ask on"))?;
+    let screen = screen(&keyboard).await?;
+    let (question, instruction) = (inert(question).into_owned(), inert(instruction).into_owned());
+    let whole = format!("{question} {instruction}");
+    // dialoguer redraws its prompt, which works only on one line.
+    let (prompt, afterwards) = if whole.chars().count() + ROOM_FOR_ANSWER < usize::from(screen.size().1) {
+        (whole, question)
+    } else {
+        screen.write_line(&question)?;
+        (instruction, "Answer".to_owned())
     };
-    let answer = in_background(read).await.map_err(|error| error.context("cannot read the answer"))?;
-    let Some(answer) = answer.strip_suffix(b"\n") else { return show("\n", &terminal).await.map(|()| String::new()) };
-    Ok(String::from_utf8_lossy(answer).into_owned())
+    let _modes = SavedModes::of(keyboard)?;
+    let ask = move || {
+        let input = Input::<String>::new().with_prompt(prompt).with_post_completion_text(afterwards);
+        match input.allow_empty(true).interact_on(&screen).map_err(std::io::Error::from) {
+            // While keys are read, Ctrl-C is a key. This does what the terminal would have done.
+            Err(error) if error.kind() == ErrorKind::Interrupted => {
+                screen.write_line("")?;
+                let _ = kill_current_process_group(Signal::INT);
+                Ok(None)
+            }
+            answer => Ok(Some(answer?)),
+        }
+    };
+    match in_background(ask).await.map_err(|error| error.context("cannot read the answer"))? {
+        Some(answer) => Ok(answer),
+        None => std::future::pending().await,
+    }
+}
+
+/// Where the user is sure to see a question, after all that they have to know.
+async fn screen(keyboard: &File) -> Result<Term> {
+    if std::io::stderr().is_terminal() {
+        return Ok(Term::stderr());
+    }
+    // Whatever reads the pipe, such as tee, gets time to put the plan on the screen first.
+    tokio::time::sleep(PIPE_DELAY).await;
+    let screen = Term::read_write_pair(keyboard.try_clone()?, keyboard.try_clone()?);
+    screen.write_str(&std::mem::take(&mut *UNSEEN.lock().unwrap_or_else(PoisonError::into_inner)))?;
+    Ok(screen)
+}
+
+/// Puts the terminal's modes back when it is dropped, as it is when a signal ends the command in mid-question.
+struct SavedModes(File, Termios);
+
+impl SavedModes {
+    fn of(terminal: File) -> std::io::Result<Self> {
+        let modes = tcgetattr(&terminal)?;
+        Ok(Self(terminal, modes))
+    }
+}
+
+impl Drop for SavedModes {
+    fn drop(&mut self) {
+        // A shell that has taken the terminal back has set modes of its own.
+        if is_in_foreground(&self.0) {
+            let _ = tcsetattr(&self.0, OptionalActions::Now, &self.1);
+        }
+    }
 }

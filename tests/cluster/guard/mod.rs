@@ -11,3 +11,4 @@ mod questions;
 mod recreate;
 mod remedies;
 mod stories;
+mod terminal;
