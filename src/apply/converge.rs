@@ -28,5 +28,5 @@ pub async fn apply(writer: Writer<'_>, Convergence { target, fields }: &Converge
             Err(error) => return Err(failed(refusal(target, &error))),
         }
     }
-    Err(failed(Error::new("it keeps changing")))
+    Err(failed(Error::cluster("it keeps changing")))
 }

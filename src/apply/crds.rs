@@ -25,7 +25,7 @@ pub async fn apply(writer: Writer<'_>, crds: &[CrdWrite]) -> Result<()> {
             .await?
         {
             let describe = advice::kubectl("describe", &target.id(), writer.cluster.context());
-            return Err(Error::new(format!("{} was not established within a minute", target.id()))
+            return Err(Error::cluster(format!("{} was not established within a minute", target.id()))
                 .hint(format!("see its conditions with `{describe}`")));
         }
     }

@@ -78,7 +78,7 @@ async fn delete(writer: Writer<'_>, objects: &[Recreation], deferral: &Deferral)
             .await?
         {
             let hint = "a finalizer holds it; once it has gone, run the same command again";
-            return Err(Error::new(format!("{} is still there after two minutes", object.target.id())).hint(hint));
+            return Err(Error::cluster(format!("{} is still there after two minutes", object.target.id())).hint(hint));
         }
     }
     Ok(())
@@ -89,7 +89,9 @@ async fn put_back(writer: Writer<'_>, objects: &[Recreation], for_all: &str) {
     let outcomes = join_all(objects.iter().map(|object| restore(writer, object))).await;
     let mut left = Vec::new();
     for (object, error) in objects.iter().zip(outcomes).filter_map(|(it, outcome)| Some((it, outcome.err()?))) {
-        terminal::fail(&Error::new(error.message).context(format!("cannot put the old {} back", object.target.id())));
+        terminal::fail(
+            &Error::cluster(error.message).context(format!("cannot put the old {} back", object.target.id())),
+        );
         left.push(object);
     }
     if !left.is_empty() {
@@ -103,7 +105,9 @@ async fn restore(writer: Writer<'_>, object: &Recreation) -> Result<()> {
     let (deadline, mut was_sent) = (Instant::now() + RESTORE_TIMEOUT, false);
     loop {
         let error = match writer.read(&object.target).await {
-            Ok(Some(found)) if is_being_deleted(&found) => Error::new("it is being deleted, and a finalizer holds it"),
+            Ok(Some(found)) if is_being_deleted(&found) => {
+                Error::cluster("it is being deleted, and a finalizer holds it")
+            }
             // A create whose answer was lost may have been carried out.
             Ok(Some(_)) if was_sent => break,
             Ok(Some(_)) => return Ok(()),

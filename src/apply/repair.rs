@@ -62,7 +62,7 @@ async fn write_record(writer: Writer<'_>, spool: &Spool, slot: Slot) -> Result<(
     let Err(error) = writer.write(&request).await else { return Ok(()) };
     let again = "Run the command again: it does what is left.";
     Err(match error.code() {
-        Some(404 | 409) => Error::new("not written: the record has changed since it was read").hint(again),
+        Some(404 | 409) => Error::cluster("not written: the record has changed since it was read").hint(again),
         None | Some(500..) => writer.cluster.explain("the write may or may not have happened", &error).hint(again),
         Some(_) => writer.cluster.explain("not written", &error),
     })

@@ -55,5 +55,5 @@ async fn give_fields_to_helm(writer: Writer<'_>, write: &Reversion, mut live: Op
             Err(error) => return Err(refusal(target, &error).context("cannot hand its fields to Helm")),
         }
     }
-    Err(Error::new("it keeps changing, so its fields could not be handed to Helm"))
+    Err(Error::cluster("it keeps changing, so its fields could not be handed to Helm"))
 }

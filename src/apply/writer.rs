@@ -21,7 +21,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn of(plan: &'a Approved<Plan>) -> Result<Self> {
-        let target = plan.target.as_ref().ok_or_else(|| Error::new("the plan names no cluster to write to"))?;
+        let target = plan.target.as_ref().ok_or_else(|| Error::cluster("the plan names no cluster to write to"))?;
         Ok(Self { cluster: &target.connection, plan })
     }
 
@@ -37,7 +37,7 @@ impl<'a> Writer<'a> {
 
 /// The error for a refused write. It gives the reason alone, since the server's message may quote a secret.
 pub fn refusal(target: &Target, error: &ApiError) -> Error {
-    Error::new(match error {
+    Error::cluster(match error {
         ApiError::Refused(refusal) if target.id().is_crd() => refusal.message.clone(),
         ApiError::Refused(refusal) => format!("the server refused it ({} {})", refusal.code, refusal.reason),
         ApiError::Unanswered(reason) => reason.clone(),

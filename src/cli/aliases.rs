@@ -51,7 +51,7 @@ fn needless_flags() -> Vec<Arg> {
 pub fn refuse_unsupported(words: &[String]) -> Result<()> {
     let given = |flag: &str| words.iter().any(|word| word.split('=').next() == Some(flag));
     match UNSUPPORTED.into_iter().find(|(flag, _)| given(flag)) {
-        Some((flag, hint)) => Err(Error::new(format!("{flag} is not supported")).hint(hint)),
+        Some((flag, hint)) => Err(Error::usage(format!("{flag} is not supported")).hint(hint)),
         None => Ok(()),
     }
 }

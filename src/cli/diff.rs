@@ -43,7 +43,7 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, args: Args) -> Result<Exit> {
         if self.all_namespaces && self.release.is_some() {
-            return Err(Error::new("-A takes no release").hint("name a release with its -n, or give -A alone"));
+            return Err(Error::usage("-A takes no release").hint("name a release with its -n, or give -A alone"));
         }
         match self.chart {
             Some(_) => self.guard.preview(args).await,
@@ -54,7 +54,7 @@ impl Diff {
     async fn drift(&self, args: &Args) -> Result<Exit> {
         args.refuse_unknown_flags("helm drift diff")?;
         if let Some(flag) = args.flag_for_a_chart(&["repo", "install"]) {
-            return Err(Error::new(format!("--{flag} needs a chart"))
+            return Err(Error::usage(format!("--{flag} needs a chart"))
                 .hint("to plan an upgrade, run `helm drift diff RELEASE CHART`"));
         }
         let session = self.guard.session.open(args).await?;

@@ -111,7 +111,7 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
         }
         None => {
             return Err(
-                Error::new("there is no command among these flags").hint("`helm drift help` lists the commands")
+                Error::usage("there is no command among these flags").hint("`helm drift help` lists the commands")
             );
         }
     };
@@ -155,7 +155,7 @@ fn find<'a>(root: &'a clap::Command, name: &str) -> Result<&'a clap::Command> {
     root.find_subcommand(name).ok_or_else(|| {
         let names = root.get_subcommands().map(clap::Command::get_name);
         let nearest = names.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
-        Error::new(format!("unknown command \"{name}\"")).hint(match nearest {
+        Error::usage(format!("unknown command \"{name}\"")).hint(match nearest {
             Some((..=2, known)) => format!("did you mean `helm drift {known}`?"),
             _ => "`helm drift help` lists the commands".to_owned(),
         })

@@ -50,6 +50,7 @@ impl OutputFlags {
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "General")]
+#[command(arg = clap::arg!(--debug "Log each request and each child process on stderr, without secrets"))]
 pub struct SessionFlags {
     /// The config file, instead of the nearest .helm-drift.yaml
     #[arg(long, value_name = "FILE")]

@@ -66,7 +66,7 @@ impl<'a> Output<'a> {
 pub fn check_complete(report: &Report) -> Result<()> {
     let Some(first) = report.unread().next() else { return Ok(()) };
     let total = count(report.unread().count(), "item");
-    Err(Error::new(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message))
+    Err(Error::cluster(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message))
         .hint("nothing is known of them; check the connection and this account's permissions, then try again"))
 }
 

@@ -4,6 +4,7 @@ use clap::builder::ValueRange;
 use clap::{Arg, ArgAction, Command, Parser};
 
 use crate::clients::helm::{Args, OwnFlag, Verb, find_subcommand, parse_bool};
+use crate::os::log;
 use crate::util::error::{Error, Result};
 use clap::error::ErrorKind;
 
@@ -71,14 +72,17 @@ pub fn plain<Cli: Parser>(front_end: &str, command: &Command, words: Vec<String>
 
 fn from_words<Cli: Parser>(front_end: &str, words: Vec<String>) -> Result<Cli, clap::Error> {
     let lenient = |command: Command| command.mut_args(with_go_boolean);
-    Cli::from_arg_matches(&lenient(unbuilt::<Cli>(front_end)).mut_subcommands(lenient).try_get_matches_from(words)?)
+    let matches = lenient(unbuilt::<Cli>(front_end)).mut_subcommands(lenient).try_get_matches_from(words)?;
+    let innermost = matches.subcommand().map_or(&matches, |(_, matches)| matches);
+    log::start(innermost.try_get_one("debug").is_ok_and(|flag| flag == Some(&true)));
+    Cli::from_arg_matches(&matches)
 }
 
 /// clap's complaint without its usage line, which would show the flags as clap got them and not as they were typed.
 fn usage_error(error: &clap::Error, command: &Command) -> Error {
     let text = error.to_string();
     let complaint = text.split("\nUsage:").next().and_then(|text| text.split("\nFor more").next());
-    Error::new(complaint.unwrap_or_default().trim_start_matches("error: ").trim_end().replace("\n\n", "\n"))
+    Error::usage(complaint.unwrap_or_default().trim_start_matches("error: ").trim_end().replace("\n\n", "\n"))
         .hint(format!("`{} --help` shows the usage", invoked_as(command)))
 }
 

@@ -15,7 +15,7 @@ pub fn resolve(ours: &PlanFlags, args: &Args, settings: &Settings) -> Result<(Fl
     let can_force = args.verb() != Verb::Uninstall;
     let server_side = args.value("server-side").filter(|value| *value != "auto").map(|value| {
         parse_bool(value)
-            .ok_or_else(|| Error::new(format!("--server-side cannot be {value:?}")).hint("use true, false or auto"))
+            .ok_or_else(|| Error::usage(format!("--server-side cannot be {value:?}")).hint("use true, false or auto"))
     });
     let flags = Flags {
         force: args.is_set("force-replace")

@@ -50,7 +50,7 @@ fn refuse_flags_for_helm(args: &Args) -> Result<()> {
     const GENERAL: [&str; 8] = ["dry-run", "output", "namespace", "qps", "burst-limit", "debug", "color", "colour"];
     args.refuse_unknown_flags("helm drift revert")?;
     match args.helms_flags().find(|flag| !flag.starts_with("kube") && !GENERAL.contains(flag)) {
-        Some(flag) => Err(Error::new(format!("--{flag} is for Helm, which a revert does not run"))
+        Some(flag) => Err(Error::usage(format!("--{flag} is for Helm, which a revert does not run"))
             .hint("`helm drift revert --help` shows the usage")),
         None => Ok(()),
     }

@@ -32,7 +32,7 @@ impl Store {
             "" | "secret" | "secrets" => Resource::secrets(),
             "configmap" | "configmaps" => Resource::config_maps(),
             other => {
-                return Err(Error::new(format!("the storage driver {other:?} in HELM_DRIVER is not supported"))
+                return Err(Error::cluster(format!("the storage driver {other:?} in HELM_DRIVER is not supported"))
                     .hint("Only releases that are stored with the secret or configmap driver can be read."));
             }
         };
@@ -87,7 +87,7 @@ impl Store {
         let attempt = format!("cannot read revision {} of {}", entry.revision, entry.release);
         match self.cluster.get(&self.resource.named(&entry.namespace, &entry.object_name)).await {
             Ok(Some(stored)) => Ok(stored),
-            Ok(None) => Err(Error::new(format!("{attempt}: it has just been deleted"))
+            Ok(None) => Err(Error::cluster(format!("{attempt}: it has just been deleted"))
                 .hint("Something else is working on this release. Try again when it has finished.")),
             Err(error) => Err(self.cluster.explain(&attempt, &error)),
         }
@@ -117,7 +117,7 @@ pub fn record_target(object: &Value) -> Result<Target> {
     let resource = match id.kind.as_str() {
         "Secret" => Resource::secrets(),
         "ConfigMap" => Resource::config_maps(),
-        _ => return Err(Error::new("it is neither a Secret nor a ConfigMap")),
+        _ => return Err(Error::cluster("it is neither a Secret nor a ConfigMap")),
     };
     Ok(resource.named(&id.namespace.unwrap_or_default(), &id.name))
 }

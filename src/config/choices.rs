@@ -51,7 +51,7 @@ impl FromStr for RiskReason {
 
     fn from_str(word: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|risk| risk.to_string() == word).ok_or_else(|| {
-            Error::new(format!(
+            Error::usage(format!(
                 "{word:?} is not a risk; choose from {}",
                 Self::ALL.map(|risk| risk.to_string()).join(", ")
             ))

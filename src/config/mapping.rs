@@ -65,7 +65,7 @@ impl FromStr for KubeVersion {
         let numbers: Option<Vec<u32>> = release.split('.').map(|number| number.parse().ok()).collect();
         match numbers.as_deref() {
             Some(&[major, minor] | &[major, minor, _]) => Ok(Self { major, minor }),
-            _ => Err(Error::new(format!("{text:?} is not a Kubernetes version such as 1.25"))),
+            _ => Err(Error::input(format!("{text:?} is not a Kubernetes version such as 1.25"))),
         }
     }
 }

@@ -56,7 +56,7 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let invalid =
-            || Error::new(format!("{text:?} is not a selector such as \"tier=web,env in (prod,test),!canary\""));
+            || Error::input(format!("{text:?} is not a selector such as \"tier=web,env in (prod,test),!canary\""));
         let mut requirements = Vec::new();
         let mut rest = Some(text).filter(|text| !text.trim().is_empty());
         while let Some(unread) = rest {

@@ -44,14 +44,14 @@ pub fn parse_yaml<Shape: DeserializeOwned>(text: &str, source_name: &str) -> Res
 
 fn check_size(bytes: usize, name: &str) -> Result<()> {
     if bytes > MAX_BYTES {
-        return Err(Error::new(format!("{name} is larger than the limit of {} MiB", MAX_BYTES >> 20))
+        return Err(Error::input(format!("{name} is larger than the limit of {} MiB", MAX_BYTES >> 20))
             .hint("Check that this is the file you mean."));
     }
     Ok(())
 }
 
 fn at(source_name: &str, line: usize, fault: &str) -> Error {
-    Error::new(format!("{source_name}, line {line}: {fault}"))
+    Error::input(format!("{source_name}, line {line}: {fault}"))
 }
 
 fn too_deep() -> String {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::process::{Output, Stdio};
 
+use super::log;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -21,6 +22,7 @@ pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRe
     if is_apart {
         command.process_group(0);
     }
+    let log_end = log::child(command.as_std());
     let mut child = command.kill_on_drop(true).spawn()?;
     let (root, stdin) = (child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child.stdin.take());
     let ending = std::pin::pin!(child.wait_with_output());
@@ -38,7 +40,7 @@ pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRe
         family.root.take();
         output
     };
-    tokio::join!(feed, end).1
+    tokio::join!(feed, end).1.inspect(|output| log_end(output.status))
 }
 
 /// A process and its descendants, which are killed when this is dropped.

@@ -10,6 +10,7 @@ use rustix::process::{Pid, Signal, getppid, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::log;
 use crate::util::error::{Exit, Result};
 use crate::util::parallel;
 
@@ -86,11 +87,13 @@ fn defer(signal: Signal) -> bool {
 
 /// Runs a program that changes the cluster. Signals are its to handle, so that it can record where it stopped.
 pub async fn hand_over(command: &mut Command) -> std::io::Result<Exit> {
+    let log_end = log::child(command.as_std());
     let mut child = command.spawn()?;
     HANDED_TO.store(child.id().map_or(0, u32::cast_signed), Ordering::SeqCst);
     let status = child.wait().await;
     HANDED_TO.store(0, Ordering::SeqCst);
     let status = status?;
+    log_end(status);
     Ok(match (status.code(), status.signal()) {
         (Some(code), _) => Exit::Passed(code as u8),
         (None, signal) => killed_by(signal.unwrap_or_default()),

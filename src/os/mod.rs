@@ -4,5 +4,6 @@ pub mod background;
 pub mod child;
 pub mod interrupt;
 pub mod launch;
+pub mod log;
 pub mod programs;
 pub mod terminal;

@@ -22,7 +22,8 @@ pub fn own_name() -> String {
 pub fn own_words() -> Result<Vec<String>, Error> {
     let words = std::env::args_os().enumerate().skip(1).map(|(position, word)| {
         word.into_string().map_err(|_| {
-            Error::new(format!("argument {position} is not valid UTF-8")).hint("rename the file, or retype the value")
+            Error::system(format!("argument {position} is not valid UTF-8"))
+                .hint("rename the file, or retype the value")
         })
     });
     words.collect()
@@ -48,7 +49,7 @@ pub fn find_real(name: &OsStr) -> Option<PathBuf> {
 
 /// The error of a shim with nothing behind it.
 pub fn only_the_shim(name: &str) -> Error {
-    Error::new(format!("the only {name} on PATH is helm-drift's shim"))
+    Error::system(format!("the only {name} on PATH is helm-drift's shim"))
         .hint(format!("install {name}, or remove the shims with `helm drift hook uninstall`"))
 }
 

@@ -35,7 +35,7 @@ pub fn handover(target: &Target, live: &Value, stated: &Value) -> Option<Request
 }
 
 pub fn keeps_changing() -> Error {
-    Error::new("the release's objects keep changing").hint("wait until they have settled, or name the others")
+    Error::cluster("the release's objects keep changing").hint("wait until they have settled, or name the others")
 }
 
 /// The way past an object that the server refuses to revert.

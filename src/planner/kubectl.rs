@@ -80,8 +80,9 @@ async fn existing<'a>(cluster: &Cluster, objects: &'a [Value]) -> Result<Vec<Exi
     let named: Vec<_> =
         objects.iter().map(|object| (ObjectId::of(object), object)).filter(|(id, _)| !id.name.is_empty()).collect();
     let catalog = cluster.discover(named.iter().map(|(id, _)| id.api_version.as_str()).collect::<BTreeSet<_>>()).await;
-    let unknown =
-        |id: &ObjectId| Error::new(format!("cannot look up {id}: the cluster does not answer for {}", id.api_version));
+    let unknown = |id: &ObjectId| {
+        Error::cluster(format!("cannot look up {id}: the cluster does not answer for {}", id.api_version))
+    };
     let targets = named.iter().map(|(id, _)| catalog.target(id, cluster.namespace()).ok_or_else(|| unknown(id)));
     let targets = targets.collect::<Result<Vec<_>>>()?;
     let mut existing = Vec::new();
@@ -116,7 +117,7 @@ async fn refused<'a>(
             Some(Patch::Refused(why)) => Ok(Some((object, Some(why)))),
             None | Some(Patch::Fails) => Ok(None),
             Some(Patch::Unanswered) => {
-                Err(Error::new(format!("the dry run of {} got no clear answer", object.target.id()))
+                Err(Error::cluster(format!("the dry run of {} got no clear answer", object.target.id()))
                     .hint("run the command with --dry-run=server in place of --force to see why"))
             }
         }

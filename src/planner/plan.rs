@@ -173,7 +173,7 @@ mod tests {
     #[test]
     fn without_a_plan_there_is_only_the_command() {
         let launch = Launch::from(tokio::process::Command::new("helm").arg("uninstall"));
-        let plan = json!(Plan::unplanned(Error::new("no answer"), launch, None));
+        let plan = json!(Plan::unplanned(Error::cluster("no answer"), launch, None));
         assert_eq!(plan["basis"]["unplanned"]["message"], "no answer");
         assert_eq!(plan["writes"].as_array().unwrap().len(), 1);
         assert_eq!(plan["writes"][0]["run"]["recreations"], json!([]));

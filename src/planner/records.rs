@@ -51,7 +51,7 @@ impl Session {
 
     pub fn no_such_release(&self, release: &str) -> Error {
         let (namespace, context) = (self.cluster.namespace(), self.cluster.context());
-        Error::new(format!("there is no release {release:?} in namespace {namespace} (context {context})"))
+        Error::cluster(format!("there is no release {release:?} in namespace {namespace} (context {context})"))
             .hint("`helm list -A` shows the releases; choose a namespace with -n")
     }
 
@@ -279,10 +279,10 @@ impl Stored {
 fn rollback_target<'a>(history: &'a History, args: &Args) -> Result<&'a Entry> {
     let hint = format!("`helm history {}` shows its revisions", shell_word(&history.name));
     let asked = args.positionals().get(1).map_or(Ok(0), |text| {
-        text.parse::<u64>().map_err(|_| Error::new(format!("{text:?} is not a revision number")).hint(&hint))
+        text.parse::<u64>().map_err(|_| Error::cluster(format!("{text:?} is not a revision number")).hint(&hint))
     })?;
     let revision = if asked == 0 { history.last().revision.saturating_sub(1) } else { asked };
     history
         .revision(revision)
-        .ok_or_else(|| Error::new(format!("release {} has no revision {revision}", history.name)).hint(hint))
+        .ok_or_else(|| Error::cluster(format!("release {} has no revision {revision}", history.name)).hint(hint))
 }

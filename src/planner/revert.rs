@@ -69,7 +69,8 @@ impl Session {
         let (mut survey, (stored, reading, target_namespace), version, server_minor) =
             futures::try_join!(surveying, self.read_objects(history), request.helm.version(), self.cluster.version())?;
         let mut findings = survey.releases.pop().ok_or_else(|| {
-            Error::new(survey.unread.pop().map(|it| it.message).unwrap_or_default()).context("cannot read the release")
+            Error::cluster(survey.unread.pop().map(|it| it.message).unwrap_or_default())
+                .context("cannot read the release")
         })?;
         let state = ReleaseState {
             release: history.name.clone(),
@@ -89,7 +90,7 @@ impl Session {
 
         let is_missing = |name: &&String| !stored.iter().any(|object| is_name_of(name, &ObjectId::of(object)));
         if let Some(name) = request.objects.iter().find(is_missing) {
-            return Err(Error::new(format!("release {} has no {name}", history.name))
+            return Err(Error::cluster(format!("release {} has no {name}", history.name))
                 .hint(format!("`helm drift diff {}` names what has drifted", shell_word(&history.name))));
         }
         let is_chosen =

@@ -47,7 +47,7 @@ pub async fn load(session: &Session, release: &str, old: Option<&str>, new: Opti
     let entry = |number: Option<&str>| {
         let Some(number) = number else { return Ok(history.last()) };
         number.parse().ok().and_then(|number| history.revision(number)).ok_or_else(|| {
-            Error::new(format!("release {release} has no revision {number}"))
+            Error::cluster(format!("release {release} has no revision {number}"))
                 .hint(format!("`helm history {}` shows its revisions", shell_word(release)))
         })
     };

@@ -63,8 +63,11 @@ impl Selection<'_> {
         match self.release {
             Some(name) if found.is_empty() => {
                 let labels = if self.selector.is_some() { " with those labels" } else { "" };
-                Err(Error::new(format!("there is no release {name:?}{labels} in namespace {}", cluster.namespace()))
-                    .hint("Give its namespace with -n, or check every release with -A --dry-run."))
+                Err(Error::cluster(format!(
+                    "there is no release {name:?}{labels} in namespace {}",
+                    cluster.namespace()
+                ))
+                .hint("Give its namespace with -n, or check every release with -A --dry-run."))
             }
             _ => Ok(found),
         }

@@ -23,3 +23,8 @@ pub use secrets::{Secrets, secret_values};
 pub const HIDDEN: &str = "(hidden)";
 /// Stands for a hidden value that differs from the old one, so that a diff of two objects still shows a change.
 const HIDDEN_AND_CHANGED: &str = "(hidden, changed)";
+
+/// Whether `text` begins with what stands for a hidden value.
+pub fn starts_hidden(text: &str) -> bool {
+    [HIDDEN, HIDDEN_AND_CHANGED].iter().any(|mark| text.starts_with(mark))
+}

@@ -20,7 +20,7 @@ const MAX_STORED_BYTES: usize = 1 << 20;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 
 pub fn unpack(object: &Value) -> Result<String> {
-    let stored = text_at(object, "/data/release").ok_or_else(|| Error::new("it has no `release` key"))?;
+    let stored = text_at(object, "/data/release").ok_or_else(|| Error::input("it has no `release` key"))?;
     let mut bytes = from_base64(stored.as_bytes())?;
     if is_secret(object) {
         bytes = from_base64(&bytes)?;
@@ -28,7 +28,7 @@ pub fn unpack(object: &Value) -> Result<String> {
     if bytes.starts_with(&GZIP_MAGIC) {
         bytes = gunzip(&bytes)?;
     }
-    String::from_utf8(bytes).map_err(|_| Error::new("its content is not text"))
+    String::from_utf8(bytes).map_err(|_| Error::input("its content is not text"))
 }
 
 /// A copy of the storage object that holds `json` instead.
@@ -36,7 +36,7 @@ pub fn pack(json: &str, object: &Value) -> Result<Value> {
     let stored = STANDARD.encode(gzip(json.as_bytes())?);
     if stored.len() > MAX_STORED_BYTES {
         let size = stored.len();
-        return Err(Error::new(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
+        return Err(Error::input(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
     }
     let mut object = object.clone();
     object["data"]["release"] = if is_secret(&object) { STANDARD.encode(stored) } else { stored }.into();
@@ -66,7 +66,7 @@ fn is_secret(object: &Value) -> bool {
 fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     // Go skips line breaks, which `base64` and `echo` leave in a record that was edited by hand.
     let unwrapped = || text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect::<Vec<_>>();
-    STANDARD.decode(text).or_else(|_| STANDARD.decode(unwrapped())).map_err(|_| Error::new("it is not valid base64"))
+    STANDARD.decode(text).or_else(|_| STANDARD.decode(unwrapped())).map_err(|_| Error::input("it is not valid base64"))
 }
 
 fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
@@ -80,7 +80,7 @@ fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     });
     match status {
         Ok(Status::StreamEnd) => Ok(packed),
-        _ => Err(Error::new("the record cannot be compressed")),
+        _ => Err(Error::input("the record cannot be compressed")),
     }
 }
 
@@ -90,9 +90,9 @@ fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
     MultiGzDecoder::new(packed)
         .take(limit as u64 + 1)
         .read_to_end(&mut unpacked)
-        .map_err(|error| Error::new(format!("its gzip data is broken ({error})")))?;
+        .map_err(|error| Error::input(format!("its gzip data is broken ({error})")))?;
     if unpacked.len() > limit {
-        return Err(Error::new(format!("it unpacks to more than the limit of {MAX_UNPACKED_MIB} MiB")));
+        return Err(Error::input(format!("it unpacks to more than the limit of {MAX_UNPACKED_MIB} MiB")));
     }
     Ok(unpacked)
 }

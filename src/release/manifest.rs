@@ -44,7 +44,7 @@ impl Document<'_> {
     pub fn parse(&self, allowance: &mut Allowance) -> Result<Value> {
         let after_dashes = self.separator.get(3..).unwrap_or_default().trim();
         if !after_dashes.is_empty() && !after_dashes.starts_with('#') {
-            return Err(Error::new(format!("line {} of the manifest: text follows `---`", self.line - 1)));
+            return Err(Error::input(format!("line {} of the manifest: text follows `---`", self.line - 1)));
         }
         // Kubernetes reads by line and ends each one, which a block scalar at the very end can tell.
         let parsed = if self.text.ends_with('\n') {
@@ -58,7 +58,7 @@ impl Document<'_> {
     /// `line` counts within this document.
     fn error(&self, line: usize, problem: &str) -> Error {
         let place = format!("line {} of the manifest", self.line + line.saturating_sub(1));
-        Error::new(match self.source() {
+        Error::input(match self.source() {
             Some(source) => format!("{source} ({place}): {problem}"),
             None => format!("{place}: {problem}"),
         })

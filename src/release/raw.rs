@@ -20,7 +20,9 @@ impl RawObject {
     /// An absent or null field gives the default. The error never quotes the value.
     pub fn read<T: DeserializeOwned + Default>(&self, field: &str) -> Result<T> {
         let parsed = self.raw(field).map_or(Ok(None), |raw| serde_json::from_str(raw.get()));
-        parsed.map(Option::unwrap_or_default).map_err(|_| Error::new(format!("its field `{field}` has the wrong type")))
+        parsed
+            .map(Option::unwrap_or_default)
+            .map_err(|_| Error::input(format!("its field `{field}` has the wrong type")))
     }
 
     pub fn set(&mut self, field: &str, value: &(impl Serialize + ?Sized)) {

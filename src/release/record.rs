@@ -86,20 +86,20 @@ impl Record {
 
     fn read(json: &str) -> Result<Self> {
         let fields: RawObject = serde_json::from_str(json).map_err(|error| {
-            Error::new(format!("it is not a release in JSON (line {}, column {})", error.line(), error.column()))
+            Error::input(format!("it is not a release in JSON (line {}, column {})", error.line(), error.column()))
         })?;
         let name: String = fields.read("name")?;
         if name.is_empty() {
-            return Err(Error::new("it names no release"));
+            return Err(Error::input("it names no release"));
         }
         if fields.read::<Vec<IgnoredAny>>("hooks")?.len() > MAX_HOOKS {
-            return Err(Error::new(format!("it has more hooks than the limit of {MAX_HOOKS}")));
+            return Err(Error::input(format!("it has more hooks than the limit of {MAX_HOOKS}")));
         }
         let manifest: String = fields.read("manifest")?;
         let hooks = fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<Vec<_>>>()?;
         let texts = hooks.iter().map(|hook| &hook.manifest).chain([&manifest]);
         if texts.flat_map(|text| text.matches("\n---")).nth(MAX_DOCUMENTS).is_some() {
-            return Err(Error::new(format!("it has more YAML documents than the limit of {MAX_DOCUMENTS}")));
+            return Err(Error::input(format!("it has more YAML documents than the limit of {MAX_DOCUMENTS}")));
         }
         let info: RawObject = fields.read("info")?;
         Ok(Self {

@@ -11,7 +11,7 @@ use crate::util::error::{Error, Result};
 pub fn parse(text: &str, name: &str) -> Result<Vec<Mapping>> {
     let outline: Outline = parse_yaml(text, name)?;
     match (outline.mappings, outline.pluto) {
-        (Some(_), Some(_)) => Err(Error::new(format!("{name} has both `mappings` and `deprecated-versions`"))
+        (Some(_), Some(_)) => Err(Error::input(format!("{name} has both `mappings` and `deprecated-versions`"))
             .hint("Keep each format in a file of its own.")),
         (Some(entries), None) if entries.iter().any(|entry| entry.deprecated.is_some()) => {
             let file: File<MapKubeApis> = parse_yaml(text, name)?;
@@ -21,7 +21,7 @@ pub fn parse(text: &str, name: &str) -> Result<Vec<Mapping>> {
         (None, Some(_)) => {
             Ok(parse_yaml::<Pluto>(text, name)?.entries.into_iter().filter_map(PlutoEntry::read).collect())
         }
-        (None, None) => Err(Error::new(format!("{name} holds no mappings"))
+        (None, None) => Err(Error::input(format!("{name} holds no mappings"))
             .hint("A mapping file has a `mappings` list, or pluto's `deprecated-versions`.")),
     }
 }

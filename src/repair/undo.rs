@@ -59,7 +59,7 @@ impl<'a> Stored<'a> {
 /// Takes the storage object as it was before the repair, as the repair wrote it, and as it is now.
 pub fn undo(original: &Value, repaired: &Value, current: &Value) -> Result<Undone> {
     if current["metadata"]["uid"] != original["metadata"]["uid"] {
-        return Err(Error::new("this is not the record that was repaired")
+        return Err(Error::input("this is not the record that was repaired")
             .hint("The release has been installed anew since, or this is another cluster."));
     }
     let (original, repaired, current) = (Stored::read(original)?, Stored::read(repaired)?, Stored::read(current)?);

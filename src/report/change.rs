@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::findings::{Cause, Change};
 use crate::k8s::yaml;
+use crate::redact;
 use crate::util::text::{ago, inert};
 
 /// A longer value gets lines of its own.
@@ -100,7 +101,7 @@ fn flow(value: &Value) -> String {
                 && text.trim() == text
                 && !text.contains(['→', ','])
                 && serde_json::from_str::<Value>(text).is_err();
-            if is_plain || text.starts_with("(hidden") { text.clone() } else { value.to_string() }
+            if is_plain || redact::starts_hidden(text) { text.clone() } else { value.to_string() }
         }
         Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
         Value::Object(fields) => {

@@ -106,5 +106,5 @@ pub fn yaml(value: &impl Serialize) -> Result<String> {
 }
 
 fn unwritable(error: serde_json::Error) -> Error {
-    Error::new(format!("cannot write the report: {error}"))
+    Error::system(format!("cannot write the report: {error}"))
 }

@@ -32,16 +32,52 @@ impl Exit {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize)]
 #[error("{message}")]
 pub struct Error {
+    pub kind: ErrorKind,
     pub message: String,
     /// What the user can do about it.
     pub hint: Option<String>,
 }
 
+/// Where the cause of an error lies. Code tells errors apart by this, never by their words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub enum ErrorKind {
+    /// The command line or a variable.
+    Usage,
+    /// A chart, a config, a kubeconfig, a backup or a release record.
+    Input,
+    /// The API server, or the way to it.
+    Cluster,
+    /// Helm or kubectl.
+    Program,
+    /// This machine's files, processes or terminal.
+    System,
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None }
+    fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub fn cluster(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Cluster, message)
+    }
+
+    pub fn program(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Program, message)
+    }
+
+    pub fn system(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::System, message)
     }
 
     #[must_use]
@@ -60,6 +96,6 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(error.to_string())
+        Self::system(error.to_string())
     }
 }

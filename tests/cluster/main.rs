@@ -3,6 +3,7 @@
 mod builtin_types;
 mod chart_inputs;
 mod client;
+mod command_line;
 mod connect;
 mod crds;
 mod drift;

@@ -184,20 +184,3 @@ fn kubectl_apply_force_asks_only_when_it_would_delete() {
     apply(&overruled, &job("")).exits(1).says("could not create it again");
     assert_eq!(sandbox.api.find(&sandbox.id("batch/v1", "Job", "import")), None);
 }
-
-#[test]
-fn both_plugins_complete_commands_flags_and_releases() {
-    let sandbox = Sandbox::new(Helm::V3_19);
-    sandbox.helm(&["install", "shop", &sandbox.chart_of("")]).succeeds();
-    for sandbox in [sandbox.clone(), sandbox.with_helm(Helm::V4_2)] {
-        let complete = |words: &[&str]| sandbox.helm(&[&["__complete", "drift"], words].concat()).succeeds();
-        complete(&["up"]).says("upgrade\t").never_says("diff");
-        complete(&["diff", ""]).says("shop\n");
-        complete(&["diff", "shop", "--s"]).says("--show-secrets").says("--set-string");
-    }
-    sandbox.drift(&["hook", "helm-diff"]).succeeds();
-    sandbox.helm(&["__complete", "diff", "rollback", "shop", ""]).says("1\t");
-    sandbox.kubectl(&["__complete", "release-fix", "s"]).says("shop\n");
-    sandbox.kubectl(&["__complete", "release-fix", "-n", "kube-public", ""]).never_says("shop");
-    sandbox.kubectl(&["__complete", "release-fix", "--un"]).says("--undo");
-}

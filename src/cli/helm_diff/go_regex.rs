@@ -16,7 +16,7 @@ pub fn compile(pattern: &str) -> Result<Regex> {
         // The lines before the last draw the respelled pattern, which the user did not write.
         let error = error.to_string();
         let problem = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::new(format!("`{pattern}` is not a regular expression: {problem}")).hint("write it in Go's syntax")
+        Error::usage(format!("`{pattern}` is not a regular expression: {problem}")).hint("write it in Go's syntax")
     })
 }
 

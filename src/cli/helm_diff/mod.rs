@@ -193,7 +193,7 @@ impl Comparison {
         let (old, new) = futures::try_join!(last_record(&session, first), last_record(&session, second))?;
         if old.chart_name() != new.chart_name() {
             let charts = format!("{} and {}", old.chart_name(), new.chart_name());
-            return Err(Error::new(format!("these releases come from different charts, {charts}"))
+            return Err(Error::usage(format!("these releases come from different charts, {charts}"))
                 .hint("name two releases of one chart"));
         }
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
@@ -262,7 +262,7 @@ fn objects_of(manifest: &str) -> impl Iterator<Item = Arc<Value>> {
 async fn last_record(session: &Session, reference: &str) -> Result<Record> {
     let (namespace, release) = reference.split_once('/').unwrap_or((session.cluster.namespace(), reference));
     let history = session.store.index(Some(namespace), Some(release), None).await?.pop().ok_or_else(|| {
-        Error::new(format!("there is no release {release:?} in namespace {namespace}"))
+        Error::usage(format!("there is no release {release:?} in namespace {namespace}"))
             .hint("`helm list -A` shows the releases; write one in another namespace as NAMESPACE/RELEASE")
     })?;
     session.store.load(history.last()).await

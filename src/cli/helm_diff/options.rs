@@ -156,7 +156,7 @@ impl Options {
 }
 
 fn format(name: Option<&str>, has_template: bool) -> Result<Format> {
-    let refuse = |problem: String| Err(Error::new(problem).hint("use --output diff, simple, json or structured"));
+    let refuse = |problem: String| Err(Error::usage(problem).hint("use --output diff, simple, json or structured"));
     match name.map(str::trim).unwrap_or_default() {
         "" | "diff" | "text" => Ok(Format::Diff),
         "simple" => Ok(Format::Simple),

@@ -112,7 +112,7 @@ async fn survey_releases(flags: &ReleaseFix, cluster: &Cluster, spool: &Spool) -
     let mappings = rules::read_files(&flags.mapfile)?;
     let target = match flags.target_version {
         Some(version) if version.major != 1 => {
-            return Err(Error::new(format!("there is no Kubernetes {version}")).hint("Give a version such as 1.32."));
+            return Err(Error::usage(format!("there is no Kubernetes {version}")).hint("Give a version such as 1.32."));
         }
         version => version.map(|version| version.minor),
     };

@@ -9,6 +9,7 @@ use crate::config::{Config, CrdPolicy};
 use crate::consent::policy::Policy;
 use crate::consent::{Answer, Proposer};
 use crate::findings::{BlockerReason, Source};
+use crate::os::log;
 use crate::os::terminal::{self, prompt};
 use crate::plan::{Flags, PredictedStep, remedy};
 use crate::planner::{Basis, HelmPlanner, Plan, Preview};
@@ -18,6 +19,7 @@ use crate::util::error::{Error, Exit, Result};
 pub async fn guard(verb: Verb, words: Vec<String>) -> Result<Exit> {
     let policy = super::policy_from_environment()?;
     let mut args = Args::parse(verb, words, &[])?;
+    log::start(args.is_set("debug"));
     let (helm, planner) = match SessionFlags::default().pin(&mut args) {
         Ok((helm, snapshot)) => match HelmPlanner::prepare(helm.clone(), snapshot, args.clone(), None).await {
             // What came through a pipe is gone, and Helm would silently run without it.

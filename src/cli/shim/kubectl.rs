@@ -8,11 +8,12 @@ use crate::clients::kubectl::invocation::Invocation;
 use crate::config::Config;
 use crate::consent::policy::Policy;
 use crate::consent::{Answer, Proposer};
-use crate::os::terminal;
+use crate::os::{log, terminal};
 use crate::planner::{self, Plan};
 use crate::util::error::{Exit, Result};
 
 pub async fn guard(invocation: Invocation, words: Vec<String>) -> Result<Exit> {
+    log::start(false);
     let policy = super::policy_from_environment()?;
     let kubectl = Kubectl::prepare(&invocation).await?;
     Ok(confirm::run(&mut Forcing { kubectl, invocation, words, policy, config: Config::default() }).await?.exit)

@@ -14,18 +14,21 @@ const SHIMS: [&str; 2] = ["helm", "kubectl"];
 pub fn default_folder() -> Result<PathBuf> {
     let stated = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let data = stated.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    let data = data.ok_or_else(|| Error::new("there is no home folder").hint("name a folder for the shims"))?;
+    let data = data.ok_or_else(|| Error::system("there is no home folder").hint("name a folder for the shims"))?;
     Ok(data.join("helm-drift/shims"))
 }
 
 pub fn install(folder: &Path) -> Result<String> {
     if folder.as_os_str().as_encoded_bytes().contains(&b':') {
-        return Err(Error::new("a folder with a colon in its path cannot be on PATH").hint("choose another folder"));
+        return Err(Error::system("a folder with a colon in its path cannot be on PATH").hint("choose another folder"));
     }
     let (program, links) = (installed_program()?, SHIMS.map(|name| folder.join(name)));
     if let Some(taken) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_shim(link)) {
-        return Err(Error::new(format!("{} is already there, and is not a shim; nothing was changed", shown(taken)))
-            .hint("choose a folder of their own for the shims, or name none to get the default"));
+        return Err(Error::system(format!(
+            "{} is already there, and is not a shim; nothing was changed",
+            shown(taken)
+        ))
+        .hint("choose a folder of their own for the shims, or name none to get the default"));
     }
     fs::create_dir_all(folder).map_err(cannot("make", folder))?;
     for link in &links {

@@ -48,7 +48,7 @@ enum Action {
 
 impl Hook {
     pub fn run(self, args: &Args) -> Result<Exit> {
-        let usage = |problem: String| Err(Error::new(problem).hint("`helm drift hook --help` shows the usage"));
+        let usage = |problem: String| Err(Error::usage(problem).hint("`helm drift hook --help` shows the usage"));
         args.refuse_unknown_flags("helm drift hook")?;
         if let Some(flag) = args.helms_flags().find(|flag| *flag != "debug") {
             return usage(format!("unexpected flag --{flag}"));

@@ -19,12 +19,12 @@ pub fn install() -> Result<String> {
     let roots = plugin_roots()?;
     let installed = plugins_named_diff(&roots);
     if let Some(real) = installed.iter().find(|plugin| !is_stand_in(plugin)) {
-        return Err(Error::new(format!("the plugin diff is already installed, in {}", shown(real)))
+        return Err(Error::system(format!("the plugin diff is already installed, in {}", shown(real)))
             .hint("run `helm plugin uninstall diff`, then this command again"));
     }
     let folder = installed.into_iter().next().unwrap_or_else(|| roots[0].join(FOLDER));
     if folder.symlink_metadata().is_ok() && !is_stand_in(&folder) {
-        return Err(Error::new(format!("{} is in the way", shown(&folder))).hint("move it, then try again"));
+        return Err(Error::system(format!("{} is in the way", shown(&folder))).hint("move it, then try again"));
     }
     write(&folder, &installed_program()?).map_err(cannot("write", &folder))?;
     Ok("`helm diff` now runs helm-drift. To undo that, run `helm drift hook helm-diff --undo`.\n".to_owned())
@@ -59,7 +59,7 @@ fn write(folder: &Path, program: &Path) -> std::io::Result<()> {
 
 fn plugin_roots() -> Result<Vec<PathBuf>> {
     let list = std::env::var_os("HELM_PLUGINS").filter(|list| !list.is_empty()).ok_or_else(|| {
-        Error::new("only Helm knows where its plugins are").hint("run this as `helm drift hook helm-diff`")
+        Error::system("only Helm knows where its plugins are").hint("run this as `helm drift hook helm-diff`")
     })?;
     Ok(std::env::split_paths(&list).collect())
 }

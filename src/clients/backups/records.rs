@@ -36,7 +36,7 @@ pub struct Header {
 /// Fails now if `path` is taken, so that nobody is asked in vain.
 pub fn check_free(path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists, and a backup is never overwritten", path.display()))
+        return Err(Error::input(format!("{} exists, and a backup is never overwritten", path.display()))
             .hint("Give --backup another file, or leave it out."));
     }
     Ok(())
@@ -86,16 +86,16 @@ pub fn open(path: &Path, spool: &Spool, mut each: impl FnMut(&Change, Slot) -> R
     let mut values = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<serde_json::Value>();
     let first = values.next().and_then(Result::ok).unwrap_or_default();
     let foreign =
-        || Error::new(format!("{name} is not a backup of release-fix")).hint("A repair prints the file's name.");
+        || Error::input(format!("{name} is not a backup of release-fix")).hint("A repair prints the file's name.");
     let stamp = Stamp::deserialize(&first).ok().filter(|stamp| stamp.format == FORMAT).ok_or_else(foreign)?;
     if stamp.version != VERSION {
-        return Err(Error::new(format!(
+        return Err(Error::input(format!(
             "{name} has format version {}, and this program reads {VERSION}",
             stamp.version
         ))
         .hint("Use the release of helm-drift that made it, or a later one."));
     }
-    let damaged = |what: String| Error::new(format!("the backup {name} is damaged: {what}"));
+    let damaged = |what: String| Error::input(format!("the backup {name} is damaged: {what}"));
     let header = Header::deserialize(&first).map_err(|_| damaged("its header is incomplete".to_owned()))?;
     let mut found = 0;
     for value in values {

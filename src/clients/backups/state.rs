@@ -17,7 +17,7 @@ pub fn new_backup_path(ending: &str) -> Result<PathBuf> {
     let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
     let elsewhere = |error: Error| error.hint("set XDG_STATE_HOME to a folder that you can write to");
     let folder = state
-        .ok_or_else(|| elsewhere(Error::new("there is no home folder to save a backup in")))?
+        .ok_or_else(|| elsewhere(Error::system("there is no home folder to save a backup in")))?
         .join("helm-drift/backups");
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
         elsewhere(Error::from(error).context(format!("cannot make the backup folder {}", folder.display())))

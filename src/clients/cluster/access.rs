@@ -74,7 +74,7 @@ impl Access {
     /// Takes a long flag, without its dashes, in Helm's or kubectl's spelling. False when it is no connection flag.
     pub fn set(&mut self, flag: &str, value: &str) -> Result<bool> {
         let text = Some(value.to_owned()).filter(|value| !value.is_empty());
-        let invalid = |expected| Error::new(format!("--{flag} takes {expected}, not {value:?}"));
+        let invalid = |expected| Error::usage(format!("--{flag} takes {expected}, not {value:?}"));
         match flag {
             "kubeconfig" => self.kubeconfig = text.map(PathBuf::from),
             "namespace" => self.namespace = text,
@@ -127,7 +127,7 @@ pub(super) fn environment(name: &str) -> Option<String> {
 /// Reads a duration as Go writes it: `300ms`, `1.5h`, `2m30s`, `0`.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     go_duration(text.strip_prefix('+').unwrap_or(text))
-        .ok_or_else(|| Error::new(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m."))
+        .ok_or_else(|| Error::usage(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m."))
 }
 
 fn go_duration(mut rest: &str) -> Option<Duration> {

@@ -151,13 +151,13 @@ impl Login {
             *token = token.expose_secret().trim().into();
             // kube would panic.
             if HeaderValue::from_str(token.expose_secret()).is_err() {
-                return Err(Error::new("the bearer token holds a line break or another control character")
+                return Err(Error::cluster("the bearer token holds a line break or another control character")
                     .hint("Check where it comes from: the kubeconfig, its token file, or a flag."));
             }
         }
         let tls = Tls::new(&self.trust, certificate.as_ref(), config.tls_server_name.clone());
         let clients = tls.map_err(Into::into).and_then(|tls| dial::clients(&config, &tls)).map_err(|error| {
-            Error::new(format!("cannot set up the connection: {error}"))
+            Error::cluster(format!("cannot set up the connection: {error}"))
                 .hint("Check the kubeconfig's cluster and user.")
         })?;
         Ok(Session { clients, expires, renewable: AtomicBool::new(false) })
@@ -179,7 +179,7 @@ fn client_certificate(user: &AuthInfo) -> Result<Option<Identity>> {
     let certificate = data_or_file(user.client_certificate_data.as_deref(), user.client_certificate.as_deref())?;
     let Some(certificate) = certificate else { return Ok(None) };
     let key = data_or_file(user.client_key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.as_deref())?;
-    Identity::from_pem(&certificate, &key.ok_or_else(|| Error::new("the client certificate has no key"))?).map(Some)
+    Identity::from_pem(&certificate, &key.ok_or_else(|| Error::cluster("the client certificate has no key"))?).map(Some)
 }
 
 /// The data was checked to be base64 when the kubeconfig was read.
@@ -208,7 +208,7 @@ fn identify(choice: &Choice, has_certificate: bool, stated: &mut AuthInfo) -> Re
             Ok(Source::Oidc(Box::new(oidc::Provider::new(provider.config.clone(), choice.token_home.clone()))))
         }
         (Some(provider), _) => {
-            Err(Error::new(format!("the kubeconfig's auth provider {:?} is no longer supported", provider.name))
+            Err(Error::cluster(format!("the kubeconfig's auth provider {:?} is no longer supported", provider.name))
                 .hint("Switch to your cloud's credential plugin, such as kubelogin or gke-gcloud-auth-plugin."))
         }
         (None, Some(plugin)) if !has_certificate => {

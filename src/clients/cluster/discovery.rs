@@ -27,7 +27,7 @@ impl Cluster {
     pub async fn version(&self) -> Result<u32> {
         let ask = async || {
             let version: ServerVersion = self.describe("/version", "cannot read the Kubernetes version").await?;
-            version.minor().ok_or_else(|| Error::new(format!("{:?} is no Kubernetes version", version.git_version)))
+            version.minor().ok_or_else(|| Error::cluster(format!("{:?} is no Kubernetes version", version.git_version)))
         };
         self.0.discovered.minor.get_or_try_init(ask).await.copied()
     }

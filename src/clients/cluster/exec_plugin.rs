@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::k8s::yaml;
+use crate::os::log;
 use crate::util::error::{Error, Result};
 
 /// The `status` of an `ExecCredential`. A field that is null or empty is absent.
@@ -30,7 +31,7 @@ fn unless_empty<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option
 
 pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
     let program = plugin.command.as_deref().unwrap_or_default();
-    let failed = |what: &str| Error::new(format!("the kubeconfig's credential plugin {program} {what}"));
+    let failed = |what: &str| Error::cluster(format!("the kubeconfig's credential plugin {program} {what}"));
     let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && std::io::stdin().is_terminal();
     if !interactive && plugin.interactive_mode == Some(ExecInteractiveMode::Always) {
         return Err(failed("needs a terminal").hint("Run this on a terminal, with nothing piped in."));
@@ -39,10 +40,12 @@ pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
     let mut request =
         json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
     if plugin.provide_cluster_info {
-        let described = ExecAuthCluster::try_from(cluster).map_err(|error| Error::new(error.to_string()))?;
+        let described = ExecAuthCluster::try_from(cluster).map_err(|error| Error::cluster(error.to_string()))?;
         request["spec"]["cluster"] = json!(described);
     }
     let variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
+    // Its arguments may hold a client secret, under any name.
+    let log_end = log::child(&std::process::Command::new(program));
     let child = Command::new(program)
         .args(plugin.args.iter().flatten())
         .envs(variables)
@@ -56,6 +59,7 @@ pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
                 .hint(plugin.install_hint.as_deref().unwrap_or("Install it, or put its folder on PATH.").trim())
         })?;
     let output = child.wait_with_output().await?;
+    log_end(output.status);
     if !output.status.success() {
         return Err(failed(&format!("failed ({})", output.status)).hint("Log in to the cluster again."));
     }

@@ -76,16 +76,16 @@ impl Cluster {
             context => format!("{} (context {context})", self.server()),
         };
         let explained = match error.code() {
-            None => Error::new(format!("cannot reach the cluster at {cluster}: {error}")).hint(
+            None => Error::cluster(format!("cannot reach the cluster at {cluster}: {error}")).hint(
                 "Check that this is the cluster you mean, and that it is up and reachable from here. \
                  A slow one needs a longer --request-timeout.",
             ),
-            Some(401) => Error::new(format!("the cluster at {cluster} did not accept your credentials"))
+            Some(401) => Error::cluster(format!("the cluster at {cluster} did not accept your credentials"))
                 .hint(self.0.transport.credentials.advice()),
-            Some(403) => Error::new(error.to_string())
+            Some(403) => Error::cluster(error.to_string())
                 .hint("Ask for that permission, or use another context. `kubectl auth can-i --list` shows yours."),
-            Some(429 | 500..) => Error::new(error.to_string()).hint("The API server is busy or unwell. Try again."),
-            Some(_) => Error::new(error.to_string()),
+            Some(429 | 500..) => Error::cluster(error.to_string()).hint("The API server is busy or unwell. Try again."),
+            Some(_) => Error::cluster(error.to_string()),
         };
         explained.context(attempt)
     }

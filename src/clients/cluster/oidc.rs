@@ -82,7 +82,7 @@ impl Provider {
         }
         let issuer = self.settings.get("idp-issuer-url").ok_or_else(|| lacks("idp-issuer-url"))?;
         let client = self.settings.get("client-id").ok_or_else(|| lacks("client-id"))?;
-        let tls = Tls::new(&self.trust()?, None, None).map_err(|error| Error::new(error.to_string()))?;
+        let tls = Tls::new(&self.trust()?, None, None).map_err(|error| Error::cluster(error.to_string()))?;
         let endpoint = token_endpoint(&tls, issuer).await?;
 
         // Issuers differ in where they want the client's secret. Go's `oauth2` tries the header, and then the form.
@@ -112,7 +112,7 @@ impl Provider {
 }
 
 fn lacks(setting: &str) -> Error {
-    Error::new(format!("the kubeconfig has no {setting}"))
+    Error::cluster(format!("the kubeconfig has no {setting}"))
 }
 
 async fn token_endpoint(tls: &Tls, issuer: &str) -> Result<Uri> {
@@ -126,13 +126,13 @@ async fn token_endpoint(tls: &Tls, issuer: &str) -> Result<Uri> {
             None => {
                 let metadata: Value = answer.parse().unwrap_or_default();
                 return metadata["token_endpoint"].as_str().map(web_address).unwrap_or_else(|| {
-                    Err(Error::new(format!("the issuer names no token endpoint ({})", answer.status))
+                    Err(Error::cluster(format!("the issuer names no token endpoint ({})", answer.status))
                         .hint("Check idp-issuer-url in the kubeconfig."))
                 });
             }
         }
     }
-    Err(Error::new("the issuer redirects without end").hint("Check idp-issuer-url in the kubeconfig."))
+    Err(Error::cluster("the issuer redirects without end").hint("Check idp-issuer-url in the kubeconfig."))
 }
 
 /// Of a refusal only the error's code is repeated. Its description may quote the token.
@@ -142,16 +142,17 @@ fn granted(answer: &Answer, old: &OidcTokens) -> Result<OidcTokens> {
     if !answer.status.is_success() || field("error").is_some() {
         let is_code = |code: &&str| code.len() < 40 && code.chars().all(|it| it.is_ascii_lowercase() || it == '_');
         let code = field("error").filter(is_code).map(|code| format!(", {code}")).unwrap_or_default();
-        return Err(Error::new(format!("the issuer refused ({}{code})", answer.status)));
+        return Err(Error::cluster(format!("the issuer refused ({}{code})", answer.status)));
     }
     let id = field("id_token").ok_or_else(|| {
-        Error::new("the issuer's answer has no ID token").hint("Log in to the cluster again, with the scope openid.")
+        Error::cluster("the issuer's answer has no ID token")
+            .hint("Log in to the cluster again, with the scope openid.")
     })?;
     Ok(OidcTokens { id: id.to_owned(), refresh: field("refresh_token").unwrap_or(&old.refresh).to_owned() })
 }
 
 async fn send(tls: &Tls, request: http::request::Builder, body: String) -> Result<Answer> {
-    let mut request = request.body(body.into_bytes().into()).map_err(|error| Error::new(error.to_string()))?;
+    let mut request = request.body(body.into_bytes().into()).map_err(|error| Error::cluster(error.to_string()))?;
     let address = request.uri().clone();
     *request.uri_mut() = address.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     let mut config = dial::config(web_address(&origin(&address))?);
@@ -168,15 +169,16 @@ async fn send(tls: &Tls, request: http::request::Builder, body: String) -> Resul
     outcome.map_err(|error| {
         let error: &dyn StdError = &*error;
         let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        Error::new(format!("cannot reach the issuer at {}: {cause}", address.host().unwrap_or_default()))
+        Error::cluster(format!("cannot reach the issuer at {}: {cause}", address.host().unwrap_or_default()))
             .hint("Check that it is reachable from here, and the idp settings in the kubeconfig.")
     })
 }
 
 fn web_address(text: &str) -> Result<Uri> {
     let address = text.parse::<Uri>().ok().filter(|address| matches!(address.scheme_str(), Some("http" | "https")));
-    address
-        .ok_or_else(|| Error::new("the issuer's address is not a URL").hint("Check idp-issuer-url in the kubeconfig."))
+    address.ok_or_else(|| {
+        Error::cluster("the issuer's address is not a URL").hint("Check idp-issuer-url in the kubeconfig.")
+    })
 }
 
 fn origin(address: &Uri) -> String {

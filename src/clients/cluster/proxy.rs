@@ -30,7 +30,7 @@ fn parse(proxy: &str, source: &str) -> Result<Uri> {
     // The value is not quoted: it may hold a password.
     address.ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https" | "socks5" | "socks5h"))).ok_or_else(
         || {
-            Error::new(format!("{source} is not the address of a proxy"))
+            Error::input(format!("{source} is not the address of a proxy"))
                 .hint("Write it like http://host:3128, https://host or socks5://host:1080.")
         },
     )

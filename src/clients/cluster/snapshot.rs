@@ -258,12 +258,11 @@ fn pin_plugin_folder(user: &mut Value) {
 
 /// Its path has to fit into a kubeconfig, and into the list in `KUBECONFIG`.
 fn usable_folder() -> Result<TempDir> {
-    let fitting =
-        |folder: TempDir| match folder.path().to_str() {
-            Some(path) if !path.contains(':') => Ok(folder),
-            _ => Err(Error::new("the temporary folder's path has a colon or is not UTF-8")
-                .hint("Set TMPDIR to another folder.")),
-        };
+    let fitting = |folder: TempDir| match folder.path().to_str() {
+        Some(path) if !path.contains(':') => Ok(folder),
+        _ => Err(Error::system("the temporary folder's path has a colon or is not UTF-8")
+            .hint("Set TMPDIR to another folder.")),
+    };
     private_folder().and_then(fitting).or_else(|error| {
         let mut spare = tempfile::Builder::new();
         spare.prefix("helm-drift-").permissions(Permissions::from_mode(0o700));

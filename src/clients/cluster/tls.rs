@@ -44,7 +44,7 @@ pub enum Trust {
 impl Trust {
     pub fn authorities(pem: &[u8]) -> Result<Self> {
         match certificates(pem) {
-            none if none.is_empty() => Err(Error::new("the certificate authority holds no PEM certificate")),
+            none if none.is_empty() => Err(Error::input("the certificate authority holds no PEM certificate")),
             authorities => Ok(Self::Authorities(authorities)),
         }
     }
@@ -61,13 +61,14 @@ pub struct Identity {
 impl Identity {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self> {
         let mut chain = certificates(certificate).into_iter();
-        let certificate = chain.next().ok_or_else(|| Error::new("the client certificate is not a PEM certificate"))?;
+        let certificate =
+            chain.next().ok_or_else(|| Error::input("the client certificate is not a PEM certificate"))?;
         // By way of DER, because Go goes by the content and not by the label, and never asks for a passphrase.
         let key =
             PrivateKeyDer::from_pem_slice(key).ok().and_then(|der| PKey::private_key_from_der(der.secret_der()).ok());
-        let key = key.ok_or_else(|| Error::new("the client key is not a PEM private key without a passphrase"))?;
+        let key = key.ok_or_else(|| Error::input("the client key is not a PEM private key without a passphrase"))?;
         if !certificate.public_key().is_ok_and(|public| public.public_eq(&key)) {
-            return Err(Error::new("the client key does not belong to the client certificate"));
+            return Err(Error::input("the client key does not belong to the client certificate"));
         }
         Ok(Self { certificate, chain: chain.collect(), key })
     }

@@ -2,7 +2,7 @@
 
 use std::error::Error as StdError;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use http::header::RETRY_AFTER;
@@ -59,11 +59,20 @@ impl Transport {
             self.throttle.pace().await;
             let session = self.credentials.session().await;
             let exchange = self.exchange(&session, call.purpose, call.to_http()?);
-            let failure = match tokio::time::timeout(timeout, exchange).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(failure)) => failure,
-                Err(_) => Failure::TimedOut(format!("no answer within {timeout:?}")),
+            let start = Instant::now();
+            let outcome = tokio::time::timeout(timeout, exchange).await;
+            let outcome = outcome.unwrap_or_else(|_| Err(Failure::TimedOut(format!("no answer within {timeout:?}"))));
+            let status = match &outcome {
+                Ok(answer) => Some(answer.status.as_u16()),
+                Err(Failure::Refused { refusal, .. }) => Some(refusal.code),
+                Err(_) => None,
             };
+            tracing::debug!(status, ms = start.elapsed().as_millis(), "{call}");
+            let failure = match outcome {
+                Ok(answer) => return Ok(answer),
+                Err(failure) => failure,
+            };
+
             let is_unauthorized = matches!(&failure, Failure::Refused { refusal, .. } if refusal.code == 401);
             if is_unauthorized && !renewed && self.credentials.renew(&session).await.is_some() {
                 renewed = true;

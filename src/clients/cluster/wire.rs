@@ -32,6 +32,13 @@ pub struct Call {
     body: Option<(&'static str, Bytes)>,
 }
 
+/// Without the body.
+impl std::fmt::Display for Call {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", self.method, self.address)
+    }
+}
+
 impl Call {
     pub fn get(purpose: Purpose, path: String) -> Self {
         Self { purpose, method: Method::GET, address: path, accept: JSON, body: None }

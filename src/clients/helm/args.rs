@@ -85,17 +85,17 @@ impl Args {
             }
             (Some(Arity::Value), None) => {
                 let value = rest.next().ok_or_else(|| {
-                    Error::new(format!("{} needs a value", flag.words[0])).hint(format!("write --{name} VALUE"))
+                    Error::usage(format!("{} needs a value", flag.words[0])).hint(format!("write --{name} VALUE"))
                 })?;
                 flag.words.push(value.clone());
                 flag.value = Some(value);
             }
             (Some(Arity::Boolean), Some(value)) if parse_bool(value).is_none() => {
-                return Err(Error::new(format!("--{name} takes true or false")).hint(format!("write just --{name}")));
+                return Err(Error::usage(format!("--{name} takes true or false")).hint(format!("write just --{name}")));
             }
             // Helm would refuse it too, but only after we had taken it for a real run and made our own writes.
             (_, Some(mode)) if name == "dry-run" && dry_run_pretends(mode).is_none() => {
-                return Err(Error::new(format!("--dry-run cannot be {mode:?}")).hint("write just --dry-run"));
+                return Err(Error::usage(format!("--dry-run cannot be {mode:?}")).hint("write just --dry-run"));
             }
             _ => {}
         }
@@ -108,7 +108,7 @@ impl Args {
             let (word, tail) = (format!("-{cluster}"), &cluster[short.len_utf8()..]);
             let Some(name) = &flags::long_name(short, &self.own).map(str::to_owned) else {
                 if short == '-' {
-                    return Err(Error::new("a group of short flags has a dash in it").hint("write them apart"));
+                    return Err(Error::usage("a group of short flags has a dash in it").hint("write them apart"));
                 }
                 self.items.push(Item::Unknown(vec![word]));
                 break;
@@ -143,7 +143,7 @@ impl Args {
         let Some((_, first)) = undecided.first().filter(|_| spare > 0) else { return Ok(()) };
         if spare < undecided.len() || self.verb == Verb::Uninstall {
             let hint = self.suggestion(first, flags::names().collect::<Vec<_>>());
-            return Err(Error::new(format!("cannot tell whether the unknown flag {first} takes a value"))
+            return Err(Error::usage(format!("cannot tell whether the unknown flag {first} takes a value"))
                 .hint(hint.unwrap_or(format!("check its spelling, then write {first}=VALUE or move it to the end"))));
         }
         for (index, flag) in undecided.into_iter().rev() {
@@ -209,7 +209,7 @@ impl Args {
     pub fn refuse_unknown_flags(&self, command: &str) -> Result<()> {
         let Some(flag) = self.unknown_flags().next() else { return Ok(()) };
         let hint = self.suggestion(flag, flags::names().collect::<Vec<_>>());
-        Err(Error::new(format!("unknown flag {flag}"))
+        Err(Error::usage(format!("unknown flag {flag}"))
             .hint(hint.unwrap_or(format!("`{command} --help` lists the flags"))))
     }
 
@@ -311,7 +311,7 @@ impl Args {
     pub(super) fn preview_words(&self) -> Result<Vec<String>> {
         const LEFT_OUT: [&str; 7] = ["dry-run", "output", "hide-secret", "debug", "help", "dependency-update", "v"];
         if self.positionals.iter().any(|word| word.starts_with('-')) {
-            return Err(Error::new("a release or chart name starts with a dash")
+            return Err(Error::usage("a release or chart name starts with a dash")
                 .hint("put flags before --, and write such a chart's path as ./-name"));
         }
         let mut words = vec![self.verb.name().to_owned(), "--dry-run=server".to_owned(), "--output=json".to_owned()];

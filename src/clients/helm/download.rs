@@ -19,6 +19,6 @@ impl Helm {
         let saved = folder.read_dir()?.next().transpose()?;
         saved
             .map(|file| file.path())
-            .ok_or_else(|| Error::new("Helm saved nothing").context(FAILURE).hint("check the URL"))
+            .ok_or_else(|| Error::program("Helm saved nothing").context(FAILURE).hint("check the URL"))
     }
 }

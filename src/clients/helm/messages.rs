@@ -68,7 +68,8 @@ pub(super) fn explain(error: &str, redactor: &Redactor) -> Error {
     let mut lines = scrubbed.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Use --debug flag"));
     let mut shown: Vec<String> = lines.by_ref().take(MOST_LINES).map(shorten).collect();
     shown.extend(lines.next().map(|_| "…".to_owned()));
-    Error::new(shown.join("\n")).hint(hint.unwrap_or("that message is Helm's own; correct what it names and try again"))
+    Error::program(shown.join("\n"))
+        .hint(hint.unwrap_or("that message is Helm's own; correct what it names and try again"))
 }
 
 fn shorten(line: &str) -> String {

@@ -60,7 +60,7 @@ impl Helm {
                 Some(name) => format!("cannot find Helm: HELM_BIN names {}, which is not a program", name.display()),
                 None => "cannot find helm on PATH".to_owned(),
             };
-            Error::new(problem).hint(GET_HELM)
+            Error::program(problem).hint(GET_HELM)
         })?;
         Ok(Self { program, connection: None, version: Arc::default(), warnings_given: Arc::default() })
     }
@@ -74,7 +74,7 @@ impl Helm {
         let ask = || async {
             let printed = self.ask(["version", "--short"], "cannot tell Helm's version", Vec::new).await?;
             printed.lines().find_map(Version::parse).ok_or_else(|| {
-                Error::new(format!("{} does not print a version of Helm 3 or later", self.program.display()))
+                Error::program(format!("{} does not print a version of Helm 3 or later", self.program.display()))
                     .hint(GET_HELM)
             })
         };
@@ -150,12 +150,13 @@ impl Helm {
         }
         match error.trim() {
             _ if output.status.success() => Ok(()),
-            "" => Err(Error::new(format!("{failure}: Helm ended without a message ({})", output.status))),
+            "" => Err(Error::program(format!("{failure}: Helm ended without a message ({})", output.status))),
             error => Err(messages::explain(error, &redactor).context(failure)),
         }
     }
 
     fn cannot_start(&self, error: &std::io::Error) -> Error {
-        Error::new(format!("cannot start {}: {error}", self.program.display())).hint("check that `helm version` works")
+        Error::program(format!("cannot start {}: {error}", self.program.display()))
+            .hint("check that `helm version` works")
     }
 }

@@ -23,7 +23,7 @@ impl Helm {
     /// releases that Helm would refuse, so finding those refusals is up to the caller.
     pub async fn render(&self, args: &Args, history: impl Future<Output = Vec<&Record>>) -> Result<Record> {
         if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) {
-            return Err(Error::new(format!("{} renders no chart", args.verb().name())));
+            return Err(Error::program(format!("{} renders no chart", args.verb().name())));
         }
         let words = args.preview_words()?;
         let records = history.shared();
@@ -95,7 +95,7 @@ fn printed_record(stdout: Vec<u8>) -> Result<Record> {
         String::from_utf8(stdout).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     // Downloads and plugins print on stdout too, before the record.
     let record = printed.lines().rfind(|line| line.starts_with('{')).ok_or_else(|| {
-        Error::new("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
+        Error::program("Helm's dry run printed no release").hint("check that HELM_BIN, or helm on PATH, is really Helm")
     })?;
     Record::from_json(record).map_err(|error| error.context("cannot read Helm's dry run"))
 }

@@ -13,7 +13,7 @@ impl Helm {
         // Its help has the flags of this very version and verb, which our table does not tell apart.
         let help = self.ask([verb, "--help"], "Helm gives no help", Vec::new).await.unwrap_or_default();
         let hint = args.suggestion(&flag, listed_flags(&help));
-        Err(Error::new(format!("Helm refuses the command line: unknown flag {flag}"))
+        Err(Error::usage(format!("Helm refuses the command line: unknown flag {flag}"))
             .hint(hint.unwrap_or(format!("`helm {verb} --help` and `helm drift {verb} --help` list the flags"))))
     }
 }

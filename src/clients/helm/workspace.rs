@@ -53,7 +53,7 @@ impl Workspace {
         workspace.settle_name(helm, args).await?;
         let [_, chart] = args.positionals() else {
             let verb = args.verb().name();
-            return Err(Error::new(format!("{verb} takes a release and a chart"))
+            return Err(Error::input(format!("{verb} takes a release and a chart"))
                 .hint(format!("write them as in `helm {verb} shop ./chart`")));
         };
         let chart = chart.trim().to_owned();
@@ -101,7 +101,7 @@ impl Workspace {
         let words = ["template", &chart, &format!("--name-template={template}")];
         let printed = helm.ask(words, "cannot evaluate --name-template", Vec::new).await?;
         let name = printed.lines().find_map(|line| line.strip_prefix("name: "));
-        name.map(str::to_owned).ok_or_else(|| Error::new("--name-template gives no name").hint("name the release"))
+        name.map(str::to_owned).ok_or_else(|| Error::input("--name-template gives no name").hint("name the release"))
     }
 
     async fn spool_values(&mut self, args: &mut Args) -> Result<()> {
@@ -154,7 +154,7 @@ impl Workspace {
             return Ok(chart.into());
         }
         if !has_repository && (chart.starts_with(['/', '.']) || !chart.contains('/')) {
-            return Err(Error::new(format!("there is no chart at {chart}"))
+            return Err(Error::input(format!("there is no chart at {chart}"))
                 .hint("give a chart's folder or archive, REPOSITORY/NAME or a URL"));
         }
         let downloads = self.path_for("chart")?;
@@ -174,7 +174,7 @@ impl Workspace {
         let output = helm.capture(command.args(flags).args(["--", chart]), &[]).await?;
         helm.conclude(&output, "cannot download the chart", || args.likely_secrets())?;
         let archive = find_archive(Path::new(&downloads)).ok_or_else(|| {
-            Error::new("what Helm downloaded is not a chart archive").hint("check the chart's name or URL")
+            Error::input("what Helm downloaded is not a chart archive").hint("check the chart's name or URL")
         })?;
         CHOICE_FLAGS.into_iter().for_each(|flag| args.remove(flag));
         args.set_positional(1, utf8(archive.clone())?);
@@ -194,7 +194,7 @@ pub fn private_folder() -> Result<TempDir> {
 }
 
 fn utf8(path: PathBuf) -> Result<String> {
-    let unusable = |_| Error::new("the temporary folder's path is not UTF-8").hint("set TMPDIR to another folder");
+    let unusable = |_| Error::input("the temporary folder's path is not UTF-8").hint("set TMPDIR to another folder");
     path.into_os_string().into_string().map_err(unusable)
 }
 

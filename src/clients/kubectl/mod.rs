@@ -57,10 +57,10 @@ impl Kubectl {
         let output = child::capture(&mut self.command(&invocation.words_to_list()), &input).await?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() && !lacks_only_kinds(&stderr) {
-            return Err(Error::new(unreadable_input(&stderr)));
+            return Err(Error::program(unreadable_input(&stderr)));
         }
         let objects = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
-        objects.collect::<Result<_, _>>().map_err(|_| Error::new("kubectl did not list the objects as JSON"))
+        objects.collect::<Result<_, _>>().map_err(|_| Error::program("kubectl did not list the objects as JSON"))
     }
 
     /// A dry run of `kubectl apply`, without the force.

@@ -41,7 +41,7 @@ impl Allowance {
 /// Reads the first document. One with no content is null.
 pub fn parse(text: &str) -> Result<Value> {
     parse_within(text, &mut Allowance::default())
-        .map_err(|fault| Error::new(format!("line {}: {}", fault.line, fault.problem)))
+        .map_err(|fault| Error::input(format!("line {}: {}", fault.line, fault.problem)))
 }
 
 pub fn parse_within(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {

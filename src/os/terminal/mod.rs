@@ -8,7 +8,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 pub use progress::Progress;
 
-use crate::util::error::{Error, Result};
+use crate::util::error::{self, Error, Result};
 use crate::util::text::inert_lines;
 use rustix::fs::{FileType, fstat};
 use std::os::fd::AsFd;
@@ -59,8 +59,10 @@ pub fn warn(message: &str) {
 }
 
 pub fn fail(error: &Error) {
+    tracing::debug!(kind = ?error.kind, "failed");
     say(&format!("Error: {}", error.message));
-    if let Some(hint) = &error.hint {
+    let general = (error.kind == error::ErrorKind::Usage).then_some("--help shows the usage");
+    if let Some(hint) = error.hint.as_deref().or(general) {
         say(&format!("Hint: {hint}"));
     }
 }

@@ -68,7 +68,7 @@ pub async fn confirm(question: &str) -> Result<bool> {
 
 /// Reads one line. `instruction` says what to type.
 pub async fn line(question: &str, instruction: &str) -> Result<String> {
-    let keyboard = keyboard().ok_or_else(|| Error::new("there is no terminal to ask on"))?;
+    let keyboard = keyboard().ok_or_else(|| Error::system("there is no terminal to ask on"))?;
     let screen = screen(&keyboard).await?;
     let (question, instruction) = (inert(question).into_owned(), inert(instruction).into_owned());
     let whole = format!("{question} {instruction}");

@@ -20,7 +20,7 @@ pub fn settle(steps: &mut [PredictedStep], strategy: &Strategy) {
     let is_service = |step: &PredictedStep| step.id.is("", "Service");
     let services = steps.iter().enumerate().filter(|(_, step)| is_service(step));
     let held = services.flat_map(|(at, step)| of(step.live.as_deref()).into_iter().map(move |address| (address, at)));
-    let mut holders: HashMap<String, usize> = held.collect();
+    let mut holders: HashMap<Address, usize> = held.collect();
     let held_at_first: BTreeSet<_> = holders.keys().cloned().collect();
     for event in sequence::timeline(steps, strategy) {
         let (Event::Write(at) | Event::Delete(at)) = event;
@@ -56,12 +56,15 @@ pub fn is_refusal(problem: &Problem) -> bool {
 }
 
 /// Discards the refusal of an address that is `freed` by then.
-fn discard_refusal(step: &mut PredictedStep, freed: &BTreeSet<String>) {
-    let names = |problem: &Problem, address: &String| {
-        let number = address.rsplit(' ').next().unwrap_or_default();
-        problem.message.split([' ', ':', '"']).any(|word| word == number)
-            || address.starts_with("the address") && problem.message.contains("clusterIP")
+fn discard_refusal(step: &mut PredictedStep, freed: &BTreeSet<Address>) {
+    let names = |problem: &Problem, address: &Address| {
+        let mentions = |text: &str| problem.message.split([' ', ':', '"']).any(|word| word == text);
+        match address {
+            Address::NodePort(port) => mentions(&port.to_string()),
+            Address::ClusterIp(ip) => mentions(ip) || problem.message.contains("clusterIP"),
+        }
     };
+
     let is_stale = |problem: &mut Problem| is_refusal(problem) && freed.iter().any(|address| names(problem, address));
     if step.problems.extract_if(.., is_stale).count() == 0 {
         return;
@@ -75,11 +78,26 @@ fn discard_refusal(step: &mut PredictedStep, freed: &BTreeSet<String>) {
     }
 }
 
-/// What a Service holds or asks for, in words.
-fn of(service: Option<&Value>) -> BTreeSet<String> {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Address {
+    NodePort(u64),
+    ClusterIp(String),
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NodePort(port) => write!(formatter, "node port {port}"),
+            Self::ClusterIp(ip) => write!(formatter, "the address {ip}"),
+        }
+    }
+}
+
+/// What a Service holds or asks for.
+fn of(service: Option<&Value>) -> BTreeSet<Address> {
     let spec = service.map_or(&Value::Null, |service| &service["spec"]);
     let ports = spec["ports"].as_array().into_iter().flatten().map(|port| &port["nodePort"]);
     let ports = ports.chain([&spec["healthCheckNodePort"]]).filter_map(Value::as_u64).filter(|port| *port != 0);
     let address = spec["clusterIP"].as_str().filter(|address| !["", "None"].contains(address));
-    ports.map(|port| format!("node port {port}")).chain(address.map(|it| format!("the address {it}"))).collect()
+    ports.map(Address::NodePort).chain(address.map(|ip| Address::ClusterIp(ip.to_owned()))).collect()
 }

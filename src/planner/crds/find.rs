@@ -49,14 +49,14 @@ impl CrdPlanner {
         };
         if found.plain.is_empty() && found.templated.is_empty() {
             let hint = "a chart may need a value that enables its CRDs, such as --set crds.enabled=true";
-            return Err(Error::new(format!("{} has no CRDs", found.name)).hint(hint));
+            return Err(Error::input(format!("{} has no CRDs", found.name)).hint(hint));
         }
         Ok(found)
     }
 
     fn of_manifests(&self, name: String, objects: Vec<Value>) -> Result<Found> {
         if let Some(flag) = self.args.flag_for_a_chart(&[]).or(self.release.as_ref().map(|_| "release")) {
-            return Err(Error::new(format!("--{flag} needs a chart, and {name} is plain manifests"))
+            return Err(Error::input(format!("--{flag} needs a chart, and {name} is plain manifests"))
                 .hint("drop the flag, or name the chart's folder or archive"));
         }
         let (plain, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_crd);

@@ -46,6 +46,6 @@ pub async fn read(path: &Path, has_repository: bool) -> Result<Option<Vec<Value>
 }
 
 fn parse(contents: &[u8]) -> Result<Vec<Value>> {
-    let text = str::from_utf8(contents).map_err(|_| Error::new("it is not UTF-8 text").hint("give YAML or JSON"))?;
+    let text = str::from_utf8(contents).map_err(|_| Error::input("it is not UTF-8 text").hint("give YAML or JSON"))?;
     manifest::objects(text.trim_start_matches('\u{feff}'))
 }

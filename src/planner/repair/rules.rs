@@ -41,11 +41,11 @@ async fn read_config_map(cluster: &Cluster, source: &MappingSource) -> Result<Ve
     match found.as_ref().map(|object| (object, object["data"][&source.key].as_str())) {
         Some((_, Some(text))) => mapfile::parse(text, &format!("{name}, key {}", source.key)),
         _ if source.optional => Ok(Vec::new()),
-        None => Err(Error::new(format!("there is no {name} to read mappings from"))
+        None => Err(Error::cluster(format!("there is no {name} to read mappings from"))
             .hint("Name its namespace, or mark it `optional: true` under mappingsFrom in the config.")),
         Some((object, None)) => {
             let keys: Vec<&str> = object["data"].as_object().into_iter().flatten().map(|(key, _)| &**key).collect();
-            Err(Error::new(format!("{name} has no key {:?}", source.key))
+            Err(Error::cluster(format!("{name} has no key {:?}", source.key))
                 .hint(format!("Its keys: {}.", keys.join(", "))))
         }
     }

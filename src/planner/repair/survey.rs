@@ -175,7 +175,8 @@ impl Work {
             unlock::mark_failed(record, status);
         } else if unlock_after.is_some() {
             let began = began.map_or("at an unknown time".to_owned(), |began| ago(began, now));
-            let error = Error::new(format!("left untouched: the operation began {began}, and may still be running"));
+            let error =
+                Error::cluster(format!("left untouched: the operation began {began}, and may still be running"));
             let hint = "Wait, or make sure that no Helm is at work on it and give a shorter --older-than.";
             self.release.fail(Some(entry.revision), error.hint(hint));
             self.is_refused = true;

@@ -19,7 +19,7 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
     let mut saved: BTreeMap<(String, String), Vec<(u64, Slot)>> = BTreeMap::new();
     let header = records::open(path, spool, |change, slot| {
         record_target(&change.before)?;
-        let entry = Entry::from_metadata(&change.before).ok_or_else(|| Error::new("it is not a release record"))?;
+        let entry = Entry::from_metadata(&change.before).ok_or_else(|| Error::input("it is not a release record"))?;
         saved.entry((entry.namespace, entry.release)).or_default().push((entry.revision, slot));
         Ok(())
     })?;
@@ -37,7 +37,7 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
     let releases: Vec<Release> = stream::iter(saved).map(examine).buffered(RELEASES_AT_ONCE).collect().await;
     // Each warning is a record that is gone.
     if total > 0 && releases.iter().map(|release| release.warnings.len()).sum::<usize>() == total {
-        return Err(Error::new("none of the backup's records is in this cluster").hint(format!(
+        return Err(Error::input("none of the backup's records is in this cluster").hint(format!(
             "It was made at {} in context {} ({}). An uninstalled release is not brought back.",
             header.created, header.context, header.server
         )));
@@ -54,7 +54,7 @@ async fn record(cluster: &Cluster, spool: &Spool, slot: Slot, release: &mut Rele
     };
     let undone = undo(&saved.before, &saved.after, &current)?;
     for part in undone.refused {
-        let error = Error::new(format!("not restored: something has changed its {} since the repair", part.name()));
+        let error = Error::input(format!("not restored: something has changed its {} since the repair", part.name()));
         release.fail(Some(revision), error.hint("The backup still holds the record as it was."));
     }
     if let Some(after) = undone.object {

@@ -110,7 +110,7 @@ fn find<Decoded: Default>(
         None if !required => Ok(Decoded::default()),
         None => {
             let nearest = entries.keys().min_by_key(|known| strsim::levenshtein(known, name));
-            Err(Error::new(format!("the kubeconfig has no {what} {name:?}")).hint(match nearest {
+            Err(Error::input(format!("the kubeconfig has no {what} {name:?}")).hint(match nearest {
                 Some(nearest) => format!("The nearest is {nearest:?}. `kubectl config get-{what}s` lists them all."),
                 None => "Point KUBECONFIG or --kubeconfig at the file that has it.".to_owned(),
             }))
@@ -153,12 +153,12 @@ fn override_user(user: &mut AuthInfo, access: &Access) {
 
 fn server_address(cluster: &Cluster) -> Result<Uri> {
     let server = cluster.server.as_deref().ok_or_else(|| {
-        Error::new("no cluster is configured")
+        Error::input("no cluster is configured")
             .hint("Set KUBECONFIG, give --kubeconfig, or choose a context with `kubectl config use-context`.")
     })?;
     let address = if server.contains("://") { server.parse() } else { format!("http://{server}").parse::<Uri>() };
     address.ok().filter(|address| matches!(address.scheme_str(), Some("http" | "https"))).ok_or_else(|| {
-        Error::new(format!("{server:?} is not the address of an API server")).hint("Write it like https://host:6443.")
+        Error::input(format!("{server:?} is not the address of an API server")).hint("Write it like https://host:6443.")
     })
 }
 
@@ -185,7 +185,7 @@ impl Pod {
     fn service_account(self, stated: &AuthInfo, access: &Access) -> Result<(Cluster, AuthInfo)> {
         // Going on as the service account itself would use rights that the user asked to do without.
         if stated.impersonate.is_some() {
-            return Err(Error::new("Helm and kubectl cannot impersonate with a pod's service account alone")
+            return Err(Error::input("Helm and kubectl cannot impersonate with a pod's service account alone")
                 .hint("Give a kubeconfig that names the server and the token file, or leave the impersonation out."));
         }
         let authority = access.ca_file.as_ref().map(|path| path.display().to_string());

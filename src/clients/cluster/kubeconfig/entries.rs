@@ -171,5 +171,5 @@ pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
 }
 
 fn must_be(what: &str, expected: &str) -> Error {
-    Error::new(format!("{what} must be {expected}"))
+    Error::input(format!("{what} must be {expected}"))
 }

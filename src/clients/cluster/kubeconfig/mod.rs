@@ -68,7 +68,7 @@ impl Kubeconfig {
         let mut file = match yaml::parse(text)? {
             Value::Null => return Ok(()),
             Value::Object(file) => file,
-            _ => return Err(Error::new("it is not a map of clusters, users and contexts")),
+            _ => return Err(Error::input("it is not a map of clusters, users and contexts")),
         };
         let current_context = file.remove("current-context").unwrap_or_default();
         let current_context = entries::text("current-context", &current_context)?;
@@ -116,7 +116,7 @@ fn named_entries(what: &str, list: Value, origin: &Path) -> Result<Entries> {
         entries::Fields::of(&format!("the {what} {name:?}"), &settings)?;
         resolve_paths(&mut settings, origin.parent().unwrap_or(origin));
         if named.insert(name.clone(), Entry { settings, origin: origin.to_owned() }).is_some() {
-            return Err(Error::new(format!("it has the {what} {name:?} twice")));
+            return Err(Error::input(format!("it has the {what} {name:?} twice")));
         }
     }
     Ok(named)
