@@ -90,7 +90,7 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 /// Helm's flags that change what is written or deleted. Those that only wait, or undo a failure, do not count: a review
-/// runs without them. Our own ways out show in the steps.
+/// runs without them. Our workarounds show in the steps.
 fn flags(strategy: &Strategy) -> Value {
     let Flags { no_hooks, take_ownership, orphans, keep_history, labels, others, .. } = &strategy.flags;
     let by_operation = match strategy.operation() {

@@ -1,8 +1,8 @@
-//! What Helm will do, and what has drifted. Values in, values out; `preview` fetches them.
+//! What Helm will do. Values in, values out; `planner` fetches them.
 //!
-//! A plan is made in four moves: [`pairing`] lines up the stored, new and live version of each object as a
-//! [`Step`]; [`request`] builds what Helm would send for it; the server's answer ([`verdict`]) or a [`local`]
-//! merge gives its outcome; and [`conclude`] turns the steps into [`Findings`].
+//! [`run::pairing`] lines up the stored, new and live version of each object as a [`Step`]. [`helm`] says what Helm
+//! sends for it, and [`server`] what comes of that, which gives a [`PredictedStep`]. [`run`] corrects the steps for
+//! each other, and [`explain`] turns them into findings.
 
 pub mod converge;
 pub mod crd;

@@ -1,4 +1,4 @@
-//! A failure and a kill at each write of the ways out: nothing is lost, and a rerun finishes.
+//! A failure and a kill at each write of the workarounds: nothing is lost, and a rerun finishes.
 
 use serde_json::{Value, json};
 
