@@ -1,4 +1,6 @@
 //! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a Secret.
+//!
+//! See `encodeRelease` and `decodeRelease` in Helm's `pkg/storage/driver/util.go`.
 
 use std::cell::RefCell;
 use std::io::{Read, Write};

@@ -1,4 +1,6 @@
 //! Which revisions a release has, as told by the labels of its storage objects.
+//!
+//! See `Deployed` and `Last` in Helm's `pkg/storage/storage.go`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
 //! The state of one revision.
+//!
+//! See `Status` in Helm's `pkg/release/common/status.go`.
 
 use std::fmt;
 

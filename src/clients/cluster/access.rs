@@ -1,4 +1,6 @@
 //! The connection flags of Helm and kubectl.
+//!
+//! See `AddFlags` in Helm's `pkg/cli/environment.go`.
 
 use std::path::PathBuf;
 use std::time::Duration;

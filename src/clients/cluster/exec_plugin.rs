@@ -1,4 +1,6 @@
 //! Runs a kubeconfig's credential plugin. kube would run it three times, and let it read a piped stdin.
+//!
+//! See `refreshCredsLocked` in client-go's `plugin/pkg/client/auth/exec/exec.go`.
 
 use std::io::IsTerminal;
 use std::process::Stdio;

@@ -1,4 +1,6 @@
 //! Which proxy a Go program would use for a server.
+//!
+//! See `useProxy` in `golang.org/x/net/http/httpproxy/proxy.go`.
 
 use std::net::IpAddr;
 

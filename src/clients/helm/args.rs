@@ -1,4 +1,6 @@
 //! A Helm command line, split as Helm's flag library splits it.
+//!
+//! See `parseArgs` in pflag's `flag.go`.
 
 use super::flags::{self, Arity, OwnFlag, Verb, parse_bool};
 use crate::util::error::{Error, Result};

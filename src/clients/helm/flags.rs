@@ -1,4 +1,6 @@
 //! Helm's flags, from 3.14 to 4, as far as splitting a command line needs them.
+//!
+//! They are defined in Helm's `pkg/cmd`. The subcommand is found as by `stripFlags` in cobra's `command.go`.
 
 use std::borrow::Cow;
 

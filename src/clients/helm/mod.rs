@@ -1,4 +1,4 @@
-//! The user's own Helm. Nothing here lets it change a release.
+//! The user's own Helm. It is started here only to read and to render; `apply` starts the real run.
 
 mod args;
 mod crds;

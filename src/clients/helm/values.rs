@@ -1,4 +1,6 @@
 //! The lists inside `--values` and `--set`, and the secrets that they may carry.
+//!
+//! See `key` in Helm's `pkg/strvals/parser.go`.
 
 use std::fs::File;
 use std::io::Read;

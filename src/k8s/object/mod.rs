@@ -1,4 +1,4 @@
-//! Kubernetes objects as plain JSON values: identity, shapes, paths, comparison, quantities and YAML.
+//! Kubernetes objects as plain JSON values: identity, shapes, paths, comparison and quantities.
 
 pub mod bookkeeping;
 mod builtin;

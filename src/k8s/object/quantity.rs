@@ -1,4 +1,6 @@
 //! Kubernetes quantities, compared by value.
+//!
+//! See `ParseQuantity` in apimachinery's `pkg/api/resource/quantity.go`.
 
 use serde_json::Value;
 

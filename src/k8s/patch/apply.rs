@@ -1,4 +1,7 @@
 //! What a server makes of a server-side apply, where a dry run cannot tell.
+//!
+//! See `Apply` in structured-merge-diff's `merge/update.go`, and `upgradeClientSideFieldManager` in Helm's
+//! `pkg/kube/client.go`.
 
 use std::collections::HashSet;
 

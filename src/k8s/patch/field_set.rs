@@ -1,4 +1,6 @@
 //! Sets of fields in the `FieldsV1` notation of `managedFields`.
+//!
+//! See `ToJSON` in structured-merge-diff's `fieldpath/serialize.go`.
 
 use serde_json::{Map, Value, json};
 

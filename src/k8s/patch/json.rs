@@ -1,4 +1,6 @@
 //! JSON merge patches (RFC 7386), which Helm uses for kinds that it was not compiled with.
+//!
+//! See `createPatch` in Helm's `pkg/kube/client.go`.
 
 use serde_json::{Map, Value};
 

@@ -1,4 +1,6 @@
 //! What a scalar's text means.
+//!
+//! See `resolve` in go-yaml's `resolve.go`, version 2.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

@@ -1,4 +1,6 @@
 //! What a forced kubectl command does to each object, and what that loses. Values in, values out.
+//!
+//! See `forceReplace` in kubectl's `pkg/cmd/replace/replace.go`, and `deleteAndCreate` in `pkg/cmd/apply/patcher.go`.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,6 @@
 //! Where Helm's versions differ. Nothing else in `plan` looks at a version number.
+//!
+//! The differences lie in Helm's `pkg/kube/client.go` and `pkg/action`. The libraries are those of its `go.mod`.
 
 use crate::util::helm_version::Version;
 

@@ -1,4 +1,6 @@
 //! How Helm will go about an operation, from its version, its flags and the release's records.
+//!
+//! See `getUpgradeServerSideValue` in Helm's `pkg/action/upgrade.go`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
 //! The well-known immutable fields, for when the server cannot be asked.
+//!
+//! See the callers of `ValidateImmutableField` in Kubernetes' `pkg/apis/*/validation/validation.go`.
 
 use serde_json::Value;
 

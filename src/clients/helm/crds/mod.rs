@@ -1,4 +1,6 @@
 //! The objects in `crds/` of a chart and its enabled subcharts, which a rendered record does not list.
+//!
+//! See `CRDObjects` in Helm's `pkg/chart/v2/chart.go`, and `ProcessDependencies` in `util/dependencies.go` beside it.
 
 mod files;
 mod fingerprint;
