@@ -26,9 +26,8 @@ pub use cli::main;
 pub mod internal {
     pub use crate::clients::cluster::{Access, Cluster};
     pub use crate::clients::storage::Store;
-    pub use crate::consent::{Answer, Decision, Fingerprint, Fingerprinted, Proposer, obtain};
+    pub use crate::consent::{Answer, Decision, Fingerprint, Fingerprinted, obtain};
     pub use crate::k8s::api::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
     pub use crate::k8s::object::{ObjectId, Shape};
     pub use crate::release::{Record, manifest};
-    pub use crate::util::error::Result;
 }

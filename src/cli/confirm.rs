@@ -4,7 +4,7 @@ use super::output::Output;
 use crate::apply::{self, Outcome, Repaired};
 use crate::consent::policy::Policy;
 use crate::consent::question::Question;
-use crate::consent::{self, Answer, Decision, Proposer};
+use crate::consent::{self, Answer, Decision};
 use crate::findings::Operation;
 use crate::os::terminal::{self, foreground, prompt};
 use crate::plan::digest::Agreement;
@@ -25,10 +25,14 @@ pub struct Ending {
     pub exit: Exit,
 }
 
-pub async fn run(proposer: &mut impl Proposer<Plan = Plan>) -> Result<Ending> {
+/// The two functions are those of [`consent::obtain`].
+pub async fn run(
+    make_plan: impl AsyncFn() -> Result<Plan>,
+    review: impl AsyncFn(&Plan, bool) -> Result<Answer>,
+) -> Result<Ending> {
     let (mut earlier, mut repairs, mut setbacks) = (None, Vec::new(), 0);
     loop {
-        let approved = match consent::obtain(proposer, earlier).await? {
+        let approved = match consent::obtain(&make_plan, &review, earlier).await? {
             Decision::Approved(approved) => approved,
             Decision::Stopped(plan, exit) => return Ok(Ending { plan, was_approved: false, repairs, exit }),
         };
@@ -73,8 +77,12 @@ impl Reviewer<'_> {
         self.ask(plan, &report).await
     }
 
-    /// For a plan that is the command's own result.
-    pub async fn as_result(&self, plan: &Plan, has_changed: bool, is_dry_run: bool) -> Result<Answer> {
+    /// Runs a command whose own result is its plan.
+    pub async fn run_as_result(&self, make_plan: impl AsyncFn() -> Result<Plan>, is_dry_run: bool) -> Result<Exit> {
+        Ok(run(make_plan, async |plan, has_changed| self.as_result(plan, has_changed, is_dry_run).await).await?.exit)
+    }
+
+    async fn as_result(&self, plan: &Plan, has_changed: bool, is_dry_run: bool) -> Result<Answer> {
         let report = self.output.report(plan.findings(), Vec::new());
         let exit = if has_changed {
             terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
@@ -116,7 +124,7 @@ impl Reviewer<'_> {
     }
 }
 
-async fn ask_without_plan(reason: &Error) -> Result<Answer> {
+pub async fn ask_without_plan(reason: &Error) -> Result<Answer> {
     terminal::fail(&reason.clone().context("this command could not be planned"));
     if !prompt::possible() {
         terminal::say("Nothing was changed. To run it without a plan, set HELM_DRIFT_HOOK=off.");

@@ -1,16 +1,15 @@
 //! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing else.
 
-use super::confirm::{self, Reviewer};
+use super::confirm::Reviewer;
 use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
 use super::output::Output;
 use super::plan_flags;
 use crate::clients::helm::Args;
 use crate::config::{CrdPolicy, Settings};
 use crate::consent::policy::Policy;
-use crate::consent::{Answer, Proposer};
 use crate::plan::Flags;
-use crate::planner::crds::{CrdPlanner, Found};
-use crate::planner::{Plan, Session};
+use crate::planner::Session;
+use crate::planner::crds::CrdPlanner;
 use crate::util::error::{Exit, Result};
 
 pub const EPILOGUE: &str = "\
@@ -55,24 +54,6 @@ impl Crds {
         let found = planner.find(&self.source).await?;
         let reviewer =
             Reviewer { output: Output::new(&self.output, &planner.session.config, &planner.args), policy: &policy };
-        Ok(confirm::run(&mut Applying { planner: &planner, found, reviewer }).await?.exit)
-    }
-}
-
-struct Applying<'a> {
-    planner: &'a CrdPlanner,
-    found: Found,
-    reviewer: Reviewer<'a>,
-}
-
-impl Proposer for Applying<'_> {
-    type Plan = Plan;
-
-    async fn plan(&mut self) -> Result<Plan> {
-        self.planner.plan(&self.found).await
-    }
-
-    async fn review(&mut self, plan: &Plan, has_changed: bool) -> Result<Answer> {
-        self.reviewer.as_result(plan, has_changed, !self.planner.flags.will_write).await
+        reviewer.run_as_result(async || planner.plan(&found).await, self.consent.dry_run).await
     }
 }

@@ -124,7 +124,7 @@ impl ExpectFlag {
     }
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Copy, Default, PartialEq)]
 #[command(next_help_heading = "Plan")]
 pub struct PlanFlags {
     /// List test hooks too

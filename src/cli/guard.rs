@@ -7,10 +7,9 @@ use super::plan_flags;
 use crate::apply::Repaired;
 use crate::clients::helm::Args;
 use crate::consent::policy::Policy;
-use crate::consent::{Answer, Proposer};
 use crate::findings::Findings;
 use crate::os::terminal;
-use crate::planner::{HelmPlanner, Plan};
+use crate::planner::HelmPlanner;
 use crate::util::error::{Exit, Result};
 
 #[derive(clap::Args)]
@@ -44,10 +43,12 @@ impl Guard {
             return self.preview(args).await;
         }
         let planner = self.session.planner(args).await?;
-        let output = || Output::new(&self.output, &planner.session.config, &planner.args);
-        let reviewer = Reviewer { output: output(), policy: &policy };
-        let ending = confirm::run(&mut Guarding { planner: &planner, flags: &self.plan, reviewer }).await?;
-        conclude(ending, &planner, &output()).await
+        let reviewer =
+            Reviewer { output: Output::new(&self.output, &planner.session.config, &planner.args), policy: &policy };
+        let plan = async || planner.plan(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings)).await;
+        let ending =
+            confirm::run(plan, async |plan, has_changed| reviewer.before_program(plan, has_changed).await).await?;
+        conclude(ending, &planner, &reviewer.output).await
     }
 
     /// Prints the plan as the command's result.
@@ -61,24 +62,6 @@ impl Guard {
         // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
         std::mem::forget((report, steps));
         exit
-    }
-}
-
-struct Guarding<'a> {
-    planner: &'a HelmPlanner,
-    flags: &'a PlanFlags,
-    reviewer: Reviewer<'a>,
-}
-
-impl Proposer for Guarding<'_> {
-    type Plan = Plan;
-
-    async fn plan(&mut self) -> Result<Plan> {
-        self.planner.plan(&|settings| plan_flags::resolve(self.flags, &self.planner.args, settings)).await
-    }
-
-    async fn review(&mut self, plan: &Plan, has_changed: bool) -> Result<Answer> {
-        self.reviewer.before_program(plan, has_changed).await
     }
 }
 

@@ -11,6 +11,7 @@ use crate::report::{Disclosure, Format, Look, Report};
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::count;
 
+#[derive(Clone, Copy)]
 pub struct Output<'a> {
     pub flags: &'a OutputFlags,
     pub config: &'a Config,

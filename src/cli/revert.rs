@@ -1,11 +1,10 @@
 //! `helm drift revert`: undoes drift in place.
 
-use super::confirm::{self, Reviewer};
+use super::confirm::Reviewer;
 use super::flags::{ConsentFlags, OutputFlags, SessionFlags};
 use super::output::Output;
 use crate::clients::helm::{Args, Helm};
-use crate::consent::{Answer, Proposer};
-use crate::planner::{Plan, RevertRequest, Session};
+use crate::planner::RevertRequest;
 use crate::util::error::{Error, Exit, Result};
 
 pub const EPILOGUE: &str = "\
@@ -42,7 +41,7 @@ impl Revert {
         let will_write = !self.consent.dry_run;
         let request = RevertRequest { helm: &helm, release: &self.release, objects: &self.objects, will_write };
         let reviewer = Reviewer { output: Output::new(&self.output, &session.config, &args), policy: &policy };
-        Ok(confirm::run(&mut Reverting { session: &session, request, reviewer }).await?.exit)
+        reviewer.run_as_result(async || session.plan_revert(&request).await, self.consent.dry_run).await
     }
 }
 
@@ -53,23 +52,5 @@ fn refuse_flags_for_helm(args: &Args) -> Result<()> {
         Some(flag) => Err(Error::usage(format!("--{flag} is for Helm, which a revert does not run"))
             .hint("`helm drift revert --help` shows the usage")),
         None => Ok(()),
-    }
-}
-
-struct Reverting<'a> {
-    session: &'a Session,
-    request: RevertRequest<'a>,
-    reviewer: Reviewer<'a>,
-}
-
-impl Proposer for Reverting<'_> {
-    type Plan = Plan;
-
-    async fn plan(&mut self) -> Result<Plan> {
-        self.session.plan_revert(&self.request).await
-    }
-
-    async fn review(&mut self, plan: &Plan, has_changed: bool) -> Result<Answer> {
-        self.reviewer.as_result(plan, has_changed, !self.request.will_write).await
     }
 }

@@ -55,33 +55,28 @@ pub trait Fingerprinted {
     fn fingerprint(&self) -> Fingerprint;
 }
 
-/// A command's side of the loop.
-#[allow(async_fn_in_trait, reason = "a command runs on one thread")]
-pub trait Proposer {
-    type Plan: Fingerprinted;
-
-    async fn plan(&mut self) -> Result<Self::Plan>;
-
-    /// Shows the plan, and asks. `has_changed` says that it replaces a plan that was agreed to.
-    async fn review(&mut self, plan: &Self::Plan, has_changed: bool) -> Result<Answer>;
-}
-
 pub enum Decision<Plan> {
     Approved(Approved<Plan>),
     Stopped(Plan, Exit),
 }
 
-/// Asks until the user has agreed to a plan that still holds. The answer to an `earlier` plan, which was only partly
-/// carried out, holds for the rest of it.
-pub async fn obtain<P: Proposer>(proposer: &mut P, earlier: Option<Approved<P::Plan>>) -> Result<Decision<P::Plan>> {
+/// Asks until the user has agreed to a plan that still holds.
+///
+/// `review` shows a plan and asks. It is told whether the plan replaces one that was agreed to. The answer to an `earlier`
+/// plan, which was only partly carried out, holds for the rest of it.
+pub async fn obtain<Plan: Fingerprinted>(
+    make_plan: &impl AsyncFn() -> Result<Plan>,
+    review: &impl AsyncFn(&Plan, bool) -> Result<Answer>,
+    earlier: Option<Approved<Plan>>,
+) -> Result<Decision<Plan>> {
     let mut agreed = earlier.map(|earlier| earlier.agreed);
     loop {
-        let plan = proposer.plan().await?;
+        let plan = make_plan().await?;
         let (fingerprint, has_changed) = (plan.fingerprint(), agreed.is_some());
         if let Some(agreed) = agreed.take().filter(|agreed| fingerprint.is_subset(agreed)) {
             return Ok(Decision::Approved(Approved { plan, agreed }));
         }
-        match proposer.review(&plan, has_changed).await? {
+        match review(&plan, has_changed).await? {
             Answer::Yes => return Ok(Decision::Approved(Approved { plan, agreed: fingerprint })),
             Answer::YesAfterWaiting => agreed = Some(fingerprint),
             Answer::PlanAgain => {}
@@ -92,6 +87,8 @@ pub async fn obtain<P: Proposer>(proposer: &mut P, earlier: Option<Approved<P::P
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
     use Answer::{PlanAgain, Stop, Yes, YesAfterWaiting};
 
     use super::*;
@@ -104,31 +101,22 @@ mod tests {
     }
 
     struct Script {
-        plans: Vec<&'static str>,
-        answers: Vec<Answer>,
-        shown: Vec<(&'static str, bool)>,
-    }
-
-    impl Proposer for Script {
-        type Plan = &'static str;
-
-        async fn plan(&mut self) -> Result<&'static str> {
-            Ok(self.plans.remove(0))
-        }
-
-        async fn review(&mut self, plan: &&'static str, has_changed: bool) -> Result<Answer> {
-            self.shown.push((plan, has_changed));
-            Ok(self.answers.remove(0))
-        }
+        plans: RefCell<Vec<&'static str>>,
+        answers: RefCell<Vec<Answer>>,
+        shown: RefCell<Vec<(&'static str, bool)>>,
     }
 
     impl Script {
         fn new(plans: &[&'static str], answers: &[Answer]) -> Self {
-            Self { plans: plans.to_vec(), answers: answers.to_vec(), shown: Vec::new() }
+            Self { plans: plans.to_vec().into(), answers: answers.to_vec().into(), shown: RefCell::default() }
         }
 
-        async fn approved(&mut self, earlier: Option<Approved<&'static str>>) -> Option<Approved<&'static str>> {
-            match obtain(self, earlier).await.unwrap() {
+        async fn approved(&self, earlier: Option<Approved<&'static str>>) -> Option<Approved<&'static str>> {
+            let review = async |plan: &&'static str, has_changed| {
+                self.shown.borrow_mut().push((*plan, has_changed));
+                Ok(self.answers.borrow_mut().remove(0))
+            };
+            match obtain(&async || Ok(self.plans.borrow_mut().remove(0)), &review, earlier).await.unwrap() {
                 Decision::Approved(approved) => Some(approved),
                 Decision::Stopped(..) => None,
             }
@@ -138,27 +126,27 @@ mod tests {
     #[tokio::test]
     async fn a_flag_approves_the_first_plan_and_a_person_the_fresh_one() {
         assert_eq!(*Script::new(&["ab"], &[Yes]).approved(None).await.unwrap(), "ab");
-        let mut script = Script::new(&["ab", "ba"], &[YesAfterWaiting]);
+        let script = Script::new(&["ab", "ba"], &[YesAfterWaiting]);
         assert_eq!(*script.approved(None).await.unwrap(), "ba");
-        assert_eq!(script.shown, [("ab", false)]);
+        assert_eq!(script.shown.take(), [("ab", false)]);
     }
 
     #[tokio::test]
     async fn a_plan_that_has_grown_is_asked_about_again() {
-        let mut script = Script::new(&["a", "ab"], &[YesAfterWaiting, Stop(Exit::Declined)]);
+        let script = Script::new(&["a", "ab"], &[YesAfterWaiting, Stop(Exit::Declined)]);
         assert!(script.approved(None).await.is_none());
-        assert_eq!(script.shown, [("a", false), ("ab", true)]);
+        assert_eq!(script.shown.take(), [("a", false), ("ab", true)]);
     }
 
     #[tokio::test]
     async fn an_answer_does_not_outlive_a_plan_that_it_did_not_cover() {
-        let mut script = Script::new(&["a", "b", "a"], &[YesAfterWaiting, PlanAgain, Stop(Exit::Declined)]);
+        let script = Script::new(&["a", "b", "a"], &[YesAfterWaiting, PlanAgain, Stop(Exit::Declined)]);
         assert!(script.approved(None).await.is_none());
     }
 
     #[tokio::test]
     async fn an_answer_covers_what_is_left_of_its_plan_and_no_more() {
-        let mut script = Script::new(&["abc", "c", "b", "d"], &[Yes, Stop(Exit::Declined)]);
+        let script = Script::new(&["abc", "c", "b", "d"], &[Yes, Stop(Exit::Declined)]);
         let mut approved = script.approved(None).await;
         for rest in ["c", "b"] {
             approved = script.approved(approved).await;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use helm_drift::internal::{Access, Cluster, Store};
-use helm_drift::internal::{Answer, Decision, Fingerprint, Fingerprinted, Proposer, obtain};
+use helm_drift::internal::{Answer, Decision, Fingerprint, Fingerprinted, obtain};
 use helm_drift::internal::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
 use serde_json::{Value, json};
 
@@ -82,24 +82,12 @@ fn no_dry_run_changes_anything_whatever_the_name() {
     assert_eq!(sandbox.api.list(&roles.api_version, "Role"), [before]);
 }
 
-/// Agrees to an empty plan, since the client sends no write without one.
-struct Agreeing;
+/// The client sends no write without an approved plan.
+struct EmptyPlan;
 
-impl Fingerprinted for Agreeing {
+impl Fingerprinted for EmptyPlan {
     fn fingerprint(&self) -> Fingerprint {
         Fingerprint::new()
-    }
-}
-
-impl Proposer for Agreeing {
-    type Plan = Self;
-
-    async fn plan(&mut self) -> helm_drift::internal::Result<Self> {
-        Ok(Self)
-    }
-
-    async fn review(&mut self, _: &Self, _: bool) -> helm_drift::internal::Result<Answer> {
-        Ok(Answer::Yes)
     }
 }
 
@@ -113,7 +101,11 @@ fn a_write_is_never_applied_twice() {
         relay.inject(Requests::writes().nth(1), fault);
         let target = config_maps().named(&sandbox.namespace, name);
         let outcome = client.run(async |cluster| {
-            let Ok(Decision::Approved(consent)) = obtain(&mut Agreeing, None).await else { panic!("not approved") };
+            let Ok(Decision::Approved(consent)) =
+                obtain(&async || Ok(EmptyPlan), &async |_, _| Ok(Answer::Yes), None).await
+            else {
+                panic!("not approved")
+            };
             cluster
                 .write_approved(&Request::as_helm(&target, Verb::Create(config_map(name, json!({})))), &consent)
                 .await

@@ -14,11 +14,12 @@ use crate::clients::backups::records;
 use crate::clients::backups::spool::Spool;
 use crate::clients::cluster::{Access, Cluster};
 use crate::config::Config;
+use crate::consent::Answer;
 use crate::consent::question::Question;
-use crate::consent::{Answer, Proposer};
 use crate::os::terminal::{self, Progress, Stream, prompt};
 use crate::planner::repair::survey::{Options, Survey};
 use crate::planner::repair::{self, RELEASES_AT_ONCE, rules, undo};
+use crate::planner::writes::Backup;
 use crate::planner::{Basis, Plan, Selection};
 use crate::repair::outcome::{Release, Report};
 use crate::report::{self, Format, repair as render};
@@ -30,7 +31,9 @@ impl ReleaseFix {
     pub async fn run(self, access: Access, invoked_as: &str) -> Result<Exit> {
         let access = self.session.limit(self.connection.on_top_of(access)?)?;
         let cluster = Cluster::connect(&access).await?;
-        let mut ending = confirm::run(&mut Repairing { flags: &self, cluster, access, invoked_as }).await?;
+        let backup = || repair::backup(self.backup.clone(), invoked_as, &cluster, access.kubeconfig.as_deref());
+        let plan = async || self.plan(&cluster, self.undo.is_none().then(backup)).await;
+        let mut ending = confirm::run(plan, async |plan, _| self.review(plan, &cluster).await).await?;
         let Basis::Repairs(report) = &mut ending.plan.basis else { return Ok(ending.exit) };
         if let Some(repaired) = ending.repairs.pop() {
             let shown: Vec<usize> = report.releases.iter().map(|release| release.errors.len()).collect();
@@ -42,47 +45,35 @@ impl ReleaseFix {
         print_for_programs(report, self.output.output)?;
         Ok(if ending.exit == Exit::Declined { Exit::Declined } else { exit(report, self.output.detailed_exitcode) })
     }
-}
 
-struct Repairing<'a> {
-    flags: &'a ReleaseFix,
-    cluster: Cluster,
-    access: Access,
-    invoked_as: &'a str,
-}
-
-impl Proposer for Repairing<'_> {
-    type Plan = Plan;
-
-    async fn plan(&mut self) -> Result<Plan> {
-        let (flags, cluster, spool) = (self.flags, &self.cluster, Spool::default());
-        let releases = match &flags.undo {
+    async fn plan(&self, cluster: &Cluster, backup: Option<Backup>) -> Result<Plan> {
+        let spool = Spool::default();
+        let releases = match &self.undo {
             Some(path) => undo::survey(cluster, &spool, path).await?,
-            None => survey_releases(flags, cluster, &spool).await?,
+            None => survey_releases(self, cluster, &spool).await?,
         };
-        let (is_undo, target_version) = (flags.undo.is_some(), flags.target_version.map(|version| version.to_string()));
+        let (is_undo, target_version) = (self.undo.is_some(), self.target_version.map(|version| version.to_string()));
         let report = Report { is_undo, target_version, ..Report::new(cluster.context(), releases) };
-        let backup = repair::backup(flags.backup.clone(), self.invoked_as, cluster, self.access.kubeconfig.as_deref());
-        Ok(repair::plan(cluster, report, &spool, (!is_undo).then_some(backup)))
+        Ok(repair::plan(cluster, report, &spool, backup))
     }
 
-    async fn review(&mut self, plan: &Plan, _: bool) -> Result<Answer> {
-        let (Basis::Repairs(report), flags) = (&plan.basis, self.flags) else { return Ok(Answer::Stop(Exit::Error)) };
-        let will_write = !plan.writes.is_empty() && !flags.dry_run;
-        if flags.output.output == Format::Text {
+    async fn review(&self, plan: &Plan, cluster: &Cluster) -> Result<Answer> {
+        let Basis::Repairs(report) = &plan.basis else { return Ok(Answer::Stop(Exit::Error)) };
+        let will_write = !plan.writes.is_empty() && !self.dry_run;
+        if self.output.output == Format::Text {
             Stream::Stdout.write(&render::findings(report))?;
-        } else if will_write && !flags.yes && prompt::possible() {
+        } else if will_write && !self.yes && prompt::possible() {
             Stream::Stderr.write(&render::findings(report))?;
         }
         if !will_write {
             return Ok(Answer::Stop(Exit::Done));
         }
-        flags.backup.as_deref().map_or(Ok(()), records::check_free)?;
+        self.backup.as_deref().map_or(Ok(()), records::check_free)?;
         let verb = if report.is_undo { "Restore" } else { "Rewrite" };
         let records = count(report.releases.iter().map(|release| release.records.len()).sum(), "record");
-        let text = format!("{verb} {records}{}?", reach(flags, self.cluster.namespace()));
+        let text = format!("{verb} {records}{}?", reach(self, cluster.namespace()));
         // The server refuses the write of a record that has changed meanwhile.
-        Ok(Question::Routine { text, answered: flags.yes }.ask().await?.without_second_look())
+        Ok(Question::Routine { text, answered: self.yes }.ask().await?.without_second_look())
     }
 }
 

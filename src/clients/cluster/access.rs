@@ -128,34 +128,12 @@ pub(super) fn environment(name: &str) -> Option<String> {
 
 /// Reads a duration as Go writes it: `300ms`, `1.5h`, `2m30s`, `0`.
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    go_duration(text.strip_prefix('+').unwrap_or(text))
-        .ok_or_else(|| Error::usage(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m."))
-}
-
-fn go_duration(mut rest: &str) -> Option<Duration> {
-    if rest == "0" {
-        return Some(Duration::ZERO);
-    }
-    let in_number = |character: char| character.is_ascii_digit() || character == '.';
-    let mut nanoseconds = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|character| !in_number(character))?);
-        let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
-        let length = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return None,
-        };
-        nanoseconds += number.parse::<f64>().ok()? * length;
-        if tail.is_empty() {
-            return (nanoseconds <= i64::MAX as f64).then(|| Duration::from_nanos(nanoseconds.round() as u64));
-        }
-        rest = tail;
-    }
+    let duration = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+    // kube, unlike Go, takes nothing at all for zero, and has no upper limit.
+    let duration = duration
+        .map(Duration::from)
+        .filter(|it| text.contains(|it: char| it.is_ascii_digit()) && it.as_nanos() <= i64::MAX as u128);
+    duration.ok_or_else(|| Error::usage(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m."))
 }
 
 #[cfg(test)]
