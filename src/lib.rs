@@ -1,6 +1,7 @@
 //! See what a Helm upgrade will do before it does it, and repair stuck releases.
 //!
-//! The library exists for the binary; it is not a stable interface. `docs/architecture.md` shows how its modules fit.
+//! The library exists for the binary; it is not a stable interface. `docs/architecture.md` shows
+//! how its modules fit.
 
 mod apply;
 mod cli;
@@ -27,7 +28,9 @@ pub mod internal {
     pub use crate::clients::cluster::{Access, Cluster};
     pub use crate::clients::storage::Store;
     pub use crate::consent::{Answer, Decision, Fingerprint, Fingerprinted, obtain};
-    pub use crate::k8s::api::{ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb};
+    pub use crate::k8s::api::{
+        ApiError, Lookup, PatchKind, Propagation, Request, Resource, Target, Verb,
+    };
     pub use crate::k8s::object::{ObjectId, Shape};
     pub use crate::release::{Record, manifest};
 }

@@ -1,4 +1,5 @@
-//! Charts of one template each, whose values `size` and `version` say how much they render and make it change.
+//! Charts of one template each, whose values `size` and `version` say how much they render and make
+//! it change.
 
 use std::fs;
 use std::path::Path;
@@ -14,17 +15,36 @@ pub const LIST: &str = include_str!("templates/list.yaml");
 
 pub fn write(folder: &Path, template: &str, size: usize, version: u8) -> Result<()> {
     fs::create_dir_all(folder.join("templates"))?;
-    fs::write(folder.join("Chart.yaml"), format!("apiVersion: v2\nname: bench\nversion: {version}.0.0\n"))?;
-    fs::write(folder.join("values.yaml"), format!("size: {size}\nversion: {version}\n"))?;
+    fs::write(
+        folder.join("Chart.yaml"),
+        format!("apiVersion: v2\nname: bench\nversion: {version}.0.0\n"),
+    )?;
+    fs::write(
+        folder.join("values.yaml"),
+        format!("size: {size}\nversion: {version}\n"),
+    )?;
     Ok(fs::write(folder.join("templates/objects.yaml"), template)?)
 }
 
-/// Adds helpers that render nothing. As in published charts, they are most of the record, and compress about as well.
+/// Adds helpers that render nothing. As in published charts, they are most of the record, and
+/// compress about as well.
 pub fn pad(folder: &Path, lines: usize) -> Result<()> {
-    const WORDS: [&str; 8] = ["image", "service", "ingress", "labels", "probe", "volume", "enabled", "global"];
+    const WORDS: [&str; 8] = [
+        "image", "service", "ingress", "labels", "probe", "volume", "enabled", "global",
+    ];
     let mut random = fastrand::Rng::with_seed(1);
     let mut word = || WORDS[random.usize(..WORDS.len())];
-    let line = |_| format!("  {}: {{{{ .Values.{}.{} | toYaml | nindent 4 }}}}\n", word(), word(), word());
-    let helpers = format!("{{{{- define \"unused\" }}}}\n{}{{{{- end }}}}\n", (0..lines).map(line).collect::<String>());
+    let line = |_| {
+        format!(
+            "  {}: {{{{ .Values.{}.{} | toYaml | nindent 4 }}}}\n",
+            word(),
+            word(),
+            word()
+        )
+    };
+    let helpers = format!(
+        "{{{{- define \"unused\" }}}}\n{}{{{{- end }}}}\n",
+        (0..lines).map(line).collect::<String>()
+    );
     Ok(fs::write(folder.join("templates/_helpers.tpl"), helpers)?)
 }

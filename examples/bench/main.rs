@@ -1,4 +1,5 @@
-//! The driver behind `scripts/bench`, which gives it a throwaway cluster and a Helm with the plugin installed.
+//! The driver behind `scripts/bench`, which gives it a throwaway cluster and a Helm with the plugin
+//! installed.
 
 mod charts;
 mod fleet;
@@ -43,7 +44,9 @@ fn existing(path: &str) -> std::io::Result<PathBuf> {
 fn main() -> ExitCode {
     let options = Options::parse();
     // The script has the arguments checked before it starts a cluster.
-    let Some(lab) = std::env::var_os("BENCH_LAB") else { return ExitCode::SUCCESS };
+    let Some(lab) = std::env::var_os("BENCH_LAB") else {
+        return ExitCode::SUCCESS;
+    };
     match Bench::new(lab.into(), options).and_then(Bench::run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -1,5 +1,5 @@
-//! A distant cluster: a TCP relay on loopback that delays every byte. TLS and HTTP/2 pass through, so each client
-//! pays for its own handshakes.
+//! A distant cluster: a TCP relay on loopback that delays every byte. TLS and HTTP/2 pass through,
+//! so each client pays for its own handshakes.
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -32,7 +32,9 @@ fn carry(mut source: TcpStream, mut sink: TcpStream, delay: Duration) -> io::Res
     thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = source.read(&mut buffer)
-            && sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_ok()
+            && sender
+                .send((Instant::now() + delay, buffer[..length].to_vec()))
+                .is_ok()
         {}
     });
     thread::spawn(move || {

@@ -66,7 +66,11 @@ impl Upgrade {
 
 impl Bench {
     pub fn new(lab: PathBuf, options: Options) -> Result<Self> {
-        Ok(Self { lab: Lab(lab), options, charts: tempfile::tempdir()? })
+        Ok(Self {
+            lab: Lab(lab),
+            options,
+            charts: tempfile::tempdir()?,
+        })
     }
 
     fn wants(&self, row: Row) -> bool {
@@ -74,8 +78,19 @@ impl Bench {
     }
 
     pub fn run(self) -> Result<()> {
-        writeln!(std::io::stdout(), "\n{:34}{:>9}{:>9}{:>9}{:>10}", "", "Time, s", "CPU, s", "Peak MB", "Requests")?;
-        if [Row::Plan, Row::Drift, Row::Latency].into_iter().any(|row| self.wants(row)) {
+        writeln!(
+            std::io::stdout(),
+            "\n{:34}{:>9}{:>9}{:>9}{:>10}",
+            "",
+            "Time, s",
+            "CPU, s",
+            "Peak MB",
+            "Requests"
+        )?;
+        if [Row::Plan, Row::Drift, Row::Latency]
+            .into_iter()
+            .any(|row| self.wants(row))
+        {
             self.one_release()?;
         }
         let growing = [
@@ -86,14 +101,24 @@ impl Bench {
             (Row::Crd, "crd", charts::CRD, 1_000),
             (Row::List, "list", charts::LIST, 300),
         ];
-        for (row, name, template, size) in growing.into_iter().filter(|(row, ..)| self.wants(*row)) {
+        for (row, name, template, size) in growing.into_iter().filter(|(row, ..)| self.wants(*row))
+        {
             let large = self.install_generated(&format!("{name}-large"), template, 10 * size)?;
             let small = self.install_generated(&format!("{name}-small"), template, size)?;
-            let [large_plan, small_plan] =
-                [&large, &small].map(|upgrade| upgrade.by("helm drift diff --detailed-exitcode").exits(&[2]));
-            self.compare(&format!("{name}: plan"), [("10 times", &large_plan), ("once", &small_plan)])?;
+            let [large_plan, small_plan] = [&large, &small].map(|upgrade| {
+                upgrade
+                    .by("helm drift diff --detailed-exitcode")
+                    .exits(&[2])
+            });
+            self.compare(
+                &format!("{name}: plan"),
+                [("10 times", &large_plan), ("once", &small_plan)],
+            )?;
             if row == Row::Objects {
-                self.compare("objects: drift", [("10 times", &large.drift()), ("once", &small.drift())])?;
+                self.compare(
+                    "objects: drift",
+                    [("10 times", &large.drift()), ("once", &small.drift())],
+                )?;
             }
         }
         if self.wants(Row::Fleet) || self.wants(Row::LargeFleet) {
@@ -103,39 +128,71 @@ impl Bench {
     }
 
     fn one_release(&self) -> Result<()> {
-        let Options { chart, from, helm_flags, .. } = &self.options;
+        let Options {
+            chart,
+            from,
+            helm_flags,
+            ..
+        } = &self.options;
         let upgrade = match chart {
-            Some(chart) => self.install("bench", from.as_ref().unwrap_or(chart), chart, helm_flags)?,
+            Some(chart) => {
+                self.install("bench", from.as_ref().unwrap_or(chart), chart, helm_flags)?
+            }
             None => self.install_generated("bench", charts::SERVICE, 17)?,
         };
         let plan = |title, flags: &[String]| {
             let ours = upgrade.by("helm drift diff").with(flags);
             let helms = upgrade.by("helm upgrade --dry-run=server").with(flags);
-            self.compare(title, [("helm drift diff", &ours), ("helm upgrade --dry-run=server", &helms)])
+            self.compare(
+                title,
+                [
+                    ("helm drift diff", &ours),
+                    ("helm upgrade --dry-run=server", &helms),
+                ],
+            )
         };
         if self.wants(Row::Plan) {
             plan("plan", &[])?;
         }
         if self.wants(Row::Drift) {
             // With -n, kubectl refuses a manifest that reaches into other namespaces.
-            self.lab.run(&Job::new("kubectl config set-context --current --namespace bench"))?;
+            self.lab.run(&Job::new(
+                "kubectl config set-context --current --namespace bench",
+            ))?;
             let pipe = "helm get manifest bench -n bench | \
                         kubectl diff --server-side --force-conflicts --concurrency 8 -f -";
             let kubectls = Job::new("bash -o pipefail -c").with([pipe]).exits(&[0, 1]);
-            self.compare("drift", [("helm drift diff", &upgrade.drift()), ("kubectl diff", &kubectls)])?;
+            self.compare(
+                "drift",
+                [
+                    ("helm drift diff", &upgrade.drift()),
+                    ("kubectl diff", &kubectls),
+                ],
+            )?;
         }
         if self.wants(Row::Latency) {
-            let port: u16 = fs::read_to_string(self.lab.0.join("port"))?.trim().parse()?;
-            let [near, far] = [port, relay::start(port, ROUND_TRIP)?].map(|port| format!("127.0.0.1:{port}"));
+            let port: u16 = fs::read_to_string(self.lab.0.join("port"))?
+                .trim()
+                .parse()?;
+            let [near, far] =
+                [port, relay::start(port, ROUND_TRIP)?].map(|port| format!("127.0.0.1:{port}"));
             let mut kubeconfig = tempfile::NamedTempFile::new_in(&self.lab.0)?;
-            kubeconfig.write_all(fs::read_to_string(self.lab.kubeconfig())?.replace(&near, &far).as_bytes())?;
-            plan("latency", &[format!("--kubeconfig={}", kubeconfig.path().display())])?;
+            kubeconfig.write_all(
+                fs::read_to_string(self.lab.kubeconfig())?
+                    .replace(&near, &far)
+                    .as_bytes(),
+            )?;
+            plan(
+                "latency",
+                &[format!("--kubeconfig={}", kubeconfig.path().display())],
+            )?;
         }
         Ok(())
     }
 
     fn fleet(&self) -> Result<()> {
-        self.lab.run(&Job::new("kubectl delete secrets -A -l owner=helm"))?;
+        self.lab
+            .run(&Job::new("kubectl delete secrets -A -l owner=helm"))?;
         let chart = self.charts.path().join("fleet");
         charts::write(&chart, charts::SERVICE, 1, 1)?;
         charts::pad(&chart, PADDING_LINES)?;
@@ -147,15 +204,28 @@ impl Bench {
         if self.wants(Row::Fleet) {
             let title = format!("fleet, with records of {} kB", fleet.record_bytes()? / 1000);
             let list = Job::new("helm list -A --max 0");
-            self.compare(&title, [("helm drift diff -A", &drift), ("helm list -A --max 0", &list)])?;
+            self.compare(
+                &title,
+                [
+                    ("helm drift diff -A", &drift),
+                    ("helm list -A --max 0", &list),
+                ],
+            )?;
         }
         if self.wants(Row::LargeFleet) {
-            let fix = Job::new("helm drift release-fix -A --dry-run --detailed-exitcode").exits(&[2]);
+            let fix =
+                Job::new("helm drift release-fix -A --dry-run --detailed-exitcode").exits(&[2]);
             let small = self.lab.measure([&drift, &fix], self.options.runs)?;
             fleet.add(FLEET..10 * FLEET)?;
             let large = self.lab.measure([&drift, &fix], self.options.runs)?;
-            print("large-fleet: drift", [("10 times", large[0]), ("once", small[0])])?;
-            print("large-fleet: release-fix", [("10 times", large[1]), ("once", small[1])])?;
+            print(
+                "large-fleet: drift",
+                [("10 times", large[0]), ("once", small[0])],
+            )?;
+            print(
+                "large-fleet: release-fix",
+                [("10 times", large[1]), ("once", small[1])],
+            )?;
         }
         Ok(())
     }
@@ -169,27 +239,59 @@ impl Bench {
 
     fn install(&self, name: &str, old: &Path, new: &Path, flags: &[String]) -> Result<Upgrade> {
         self.lab.run(&install(name, name, old).with(flags))?;
-        Ok(Upgrade { name: name.to_owned(), words: [&[new.display().to_string()], flags].concat() })
+        Ok(Upgrade {
+            name: name.to_owned(),
+            words: [&[new.display().to_string()], flags].concat(),
+        })
     }
 
-    fn compare(&self, title: &str, [(name, job), (other_name, other_job)]: [(&str, &Job); 2]) -> Result<()> {
+    fn compare(
+        &self,
+        title: &str,
+        [(name, job), (other_name, other_job)]: [(&str, &Job); 2],
+    ) -> Result<()> {
         let [cost, other_cost] = self.lab.measure([job, other_job], self.options.runs)?;
         print(title, [(name, cost), (other_name, other_cost)])
     }
 }
 
 fn install(name: &str, namespace: &str, chart: &Path) -> Job {
-    Job::new(&format!("helm install {name} -n {namespace} --create-namespace")).with([chart.display()])
+    Job::new(&format!(
+        "helm install {name} -n {namespace} --create-namespace"
+    ))
+    .with([chart.display()])
 }
 
 fn print(title: &str, costs: [(&str, Cost); 2]) -> Result<()> {
     let mut out = std::io::stdout();
     writeln!(out, "{title}")?;
-    for (name, Cost { seconds, cpu_seconds, megabytes, requests }) in costs {
-        writeln!(out, "  {name:32}{seconds:9.2}{cpu_seconds:9.2}{megabytes:9.0}{requests:10}")?;
+    for (
+        name,
+        Cost {
+            seconds,
+            cpu_seconds,
+            megabytes,
+            requests,
+        },
+    ) in costs
+    {
+        writeln!(
+            out,
+            "  {name:32}{seconds:9.2}{cpu_seconds:9.2}{megabytes:9.0}{requests:10}"
+        )?;
     }
     let [(_, one), (_, other)] = costs;
-    let (time, cpu) = (one.seconds / other.seconds, one.cpu_seconds / other.cpu_seconds);
-    let (memory, requests) = (one.megabytes / other.megabytes, one.requests as f64 / other.requests as f64);
-    Ok(writeln!(out, "  {:32}{time:9.2}{cpu:9.2}{memory:9.2}{requests:10.2}", "ratio")?)
+    let (time, cpu) = (
+        one.seconds / other.seconds,
+        one.cpu_seconds / other.cpu_seconds,
+    );
+    let (memory, requests) = (
+        one.megabytes / other.megabytes,
+        one.requests as f64 / other.requests as f64,
+    );
+    Ok(writeln!(
+        out,
+        "  {:32}{time:9.2}{cpu:9.2}{memory:9.2}{requests:10.2}",
+        "ratio"
+    )?)
 }

@@ -8,37 +8,64 @@ use crate::table::{Field, Kind, Table};
 /// The packages whose kinds Helm is compiled with. That leaves out APIService and custom resources.
 const PACKAGES: [&str; 2] = ["io.k8s.api.", "io.k8s.apiextensions-apiserver."];
 
-/// The minor version of the packages in Helm 3.14. No supported Helm has the alpha kinds that ended before it.
+/// The minor version of the packages in Helm 3.14. No supported Helm has the alpha kinds that ended
+/// before it.
 const OLDEST_HELM_MINOR: u32 = 29;
 
 pub fn read(document: &Value, minor: u32) -> Result<Table> {
-    // Servers say "v1.30.3" or, from 1.31 on, "1.31". The copy in Kubernetes' repository says "unversioned".
+    // Servers say "v1.30.3" or, from 1.31 on, "1.31". The copy in Kubernetes' repository says
+    // "unversioned".
     let version = text(&document["info"]["version"]);
-    if version.split('.').nth(1).is_some_and(|published| published != minor.to_string()) {
-        return Err(format!("it is from Kubernetes {version}, not 1.{minor}; name that version"));
+    if version
+        .split('.')
+        .nth(1)
+        .is_some_and(|published| published != minor.to_string())
+    {
+        return Err(format!(
+            "it is from Kubernetes {version}, not 1.{minor}; name that version"
+        ));
     }
 
     let patchable = patchable_kinds(document);
-    let mut reader = Reader { definitions: &document["definitions"], table: Table::default() };
+    let mut reader = Reader {
+        definitions: &document["definitions"],
+        table: Table::default(),
+    };
     for (name, definition) in entries(&document["definitions"]) {
         let id = &definition["x-kubernetes-group-version-kind"][0];
         let [group, version, kind] = ["group", "version", "kind"].map(|key| text(&id[key]));
-        let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+        let api_version = if group.is_empty() {
+            version.into()
+        } else {
+            format!("{group}/{version}")
+        };
         if patchable.contains(&id) && helm_patches_by_type(name, &api_version, minor) {
-            let described = Kind { type_name: reader.add_type(name)?, first: minor, last: minor };
-            reader.table.kinds.insert((api_version, kind.into()), described);
+            let described = Kind {
+                type_name: reader.add_type(name)?,
+                first: minor,
+                last: minor,
+            };
+            reader
+                .table
+                .kinds
+                .insert((api_version, kind.into()), described);
         }
     }
     if reader.table.kinds.is_empty() {
-        return Err("it has no built-in kinds; give what an API server answers at /openapi/v2".into());
+        return Err(
+            "it has no built-in kinds; give what an API server answers at /openapi/v2".into(),
+        );
     }
     Ok(reader.table)
 }
 
-/// Leaves out lists, reviews, options and subresources such as Scale, which are no objects of a release.
+/// Leaves out lists, reviews, options and subresources such as Scale, which are no objects of a
+/// release.
 fn patchable_kinds(document: &Value) -> Vec<&Value> {
     let objects = entries(&document["paths"]).filter(|(path, _)| path.ends_with("/{name}"));
-    objects.filter_map(|(_, operations)| operations["patch"].get("x-kubernetes-group-version-kind")).collect()
+    objects
+        .filter_map(|(_, operations)| operations["patch"].get("x-kubernetes-group-version-kind"))
+        .collect()
 }
 
 fn helm_patches_by_type(definition: &str, api_version: &str, minor: u32) -> bool {
@@ -62,7 +89,10 @@ impl Reader<'_> {
             // Entered before its fields, since JSONSchemaProps contains itself.
             self.table.types.insert(name.clone(), Vec::new());
             let fields = entries(&self.definitions[definition]["properties"])
-                .map(|(field, schema)| self.field(field, schema).map_err(|cause| format!("{name}.{field}: {cause}")))
+                .map(|(field, schema)| {
+                    self.field(field, schema)
+                        .map_err(|cause| format!("{name}.{field}: {cause}"))
+                })
                 .collect::<Result<_>>()?;
             self.table.types.insert(name.clone(), fields);
         }
@@ -72,7 +102,11 @@ impl Reader<'_> {
     fn field(&mut self, name: &str, schema: &Value) -> Result<Field> {
         // The server writes these, and no plan looks inside them.
         if name == "managedFields" || (name == "status" && reference(schema).is_some()) {
-            return Ok(Field { name: name.into(), shape: "any".into(), ..Field::default() });
+            return Ok(Field {
+                name: name.into(),
+                shape: "any".into(),
+                ..Field::default()
+            });
         }
         Ok(Field {
             name: name.into(),
@@ -94,23 +128,36 @@ impl Reader<'_> {
             "string" => "string".into(),
             "integer" | "number" => "number".into(),
             "boolean" => "bool".into(),
-            _ => return Err(format!("the table has no shape for {schema}; add one to openapi.rs")),
+            _ => {
+                return Err(format!(
+                    "the table has no shape for {schema}; add one to openapi.rs"
+                ));
+            }
         })
     }
 
     fn named_shape(&mut self, name: &str) -> Result<String> {
-        let definition = self.definitions.get(name).ok_or_else(|| format!("{name} is undefined; fetch it again"))?;
-        Ok(match (name.rsplit_once('.').unwrap_or_default(), text(&definition["type"])) {
-            ((_, "Quantity"), _) => "quantity".into(),
-            ((_, "IntOrString" | "RawExtension"), _) => "any".into(),
-            // OpenAPI v2 has no unions, so these are published without a type. They nearly always hold a schema.
-            ((package, "JSONSchemaPropsOrArray" | "JSONSchemaPropsOrBool"), _) => {
-                self.add_type(&format!("{package}.JSONSchemaProps"))?
-            }
-            (_, "object") => self.add_type(name)?,
-            (_, "string") => "string".into(),
-            _ => "any".into(),
-        })
+        let definition = self
+            .definitions
+            .get(name)
+            .ok_or_else(|| format!("{name} is undefined; fetch it again"))?;
+        Ok(
+            match (
+                name.rsplit_once('.').unwrap_or_default(),
+                text(&definition["type"]),
+            ) {
+                ((_, "Quantity"), _) => "quantity".into(),
+                ((_, "IntOrString" | "RawExtension"), _) => "any".into(),
+                // OpenAPI v2 has no unions, so these are published without a type. They nearly
+                // always hold a schema.
+                ((package, "JSONSchemaPropsOrArray" | "JSONSchemaPropsOrBool"), _) => {
+                    self.add_type(&format!("{package}.JSONSchemaProps"))?
+                }
+                (_, "object") => self.add_type(name)?,
+                (_, "string") => "string".into(),
+                _ => "any".into(),
+            },
+        )
     }
 
     /// Leaves out what `merge` implies: that a list is a set, or is keyed by its merge key.
@@ -118,7 +165,8 @@ impl Reader<'_> {
         let merges = has_strategy(schema, "merge");
         if let Some(keys) = schema["x-kubernetes-list-map-keys"].as_array() {
             let keys = keys.iter().map(text).collect::<Vec<_>>().join("+");
-            return (!merges || schema["x-kubernetes-patch-merge-key"] != keys).then(|| format!("keys={keys}"));
+            return (!merges || schema["x-kubernetes-patch-merge-key"] != keys)
+                .then(|| format!("keys={keys}"));
         }
         if schema["x-kubernetes-list-type"] == "set" {
             return (!merges).then(|| "set".into());
@@ -130,13 +178,25 @@ impl Reader<'_> {
 }
 
 fn patch_traits(schema: &Value) -> Vec<String> {
-    let merge = schema["x-kubernetes-patch-merge-key"].as_str().map_or("merge".into(), |key| format!("merge={key}"));
-    let traits = [("merge", merge), ("retainKeys", "retain".into()), ("replace", "replace".into())];
-    traits.into_iter().filter(|(strategy, _)| has_strategy(schema, strategy)).map(|(_, word)| word).collect()
+    let merge = schema["x-kubernetes-patch-merge-key"]
+        .as_str()
+        .map_or("merge".into(), |key| format!("merge={key}"));
+    let traits = [
+        ("merge", merge),
+        ("retainKeys", "retain".into()),
+        ("replace", "replace".into()),
+    ];
+    traits
+        .into_iter()
+        .filter(|(strategy, _)| has_strategy(schema, strategy))
+        .map(|(_, word)| word)
+        .collect()
 }
 
 fn has_strategy(schema: &Value, strategy: &str) -> bool {
-    text(&schema["x-kubernetes-patch-strategy"]).split(',').any(|word| word == strategy)
+    text(&schema["x-kubernetes-patch-strategy"])
+        .split(',')
+        .any(|word| word == strategy)
 }
 
 fn reference(schema: &Value) -> Option<&str> {
@@ -161,7 +221,8 @@ mod tests {
         let mut segments = definition.rsplit('.');
         let id = json!({"kind": segments.next(), "version": segments.next(), "group": group});
         document["paths"][path] = json!({"patch": {"x-kubernetes-group-version-kind": id}});
-        document["definitions"][definition] = json!({"type": "object", "x-kubernetes-group-version-kind": [id]});
+        document["definitions"][definition] =
+            json!({"type": "object", "x-kubernetes-group-version-kind": [id]});
     }
 
     fn pod_with(name: &str, schema: Value) -> Value {
@@ -192,18 +253,33 @@ mod tests {
     fn schemas_become_shapes() {
         for (schema, expected) in [
             (json!({"type": "integer"}), "a:number"),
-            (json!({"type": "array", "items": {"type": "string", "format": "byte"}}), "a:[]bytes"),
-            (json!({"type": "object", "additionalProperties": to("resource.Quantity")}), "a:{}quantity"),
+            (
+                json!({"type": "array", "items": {"type": "string", "format": "byte"}}),
+                "a:[]bytes",
+            ),
+            (
+                json!({"type": "object", "additionalProperties": to("resource.Quantity")}),
+                "a:{}quantity",
+            ),
             (to("meta.v1.Time"), "a:string"),
             (to("intstr.IntOrString"), "a:any"),
             (to("runtime.RawExtension"), "a:any"),
             (to("ext.v1.JSON"), "a:any"),
-            (to("ext.v1.JSONSchemaPropsOrBool"), "a:ext.v1.JSONSchemaProps"),
+            (
+                to("ext.v1.JSONSchemaPropsOrBool"),
+                "a:ext.v1.JSONSchemaProps",
+            ),
         ] {
             assert_eq!(described("a", schema), expected);
         }
-        assert_eq!(described("status", to("meta.v1.LabelSelector")), "status:any");
-        assert_eq!(described("status", json!({"type": "string"})), "status:string");
+        assert_eq!(
+            described("status", to("meta.v1.LabelSelector")),
+            "status:any"
+        );
+        assert_eq!(
+            described("status", json!({"type": "string"})),
+            "status:string"
+        );
     }
 
     #[test]
@@ -215,9 +291,18 @@ mod tests {
                 "x-kubernetes-list-map-keys": keys});
             described("a", schema)
         };
-        assert_eq!(list("merge,retainKeys", Some("name"), Some(&["name"])), "a:[]bool,merge=name,retain");
-        assert_eq!(list("merge", Some("port"), Some(&["port", "protocol"])), "a:[]bool,merge=port,keys=port+protocol");
-        assert_eq!(list("", Some("name"), Some(&["name"])), "a:[]bool,keys=name");
+        assert_eq!(
+            list("merge,retainKeys", Some("name"), Some(&["name"])),
+            "a:[]bool,merge=name,retain"
+        );
+        assert_eq!(
+            list("merge", Some("port"), Some(&["port", "protocol"])),
+            "a:[]bool,merge=port,keys=port+protocol"
+        );
+        assert_eq!(
+            list("", Some("name"), Some(&["name"])),
+            "a:[]bool,keys=name"
+        );
         assert_eq!(list("merge", None, None), "a:[]bool,merge");
         assert_eq!(list("", None, None), "a:[]bool,set");
     }
@@ -225,7 +310,10 @@ mod tests {
     #[test]
     fn a_field_is_as_atomic_as_its_type_unless_it_says_otherwise() {
         let mut selector = to("meta.v1.LabelSelector");
-        assert_eq!(described("a", selector.clone()), "a:meta.v1.LabelSelector,atomic");
+        assert_eq!(
+            described("a", selector.clone()),
+            "a:meta.v1.LabelSelector,atomic"
+        );
         selector["x-kubernetes-map-type"] = "granular".into();
         assert_eq!(described("a", selector), "a:meta.v1.LabelSelector");
     }
@@ -235,14 +323,37 @@ mod tests {
         let mut document = json!({});
         for (definition, group, path) in [
             ("io.k8s.api.core.v1.Pod", "", "/pods/{name}"),
-            ("io.k8s.api.node.v1alpha1.RuntimeClass", "node.k8s.io", "/runtimeclasses/{name}"),
-            ("io.k8s.api.autoscaling.v1.Scale", "autoscaling", "/deployments/{name}/scale"),
-            ("io.k8s.kube-aggregator.v1.APIService", "apiregistration.k8s.io", "/apiservices/{name}"),
-            ("io.k8s.apiextensions-apiserver.v1beta1.CustomResourceDefinition", "apiextensions.k8s.io", "/c/{name}"),
+            (
+                "io.k8s.api.node.v1alpha1.RuntimeClass",
+                "node.k8s.io",
+                "/runtimeclasses/{name}",
+            ),
+            (
+                "io.k8s.api.autoscaling.v1.Scale",
+                "autoscaling",
+                "/deployments/{name}/scale",
+            ),
+            (
+                "io.k8s.kube-aggregator.v1.APIService",
+                "apiregistration.k8s.io",
+                "/apiservices/{name}",
+            ),
+            (
+                "io.k8s.apiextensions-apiserver.v1beta1.CustomResourceDefinition",
+                "apiextensions.k8s.io",
+                "/c/{name}",
+            ),
         ] {
             add_kind(&mut document, definition, group, path);
         }
-        let api_versions = |minor| read(&document, minor).unwrap().kinds.into_keys().map(|id| id.0).collect::<Vec<_>>();
+        let api_versions = |minor| {
+            read(&document, minor)
+                .unwrap()
+                .kinds
+                .into_keys()
+                .map(|id| id.0)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(api_versions(28), ["v1"]);
         assert_eq!(api_versions(29), ["node.k8s.io/v1alpha1", "v1"]);
     }
@@ -251,10 +362,26 @@ mod tests {
     fn an_unusable_document_is_refused() {
         for (document, minor, cause) in [
             (json!([]), 34, "no built-in kinds"),
-            (pod_with("a", json!({"type": "string"})), 3, "from Kubernetes v1.34.3, not 1.3"),
-            (json!({"info": {"version": "1.34"}}), 33, "from Kubernetes 1.34, not 1.33"),
-            (pod_with("a", to("Lost")), 34, "core.v1.Pod.a: Lost is undefined"),
-            (pod_with("a", json!({"type": "tuple"})), 34, "core.v1.Pod.a: the table has no shape"),
+            (
+                pod_with("a", json!({"type": "string"})),
+                3,
+                "from Kubernetes v1.34.3, not 1.3",
+            ),
+            (
+                json!({"info": {"version": "1.34"}}),
+                33,
+                "from Kubernetes 1.34, not 1.33",
+            ),
+            (
+                pod_with("a", to("Lost")),
+                34,
+                "core.v1.Pod.a: Lost is undefined",
+            ),
+            (
+                pod_with("a", json!({"type": "tuple"})),
+                34,
+                "core.v1.Pod.a: the table has no shape",
+            ),
         ] {
             let error = read(&document, minor).unwrap_err();
             assert!(error.contains(cause), "{error}");

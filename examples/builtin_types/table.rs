@@ -36,7 +36,9 @@ impl Table {
     pub fn parse(text: &str) -> Result<Self> {
         let mut table = Self::default();
         for (number, line) in (1..).zip(text.lines()) {
-            table.add_line(line).map_err(|cause| format!("line {number} of the table {cause}; see its header"))?;
+            table
+                .add_line(line)
+                .map_err(|cause| format!("line {number} of the table {cause}; see its header"))?;
         }
         Ok(table)
     }
@@ -48,25 +50,45 @@ impl Table {
                 false
             }
             ["kind", api_version, kind, type_name, first, last] => {
-                let described = Kind { type_name: type_name.into(), first: minor(first)?, last: minor(last)? };
-                self.kinds.insert((api_version.into(), kind.into()), described).is_some()
+                let described = Kind {
+                    type_name: type_name.into(),
+                    first: minor(first)?,
+                    last: minor(last)?,
+                };
+                self.kinds
+                    .insert((api_version.into(), kind.into()), described)
+                    .is_some()
             }
             ["kind", ..] => return Err("needs five words after `kind`".into()),
             [name, ref fields @ ..] => {
-                let fields = fields.iter().copied().map(Field::parse).collect::<Result<_>>()?;
+                let fields = fields
+                    .iter()
+                    .copied()
+                    .map(Field::parse)
+                    .collect::<Result<_>>()?;
                 self.types.insert(name.into(), fields).is_some()
             }
             [] => false,
         };
-        if is_repeated { Err("repeats a kind or type".into()) } else { Ok(()) }
+        if is_repeated {
+            Err("repeats a kind or type".into())
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Field {
     fn parse(text: &str) -> Result<Self> {
-        let (name, description) = text.split_once(':').ok_or_else(|| format!("gives `{text}` no shape"))?;
+        let (name, description) = text
+            .split_once(':')
+            .ok_or_else(|| format!("gives `{text}` no shape"))?;
         let mut words = description.split(',');
-        let mut field = Self { name: name.into(), shape: words.next().unwrap_or_default().into(), ..Self::default() };
+        let mut field = Self {
+            name: name.into(),
+            shape: words.next().unwrap_or_default().into(),
+            ..Self::default()
+        };
         for word in words {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("merge" | "retain" | "replace", _) => field.patch_traits.push(word.into()),
@@ -90,18 +112,29 @@ impl Field {
 }
 
 fn minor(text: &str) -> Result<u32> {
-    text.parse().map_err(|_| format!("has `{text}` for a minor version"))
+    text.parse()
+        .map_err(|_| format!("has `{text}` for a minor version"))
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.header)?;
-        for ((api_version, kind), Kind { type_name, first, last }) in &self.kinds {
+        for (
+            (api_version, kind),
+            Kind {
+                type_name,
+                first,
+                last,
+            },
+        ) in &self.kinds
+        {
             writeln!(out, "kind {api_version} {kind} {type_name} {first} {last}")?;
         }
         for (name, fields) in &self.types {
             out.write_str(name)?;
-            fields.iter().try_for_each(|field| write!(out, " {field}"))?;
+            fields
+                .iter()
+                .try_for_each(|field| write!(out, " {field}"))?;
             writeln!(out)?;
         }
         Ok(())
@@ -111,11 +144,15 @@ impl fmt::Display for Table {
 impl fmt::Display for Field {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.name, self.shape)?;
-        self.patch_traits.iter().chain(&self.apply_traits).try_for_each(|word| write!(out, ",{word}"))?;
+        self.patch_traits
+            .iter()
+            .chain(&self.apply_traits)
+            .try_for_each(|word| write!(out, ",{word}"))?;
         if self.keeps_zero {
             out.write_str(",zero")?;
         }
-        self.since.map_or(Ok(()), |minor| write!(out, ",since={minor}"))
+        self.since
+            .map_or(Ok(()), |minor| write!(out, ",since={minor}"))
     }
 }
 
@@ -140,7 +177,10 @@ mod tests {
             ("core.v1.Node", "repeats"),
         ] {
             let error = Table::parse(&format!("core.v1.Node\n{line}")).unwrap_err();
-            assert!(error.starts_with(&format!("line 2 of the table {cause}")), "{error}");
+            assert!(
+                error.starts_with(&format!("line 2 of the table {cause}")),
+                "{error}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The plugin's pure modules, included by path so that fuzzing does not have to build the Kubernetes client.
+//! The plugin's pure modules, included by path so that fuzzing does not have to build the
+//! Kubernetes client.
 
 pub mod helm;
 #[path = "../../src/k8s/mod.rs"]

@@ -13,13 +13,23 @@ const ATTEMPTS: usize = 5;
 pub async fn apply(writer: Writer<'_>, Convergence { target, fields }: &Convergence) -> Result<()> {
     let failed = |error: Error| {
         error
-            .context(format!("Helm has finished, but --converge could not set {}", target.id()))
+            .context(format!(
+                "Helm has finished, but --converge could not set {}",
+                target.id()
+            ))
             .hint("run the same command again")
     };
     for _ in 0..ATTEMPTS {
-        let Some(live) = writer.read(target).await.map_err(failed)? else { return Ok(()) };
-        let Some(wanted) = converge::assigned(&live, fields) else { return Ok(()) };
-        match writer.write(&Request::as_helm(target, converge::patch(&live, &wanted))).await {
+        let Some(live) = writer.read(target).await.map_err(failed)? else {
+            return Ok(());
+        };
+        let Some(wanted) = converge::assigned(&live, fields) else {
+            return Ok(());
+        };
+        match writer
+            .write(&Request::as_helm(target, converge::patch(&live, &wanted)))
+            .await
+        {
             Ok(_) => {
                 terminal::say(&format!("Converged {}.", target.id()));
                 return Ok(());

@@ -11,22 +11,49 @@ use crate::util::error::{Error, Result};
 const RERUN: &str = "the CRDs applied so far stay; run the same command again to finish";
 
 pub async fn apply(writer: Writer<'_>, crds: &[CrdWrite]) -> Result<()> {
-    for CrdWrite { target, request, exists } in crds {
-        let (Some(request), id) = (request, target.id()) else { continue };
+    for CrdWrite {
+        target,
+        request,
+        exists,
+    } in crds
+    {
+        let (Some(request), id) = (request, target.id()) else {
+            continue;
+        };
         let written = writer.write(request).await;
-        written.map_err(|error| refusal(target, &error).context(format!("cannot apply {id}")).hint(RERUN))?;
-        terminal::say(&format!("{} {id}.", if *exists { "Updated" } else { "Created" }));
+        written.map_err(|error| {
+            refusal(target, &error)
+                .context(format!("cannot apply {id}"))
+                .hint(RERUN)
+        })?;
+        terminal::say(&format!(
+            "{} {id}.",
+            if *exists { "Updated" } else { "Created" }
+        ));
     }
 
     let _progress = Progress::start("Waiting for the CRDs to be established");
     // A chart's crds/ may hold other kinds too.
-    for target in crds.iter().map(|crd| &crd.target).filter(|target| target.id().is_crd()) {
-        if !wait_until(ESTABLISH_TIMEOUT, async || Ok(writer.read(target).await?.as_ref().is_some_and(is_established)))
-            .await?
+    for target in crds
+        .iter()
+        .map(|crd| &crd.target)
+        .filter(|target| target.id().is_crd())
+    {
+        if !wait_until(ESTABLISH_TIMEOUT, async || {
+            Ok(writer
+                .read(target)
+                .await?
+                .as_ref()
+                .is_some_and(is_established))
+        })
+        .await?
         {
             let describe = advice::kubectl("describe", &target.id(), writer.cluster.context());
-            return Err(Error::cluster(format!("{} was not established within a minute", target.id()))
-                .hint(format!("see its conditions with `{describe}`")));
+            return Err(Error::cluster(format!(
+                "{} was not established within a minute",
+                target.id()
+            ))
+            .hint(format!("see its conditions with `{describe}`")));
         }
     }
     Ok(())
@@ -34,5 +61,7 @@ pub async fn apply(writer: Writer<'_>, crds: &[CrdWrite]) -> Result<()> {
 
 fn is_established(crd: &Value) -> bool {
     let conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.filter(|condition| condition["type"] == "Established").any(|condition| condition["status"] == "True")
+    conditions
+        .filter(|condition| condition["type"] == "Established")
+        .any(|condition| condition["status"] == "True")
 }

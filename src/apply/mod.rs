@@ -1,4 +1,5 @@
-//! The only code that changes a cluster, or starts a Helm or a kubectl that does. It has a file for each kind of write.
+//! The only code that changes a cluster, or starts a Helm or a kubectl that does. It has a file for
+//! each kind of write.
 
 mod converge;
 mod crds;

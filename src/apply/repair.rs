@@ -19,19 +19,27 @@ use crate::util::text::shell_word;
 pub struct Repaired {
     /// The file, and the command that takes the repair back.
     pub backup: Option<(PathBuf, String)>,
-    /// For each release of the plan, how many of its records were written, and why the next one was not.
+    /// For each release of the plan, how many of its records were written, and why the next one was
+    /// not.
     pub releases: Vec<(usize, Option<Error>)>,
 }
 
 impl Repaired {
     pub fn failure(&self) -> Option<&Error> {
-        self.releases.iter().find_map(|(_, failure)| failure.as_ref())
+        self.releases
+            .iter()
+            .find_map(|(_, failure)| failure.as_ref())
     }
 }
 
-/// A release's records go oldest first, so that a lock is the last thing to be lifted, and a failure stops that release.
+/// A release's records go oldest first, so that a lock is the last thing to be lifted, and a
+/// failure stops that release.
 pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
-    let backup = repair.backup.as_ref().map(|backup| save(writer, repair, backup)).transpose()?;
+    let backup = repair
+        .backup
+        .as_ref()
+        .map(|backup| save(writer, repair, backup))
+        .transpose()?;
     let _progress = Progress::start("Writing the records");
     let write_release = async |records: &Vec<(u64, Slot)>| {
         for (written, (_, slot)) in records.iter().enumerate() {
@@ -41,29 +49,56 @@ pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
         }
         (records.len(), None)
     };
-    let releases = stream::iter(&repair.releases).map(write_release).buffered(RELEASES_AT_ONCE).collect().await;
+    let releases = stream::iter(&repair.releases)
+        .map(write_release)
+        .buffered(RELEASES_AT_ONCE)
+        .collect()
+        .await;
     Ok(Repaired { backup, releases })
 }
 
 fn save(writer: Writer<'_>, repair: &Repair, backup: &Backup) -> Result<(PathBuf, String)> {
-    let slots: Vec<Slot> = repair.releases.iter().flatten().map(|(_, slot)| *slot).collect();
-    let path = records::save(backup.file.as_deref(), writer.cluster, &repair.spool, &slots)?;
+    let slots: Vec<Slot> = repair
+        .releases
+        .iter()
+        .flatten()
+        .map(|(_, slot)| *slot)
+        .collect();
+    let path = records::save(
+        backup.file.as_deref(),
+        writer.cluster,
+        &repair.spool,
+        &slots,
+    )?;
     let (command, flags) = &backup.undo;
     let undo = format!("{command}{}{flags}", shell_word(&path.to_string_lossy()));
     terminal::say(&format!("Saved a backup. To undo the repair: {undo}"));
     Ok((path, undo))
 }
 
-/// The object keeps the `resourceVersion` that it was read with, so the write fails if anything has changed it since.
+/// The object keeps the `resourceVersion` that it was read with, so the write fails if anything has
+/// changed it since.
 async fn write_record(writer: Writer<'_>, spool: &Spool, slot: Slot) -> Result<()> {
     let object = spool.change(slot)?.after;
     let target = record_target(&object)?;
-    let request = Request { target, verb: Verb::Replace(object), manager: "kubectl-release-fix", strict: false };
-    let Err(error) = writer.write(&request).await else { return Ok(()) };
+    let request = Request {
+        target,
+        verb: Verb::Replace(object),
+        manager: "kubectl-release-fix",
+        strict: false,
+    };
+    let Err(error) = writer.write(&request).await else {
+        return Ok(());
+    };
     let again = "Run the command again: it does what is left.";
     Err(match error.code() {
-        Some(404 | 409) => Error::cluster("not written: the record has changed since it was read").hint(again),
-        None | Some(500..) => writer.cluster.explain("the write may or may not have happened", &error).hint(again),
+        Some(404 | 409) => {
+            Error::cluster("not written: the record has changed since it was read").hint(again)
+        }
+        None | Some(500..) => writer
+            .cluster
+            .explain("the write may or may not have happened", &error)
+            .hint(again),
         Some(_) => writer.cluster.explain("not written", &error),
     })
 }

@@ -23,8 +23,15 @@ pub async fn apply(writer: Writer<'_>, write: &Reversion) -> Result<ControlFlow<
     let mut live = write.live.as_deref().cloned();
     if let Some(request) = &write.request {
         if write.awaits_crd {
-            let is_served =
-                async || Ok(writer.cluster.dry_run(request).await.err().and_then(|it| it.code()) != Some(404));
+            let is_served = async || {
+                Ok(writer
+                    .cluster
+                    .dry_run(request)
+                    .await
+                    .err()
+                    .and_then(|it| it.code())
+                    != Some(404))
+            };
             wait_until(ESTABLISH_TIMEOUT, is_served).await?;
         }
         match writer.write(request).await {
@@ -37,7 +44,10 @@ pub async fn apply(writer: Writer<'_>, write: &Reversion) -> Result<ControlFlow<
             None => format!("Created {id}."),
         });
     }
-    give_fields_to_helm(writer, write, live).await.map(ControlFlow::Continue).map_err(failed)
+    give_fields_to_helm(writer, write, live)
+        .await
+        .map(ControlFlow::Continue)
+        .map_err(failed)
 }
 
 fn is_outdated(error: &ApiError, write: &Reversion) -> bool {
@@ -45,15 +55,25 @@ fn is_outdated(error: &ApiError, write: &Reversion) -> bool {
 }
 
 /// Makes Helm the owner of what a revert wrote, so that its next apply meets no conflict.
-async fn give_fields_to_helm(writer: Writer<'_>, write: &Reversion, mut live: Option<Value>) -> Result<()> {
+async fn give_fields_to_helm(
+    writer: Writer<'_>,
+    write: &Reversion,
+    mut live: Option<Value>,
+) -> Result<()> {
     let Reversion { target, stated, .. } = write;
     for _ in 0..ATTEMPTS {
-        let Some(request) = live.and_then(|live| revert::handover(target, &live, stated)) else { return Ok(()) };
+        let Some(request) = live.and_then(|live| revert::handover(target, &live, stated)) else {
+            return Ok(());
+        };
         match writer.write(&request).await {
             Ok(_) => return Ok(()),
             Err(error) if is_outdated(&error, write) => live = writer.read(target).await?,
-            Err(error) => return Err(refusal(target, &error).context("cannot hand its fields to Helm")),
+            Err(error) => {
+                return Err(refusal(target, &error).context("cannot hand its fields to Helm"));
+            }
         }
     }
-    Err(Error::cluster("it keeps changing, so its fields could not be handed to Helm"))
+    Err(Error::cluster(
+        "it keeps changing, so its fields could not be handed to Helm",
+    ))
 }

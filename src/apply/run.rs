@@ -12,10 +12,15 @@ use crate::util::error::{Error, Exit, Result};
 
 pub async fn apply(launch: &Launch, _: &Approved<Plan>) -> Result<Exit> {
     let mut command = Command::new(&launch.program);
-    command.args(&launch.arguments).envs(launch.variables.clone());
+    command
+        .args(&launch.arguments)
+        .envs(launch.variables.clone());
     if let Some(copy) = &launch.stdin {
         command.stdin(File::open(copy)?);
     }
-    let cannot_start = |error| Error::from(error).context(format!("cannot start {}", launch.program.display()));
-    interrupt::hand_over(&mut command).await.map_err(cannot_start)
+    let cannot_start =
+        |error| Error::from(error).context(format!("cannot start {}", launch.program.display()));
+    interrupt::hand_over(&mut command)
+        .await
+        .map_err(cannot_start)
 }

@@ -21,8 +21,14 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn of(plan: &'a Approved<Plan>) -> Result<Self> {
-        let target = plan.target.as_ref().ok_or_else(|| Error::cluster("the plan names no cluster to write to"))?;
-        Ok(Self { cluster: &target.connection, plan })
+        let target = plan
+            .target
+            .as_ref()
+            .ok_or_else(|| Error::cluster("the plan names no cluster to write to"))?;
+        Ok(Self {
+            cluster: &target.connection,
+            plan,
+        })
     }
 
     pub async fn write(&self, request: &Request) -> Result<Reply, ApiError> {
@@ -31,21 +37,31 @@ impl<'a> Writer<'a> {
 
     pub async fn read(&self, target: &Target) -> Result<Option<Value>> {
         let read = self.cluster.get(target).await;
-        read.map_err(|error| self.cluster.explain(&format!("cannot read {}", target.id()), &error))
+        read.map_err(|error| {
+            self.cluster
+                .explain(&format!("cannot read {}", target.id()), &error)
+        })
     }
 }
 
-/// The error for a refused write. It gives the reason alone, since the server's message may quote a secret.
+/// The error for a refused write. It gives the reason alone, since the server's message may quote a
+/// secret.
 pub fn refusal(target: &Target, error: &ApiError) -> Error {
     Error::cluster(match error {
         ApiError::Refused(refusal) if target.id().is_crd() => refusal.message.clone(),
-        ApiError::Refused(refusal) => format!("the server refused it ({} {})", refusal.code, refusal.reason),
+        ApiError::Refused(refusal) => format!(
+            "the server refused it ({} {})",
+            refusal.code, refusal.reason
+        ),
         ApiError::Unanswered(reason) => reason.clone(),
     })
 }
 
 /// Asks `is_done` until it says yes. False if it has not within `timeout`.
-pub async fn wait_until(timeout: Duration, is_done: impl AsyncFn() -> Result<bool>) -> Result<bool> {
+pub async fn wait_until(
+    timeout: Duration,
+    is_done: impl AsyncFn() -> Result<bool>,
+) -> Result<bool> {
     let deadline = Instant::now() + timeout;
     while !is_done().await? {
         if Instant::now() > deadline {

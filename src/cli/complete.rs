@@ -1,7 +1,7 @@
 //! Shell completion for every front end, from its clap definition.
 //!
-//! Helm and kubectl share cobra's protocol: the words so far come as arguments, the unfinished one last, and each
-//! candidate is a line with its description after a tab.
+//! Helm and kubectl share cobra's protocol: the words so far come as arguments, the unfinished one
+//! last, and each candidate is a line with its description after a tab.
 
 use std::time::Duration;
 
@@ -30,35 +30,64 @@ type Candidate = (String, String);
 pub async fn run(root: &Command, mut words: Vec<String>, access: Access) -> Result<Exit> {
     let partial = words.pop().unwrap_or_default();
     let command = match root.has_subcommands() {
-        true => parse::take_subcommand(root, &mut words).and_then(|name| root.find_subcommand(name)),
+        true => {
+            parse::take_subcommand(root, &mut words).and_then(|name| root.find_subcommand(name))
+        }
         false => Some(root),
     };
     let Some(command) = command else {
-        let describe =
-            |it: &Command| (it.get_name().to_owned(), it.get_about().map(ToString::to_string).unwrap_or_default());
+        let describe = |it: &Command| {
+            (
+                it.get_name().to_owned(),
+                it.get_about().map(ToString::to_string).unwrap_or_default(),
+            )
+        };
         return print(&offer(root.get_subcommands().map(describe), &partial));
     };
     // Completion has no way to report a failure, so it offers nothing instead.
-    let offered = tokio::time::timeout(COMPLETION_TIMEOUT, complete(command, words, &partial, access)).await;
+    let offered = tokio::time::timeout(
+        COMPLETION_TIMEOUT,
+        complete(command, words, &partial, access),
+    )
+    .await;
     print(offered.ok().flatten().as_deref().unwrap_or(OFFER_NO_FILES))
 }
 
-async fn complete(command: &Command, mut words: Vec<String>, partial: &str, mut access: Access) -> Option<String> {
-    let takes_chart = command.get_positionals().any(|operand| ["CHART", "SOURCE"].contains(&value_name(operand)));
+async fn complete(
+    command: &Command,
+    mut words: Vec<String>,
+    partial: &str,
+    mut access: Access,
+) -> Option<String> {
+    let takes_chart = command
+        .get_positionals()
+        .any(|operand| ["CHART", "SOURCE"].contains(&value_name(operand)));
     let verb = Verb::named(command.get_name()).or(takes_chart.then_some(Verb::Upgrade));
-    let split =
-        |words: &[String]| Args::parse(verb.unwrap_or(Verb::Upgrade), words.to_vec(), &parse::own_flags(command));
-    // The unfinished word is a flag's value if it has the flag before an `=`, or if the words before it lack a value.
+    let split = |words: &[String]| {
+        Args::parse(
+            verb.unwrap_or(Verb::Upgrade),
+            words.to_vec(),
+            &parse::own_flags(command),
+        )
+    };
+    // The unfinished word is a flag's value if it has the flag before an `=`, or if the words
+    // before it lack a value.
     let (flag, partial) = match partial.split_once('=').filter(|_| partial.starts_with('-')) {
         Some((flag, value)) => (Some(flag.to_owned()), value),
-        None => (split(&words).is_err().then(|| words.pop()).flatten(), partial),
+        None => (
+            split(&words).is_err().then(|| words.pop()).flatten(),
+            partial,
+        ),
     };
     let args = split(&words).ok()?;
-    // Only release-fix has kubectl's names for these flags. Elsewhere --context and the like mean something else.
+    // Only release-fix has kubectl's names for these flags. Elsewhere --context and the like mean
+    // something else.
     let access = match command.get_name() {
-        "release-fix" => {
-            args.flags().try_for_each(|(flag, value)| access.set(flag, value).map(drop)).ok().map(|()| access)?
-        }
+        "release-fix" => args
+            .flags()
+            .try_for_each(|(flag, value)| access.set(flag, value).map(drop))
+            .ok()
+            .map(|()| access)?,
         _ => Access::from_helm_args(&args).ok()?,
     };
     let line = Line { args, access };
@@ -73,22 +102,42 @@ async fn complete(command: &Command, mut words: Vec<String>, partial: &str, mut 
             },
         };
     }
-    let from_helm = async || Helm::locate().ok()?.complete(&line.args, partial).await.ok();
+    let from_helm = async || {
+        Helm::locate()
+            .ok()?
+            .complete(&line.args, partial)
+            .await
+            .ok()
+    };
     if partial.starts_with('-') {
-        let helms = if verb.is_some() { from_helm().await.unwrap_or_default() } else { String::new() };
-        let helms =
-            helms.lines().filter_map(|line| line.split_once('\t')).map(|(flag, about)| (flag.into(), about.into()));
-        let describe = |it: &Arg| Some((format!("--{}", it.get_long()?), it.get_help()?.to_string()));
-        let ours = command.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(describe);
+        let helms = if verb.is_some() {
+            from_helm().await.unwrap_or_default()
+        } else {
+            String::new()
+        };
+        let helms = helms
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(flag, about)| (flag.into(), about.into()));
+        let describe =
+            |it: &Arg| Some((format!("--{}", it.get_long()?), it.get_help()?.to_string()));
+        let ours = command
+            .get_arguments()
+            .filter(|flag| !flag.is_hide_set())
+            .filter_map(describe);
         let mut all: Vec<Candidate> = ours.chain(helms).collect();
         all.sort_by(|left, right| left.0.cmp(&right.0));
         all.dedup_by(|later, earlier| later.0 == earlier.0);
         return Some(offer(all, partial));
     }
     let operands: Vec<_> = command.get_positionals().collect();
-    let repeated = operands.last().filter(|last| matches!(last.get_action(), clap::ArgAction::Append));
+    let repeated = operands
+        .last()
+        .filter(|last| matches!(last.get_action(), clap::ArgAction::Append));
     match operands.get(line.args.positionals().len()).or(repeated)? {
-        chart if value_name(chart) == "CHART" && value_name(operands[0]) != "CHART" => from_helm().await,
+        chart if value_name(chart) == "CHART" && value_name(operands[0]) != "CHART" => {
+            from_helm().await
+        }
         operand => line.values_of(operand, partial).await,
     }
 }
@@ -103,7 +152,10 @@ impl Line {
     async fn values_of(&self, argument: &Arg, partial: &str) -> Option<String> {
         match &argument.get_possible_values()[..] {
             [] => self.values(value_name(argument), partial).await,
-            choices => Some(offer(choices.iter().map(|choice| plain(choice.get_name())), partial)),
+            choices => Some(offer(
+                choices.iter().map(|choice| plain(choice.get_name())),
+                partial,
+            )),
         }
     }
 
@@ -111,17 +163,37 @@ impl Line {
     async fn values(&self, name: &str, partial: &str) -> Option<String> {
         let access = &self.access;
         let session = async || Session::open(access, None).await.ok();
-        let history = async |session: &Session| session.history(self.args.positionals().first()?).await.ok()?;
+        let history = async |session: &Session| {
+            session
+                .history(self.args.positionals().first()?)
+                .await
+                .ok()?
+        };
         let candidates: Vec<Candidate> = match name {
             "FILE" | "FOLDER" | "SOURCE" | "CHART" => return Some(OFFER_FILES.to_owned()),
-            "CONTEXT" => cluster::contexts(access).ok()?.into_iter().map(plain).collect(),
+            "CONTEXT" => cluster::contexts(access)
+                .ok()?
+                .into_iter()
+                .map(plain)
+                .collect(),
             "RISKS" => {
                 let earlier = &partial[..partial.rfind(',').map_or(0, |comma| comma + 1)];
-                RiskReason::ALL.map(|risk| plain(format!("{earlier}{risk}"))).into()
+                RiskReason::ALL
+                    .map(|risk| plain(format!("{earlier}{risk}")))
+                    .into()
             }
             "NAMESPACE" => {
-                let namespaces = session().await?.cluster.list_metadata(&Resource::namespaces(), None).await.ok()?;
-                namespaces.iter().filter_map(|it| it["metadata"]["name"].as_str()).map(plain).collect()
+                let namespaces = session()
+                    .await?
+                    .cluster
+                    .list_metadata(&Resource::namespaces(), None)
+                    .await
+                    .ok()?;
+                namespaces
+                    .iter()
+                    .filter_map(|it| it["metadata"]["name"].as_str())
+                    .map(plain)
+                    .collect()
             }
             "RELEASE" => {
                 let Session { store, cluster, .. } = session().await?;
@@ -135,14 +207,25 @@ impl Line {
             }
             "REVISION" => {
                 let entries = history(&session().await?).await?.entries;
-                entries.iter().map(|entry| (entry.revision.to_string(), entry.status.to_string())).collect()
+                entries
+                    .iter()
+                    .map(|entry| (entry.revision.to_string(), entry.status.to_string()))
+                    .collect()
             }
             "KIND/NAME" => {
                 let session = session().await?;
                 let history = history(&session).await?;
-                let record = session.store.load(history.deployed().unwrap_or(history.last())).await.ok()?;
-                let ids = manifest::objects(record.manifest()).ok()?.into_iter().map(|object| ObjectId::of(&object));
-                ids.map(|id| plain(format!("{}/{}", id.kind, id.name))).collect()
+                let record = session
+                    .store
+                    .load(history.deployed().unwrap_or(history.last()))
+                    .await
+                    .ok()?;
+                let ids = manifest::objects(record.manifest())
+                    .ok()?
+                    .into_iter()
+                    .map(|object| ObjectId::of(&object));
+                ids.map(|id| plain(format!("{}/{}", id.kind, id.name)))
+                    .collect()
             }
             _ => Vec::new(),
         };
@@ -151,7 +234,10 @@ impl Line {
 }
 
 fn value_name(argument: &Arg) -> &str {
-    argument.get_value_names().and_then(|names| names.first()).map_or(argument.get_id().as_str(), |name| name.as_str())
+    argument
+        .get_value_names()
+        .and_then(|names| names.first())
+        .map_or(argument.get_id().as_str(), |name| name.as_str())
 }
 
 fn plain(word: impl Into<String>) -> Candidate {
@@ -159,8 +245,11 @@ fn plain(word: impl Into<String>) -> Candidate {
 }
 
 fn offer(candidates: impl IntoIterator<Item = Candidate>, partial: &str) -> String {
-    let fitting =
-        candidates.into_iter().filter(|(word, _)| word.starts_with(partial) && !word.contains(steers_terminal));
-    fitting.map(|(word, about)| format!("{word}\t{about}").trim_end().to_owned() + "\n").collect::<String>()
+    let fitting = candidates
+        .into_iter()
+        .filter(|(word, _)| word.starts_with(partial) && !word.contains(steers_terminal));
+    fitting
+        .map(|(word, about)| format!("{word}\t{about}").trim_end().to_owned() + "\n")
+        .collect::<String>()
         + OFFER_NO_FILES
 }

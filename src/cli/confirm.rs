@@ -1,4 +1,5 @@
-//! Takes a command from its plan through the question to its writes. Every command that writes ends here.
+//! Takes a command from its plan through the question to its writes. Every command that writes ends
+//! here.
 
 use super::output::Output;
 use crate::apply::{self, Outcome, Repaired};
@@ -34,23 +35,41 @@ pub async fn run(
     loop {
         let approved = match consent::obtain(&make_plan, &review, earlier).await? {
             Decision::Approved(approved) => approved,
-            Decision::Stopped(plan, exit) => return Ok(Ending { plan, was_approved: false, repairs, exit }),
+            Decision::Stopped(plan, exit) => {
+                return Ok(Ending {
+                    plan,
+                    was_approved: false,
+                    repairs,
+                    exit,
+                });
+            }
         };
-        if approved.writes.iter().any(|write| matches!(write, Write::Run(_))) {
+        if approved
+            .writes
+            .iter()
+            .any(|write| matches!(write, Write::Run(_)))
+        {
             // The run is the same without it.
             let _ = foreground::take();
         }
         let exit = match apply::apply(&approved, &mut repairs).await? {
             Outcome::Ended(exit) => exit,
             Outcome::RepairFailed => Exit::Error,
-            Outcome::Outdated { written: 0 } if setbacks >= MOST_SETBACKS => return Err(revert::keeps_changing()),
+            Outcome::Outdated { written: 0 } if setbacks >= MOST_SETBACKS => {
+                return Err(revert::keeps_changing());
+            }
             Outcome::Outdated { written } => {
                 setbacks += usize::from(written == 0);
                 earlier = Some(approved);
                 continue;
             }
         };
-        return Ok(Ending { plan: approved.into_plan(), was_approved: true, repairs, exit });
+        return Ok(Ending {
+            plan: approved.into_plan(),
+            was_approved: true,
+            repairs,
+            exit,
+        });
     }
 }
 
@@ -67,19 +86,33 @@ impl Reviewer<'_> {
             return ask_without_plan(reason).await;
         }
         if has_changed {
-            terminal::say("\nSomething has changed while the question was open. This is the plan now.\n");
+            terminal::say(
+                "\nSomething has changed while the question was open. This is the plan now.\n",
+            );
         }
         let report = self.output.report(plan.findings(), Vec::new());
         // A forced kubectl command that deletes nothing is none of our business.
-        if !report.releases().iter().all(|it| it.operation == Operation::Kubectl && it.objects.is_empty()) {
+        if !report
+            .releases()
+            .iter()
+            .all(|it| it.operation == Operation::Kubectl && it.objects.is_empty())
+        {
             self.output.show_aside(&report)?;
         }
         self.ask(plan, &report).await
     }
 
     /// Runs a command whose own result is its plan.
-    pub async fn run_as_result(&self, make_plan: impl AsyncFn() -> Result<Plan>, is_dry_run: bool) -> Result<Exit> {
-        Ok(run(make_plan, async |plan, has_changed| self.as_result(plan, has_changed, is_dry_run).await).await?.exit)
+    pub async fn run_as_result(
+        &self,
+        make_plan: impl AsyncFn() -> Result<Plan>,
+        is_dry_run: bool,
+    ) -> Result<Exit> {
+        Ok(run(make_plan, async |plan, has_changed| {
+            self.as_result(plan, has_changed, is_dry_run).await
+        })
+        .await?
+        .exit)
     }
 
     async fn as_result(&self, plan: &Plan, has_changed: bool, is_dry_run: bool) -> Result<Answer> {
@@ -87,7 +120,11 @@ impl Reviewer<'_> {
         let exit = if has_changed {
             terminal::say("\nSomething has changed meanwhile. This is the plan now.\n");
             self.output.show_aside(&report)?;
-            if report.has_blockers() { Exit::Blocked } else { Exit::Done }
+            if report.has_blockers() {
+                Exit::Blocked
+            } else {
+                Exit::Done
+            }
         } else {
             self.output.finish(&report)?
         };
@@ -112,9 +149,16 @@ impl Reviewer<'_> {
                 return Ok(Answer::Stop(veto.exit));
             }
             if self.policy.agreement(findings) == Some(Agreement::Unpinned) {
-                terminal::warn("this is the plan that --expect names, but the digest is not pinned to this cluster");
+                terminal::warn(
+                    "this is the plan that --expect names, but the digest is not pinned to this cluster",
+                );
             }
-            match self.policy.question(findings, &preview.settings, prompt::possible()).ask().await? {
+            match self
+                .policy
+                .question(findings, &preview.settings, prompt::possible())
+                .ask()
+                .await?
+            {
                 Answer::Yes => {}
                 Answer::YesAfterWaiting => answer = Answer::YesAfterWaiting,
                 other => return Ok(other),
@@ -130,6 +174,9 @@ pub async fn ask_without_plan(reason: &Error) -> Result<Answer> {
         terminal::say("Nothing was changed. To run it without a plan, set HELM_DRIFT_HOOK=off.");
         return Ok(Answer::Stop(Exit::Error));
     }
-    let question = Question::Routine { text: "Run it without a plan?".to_owned(), answered: false };
+    let question = Question::Routine {
+        text: "Run it without a plan?".to_owned(),
+        answered: false,
+    };
     Ok(question.ask().await?.without_second_look())
 }

@@ -1,4 +1,5 @@
-//! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing else.
+//! `helm drift crds`: creates or updates the CRDs of a chart or of plain manifests, and nothing
+//! else.
 
 use super::confirm::Reviewer;
 use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
@@ -45,15 +46,33 @@ pub struct Crds {
 impl Crds {
     pub async fn run(self, mut args: Args) -> Result<Exit> {
         args.refuse_unknown_flags("helm drift crds")?;
-        let policy = Policy { expected: self.expect.digests(), ..self.consent.policy()? };
+        let policy = Policy {
+            expected: self.expect.digests(),
+            ..self.consent.policy()?
+        };
         let (flags, _) = plan_flags::resolve(&PlanFlags::default(), &args, &Settings::default())?;
-        let flags = Flags { will_write: !self.consent.dry_run, ..flags };
+        let flags = Flags {
+            will_write: !self.consent.dry_run,
+            ..flags
+        };
         let (helm, snapshot) = self.session.pin(&mut args)?;
         let session = Session::open(snapshot.access(), self.session.config.as_deref()).await?;
-        let planner = CrdPlanner { session, helm, snapshot, args, flags, policy: self.crds, release: self.release };
+        let planner = CrdPlanner {
+            session,
+            helm,
+            snapshot,
+            args,
+            flags,
+            policy: self.crds,
+            release: self.release,
+        };
         let found = planner.find(&self.source).await?;
-        let reviewer =
-            Reviewer { output: Output::new(&self.output, &planner.session.config, &planner.args), policy: &policy };
-        reviewer.run_as_result(async || planner.plan(&found).await, self.consent.dry_run).await
+        let reviewer = Reviewer {
+            output: Output::new(&self.output, &planner.session.config, &planner.args),
+            policy: &policy,
+        };
+        reviewer
+            .run_as_result(async || planner.plan(&found).await, self.consent.dry_run)
+            .await
     }
 }

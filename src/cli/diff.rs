@@ -7,7 +7,8 @@ use crate::os::terminal::Progress;
 use crate::planner::Selection;
 use crate::util::error::{Error, Exit, Result};
 
-/// It takes all of the guard's flags, so that `diff` can stand in for `upgrade` in any command line.
+/// It takes all of the guard's flags, so that `diff` can stand in for `upgrade` in any command
+/// line.
 pub const GUARDS_OWN: &[&str] = &["dry-run", "yes", "allow", "expect", "ignore-blockers"];
 
 pub const EPILOGUE: &str = "\
@@ -43,7 +44,8 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, args: Args) -> Result<Exit> {
         if self.all_namespaces && self.release.is_some() {
-            return Err(Error::usage("-A takes no release").hint("name a release with its -n, or give -A alone"));
+            return Err(Error::usage("-A takes no release")
+                .hint("name a release with its -n, or give -A alone"));
         }
         match self.chart {
             Some(_) => self.guard.preview(args).await,
@@ -59,9 +61,15 @@ impl Diff {
         }
         let session = self.guard.session.open(args).await?;
         let selector = self.selector.as_deref().or(self.labels.as_deref());
-        let selection = Selection { release: self.release.as_deref(), all_namespaces: self.all_namespaces, selector };
+        let selection = Selection {
+            release: self.release.as_deref(),
+            all_namespaces: self.all_namespaces,
+            selector,
+        };
         let progress = Progress::start("Listing releases");
-        let survey = session.drift(&selection.installed(&session).await?, &progress).await?;
+        let survey = session
+            .drift(&selection.installed(&session).await?, &progress)
+            .await?;
         drop(progress);
         let output = Output::new(&self.guard.output, &session.config, args);
         output.finish(&output.report(survey.releases, survey.unread))

@@ -78,7 +78,8 @@ pub enum Drift {
     Revision(Revision),
     /// Guard plain helm and kubectl, or stand in for helm-diff
     ///
-    /// The shims plan helm upgrade, install, rollback and uninstall, and kubectl replace or apply with --force.
+    /// The shims plan helm upgrade, install, rollback and uninstall, and kubectl replace or apply
+    /// with --force.
     ///
     /// Everything else runs untouched.
     #[command(after_help = shim::EPILOGUE)]
@@ -106,13 +107,15 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     let command = match name {
         Some(name) => find(&root, &name)?,
         None if words == ["--version"] => find(&root, "version")?,
-        None if words.iter().all(|word| ["-h", "--help"].contains(&word.as_str())) => {
+        None if words
+            .iter()
+            .all(|word| ["-h", "--help"].contains(&word.as_str())) =>
+        {
             return print(&parse::help(&root));
         }
         None => {
-            return Err(
-                Error::usage("there is no command among these flags").hint("`helm drift help` lists the commands")
-            );
+            return Err(Error::usage("there is no command among these flags")
+                .hint("`helm drift help` lists the commands"));
         }
     };
     let (command, args) = match read(&root, command, words)? {
@@ -121,12 +124,15 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     };
     match command {
         Drift::Diff(diff) => diff.run(args).await,
-        Drift::Upgrade(guard) | Drift::Install(guard) | Drift::Rollback(guard) | Drift::Uninstall(guard) => {
-            guard.run(args).await
-        }
+        Drift::Upgrade(guard)
+        | Drift::Install(guard)
+        | Drift::Rollback(guard)
+        | Drift::Uninstall(guard) => guard.run(args).await,
         Drift::Revert(revert) => revert.run(args).await,
         Drift::Crds(crds) => crds.run(args).await,
-        Drift::ReleaseFix(release_fix) => release_fix.run(Access::from_helm_env(), RELEASE_FIX).await,
+        Drift::ReleaseFix(release_fix) => {
+            release_fix.run(Access::from_helm_env(), RELEASE_FIX).await
+        }
         Drift::Revision(revision) => revision.run(args).await,
         Drift::Hook(hook) => hook.run(&args),
         Drift::Run(alias) => alias.run(args).await,
@@ -135,10 +141,16 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     }
 }
 
-pub(super) fn read(root: &clap::Command, command: &clap::Command, mut words: Vec<String>) -> Result<Parsed<Drift>> {
+pub(super) fn read(
+    root: &clap::Command,
+    command: &clap::Command,
+    mut words: Vec<String>,
+) -> Result<Parsed<Drift>> {
     let name = command.get_name();
     let verb = match name {
-        "release-fix" => return parse::plain(INVOKED_AS, command, [vec![name.to_owned()], words].concat()),
+        "release-fix" => {
+            return parse::plain(INVOKED_AS, command, [vec![name.to_owned()], words].concat());
+        }
         "version" => {
             words.retain(|word| ["-h", "--help"].contains(&word.as_str()));
             Verb::Upgrade
@@ -154,7 +166,9 @@ pub(super) fn read(root: &clap::Command, command: &clap::Command, mut words: Vec
 fn find<'a>(root: &'a clap::Command, name: &str) -> Result<&'a clap::Command> {
     root.find_subcommand(name).ok_or_else(|| {
         let names = root.get_subcommands().map(clap::Command::get_name);
-        let nearest = names.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
+        let nearest = names
+            .map(|known| (strsim::damerau_levenshtein(name, known), known))
+            .min();
         Error::usage(format!("unknown command \"{name}\"")).hint(match nearest {
             Some((..=2, known)) => format!("did you mean `helm drift {known}`?"),
             _ => "`helm drift help` lists the commands".to_owned(),

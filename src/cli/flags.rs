@@ -1,4 +1,5 @@
-//! The groups of flags that several commands have. A flag of one command is in that command's own file.
+//! The groups of flags that several commands have. A flag of one command is in that command's own
+//! file.
 
 use std::path::PathBuf;
 
@@ -36,7 +37,13 @@ pub struct OutputFlags {
 impl OutputFlags {
     /// For a command line that is Helm's alone.
     pub fn coloured_as_helm(args: &Args) -> Self {
-        Self { color: args.value("color").or(args.value("colour")).map(str::to_owned), ..Self::default() }
+        Self {
+            color: args
+                .value("color")
+                .or(args.value("colour"))
+                .map(str::to_owned),
+            ..Self::default()
+        }
     }
     pub fn colours(&self, stream: Stream) -> bool {
         match self.color.as_deref() {
@@ -63,13 +70,20 @@ pub struct SessionFlags {
 impl SessionFlags {
     /// `access`, with the time-out of the command line.
     pub fn limit(&self, mut access: Access) -> Result<Access> {
-        self.request_timeout.iter().try_for_each(|timeout| access.set("request-timeout", timeout).map(drop))?;
+        self.request_timeout
+            .iter()
+            .try_for_each(|timeout| access.set("request-timeout", timeout).map(drop))?;
         Ok(access)
     }
 
-    /// Connects as the Helm that called us would, with the connection flags that it left in the arguments.
+    /// Connects as the Helm that called us would, with the connection flags that it left in the
+    /// arguments.
     pub async fn open(&self, args: &Args) -> Result<Session> {
-        Session::open(&self.limit(Access::from_helm_args(args)?)?, self.config.as_deref()).await
+        Session::open(
+            &self.limit(Access::from_helm_args(args)?)?,
+            self.config.as_deref(),
+        )
+        .await
     }
 
     /// Fixes the connection for the rest of the command, and gives a Helm that uses it.
@@ -90,7 +104,11 @@ impl SessionFlags {
 pub struct ConsentFlags {
     /// Stop after the plan
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
-    #[arg(default_value = "false", default_missing_value = "true", hide_default_value = true)]
+    #[arg(
+        default_value = "false",
+        default_missing_value = "true",
+        hide_default_value = true
+    )]
     #[arg(value_parser = |mode: &str| dry_run_pretends(mode).ok_or("expected no mode"))]
     pub dry_run: bool,
     /// Agree to a plan without risks
@@ -102,10 +120,17 @@ pub struct ConsentFlags {
 }
 
 impl ConsentFlags {
-    /// For a command whose blockers are answers to our own requests. Only a bet on Helm can pass one.
+    /// For a command whose blockers are answers to our own requests. Only a bet on Helm can pass
+    /// one.
     pub fn policy(&self) -> Result<Policy> {
-        let allowed = policy::risks(&self.allow.join(",")).map_err(|error| error.context("--allow"))?;
-        Ok(Policy { yes: self.yes, allowed, ignores_blockers: Some(false), ..Policy::default() })
+        let allowed =
+            policy::risks(&self.allow.join(",")).map_err(|error| error.context("--allow"))?;
+        Ok(Policy {
+            yes: self.yes,
+            allowed,
+            ignores_blockers: Some(false),
+            ..Policy::default()
+        })
     }
 }
 
@@ -120,7 +145,11 @@ pub struct ExpectFlag {
 impl ExpectFlag {
     /// An empty value, as from an unset variable, matches no plan.
     pub fn digests(&self) -> Vec<String> {
-        self.expect.iter().flat_map(|digests| digests.split(',')).map(|it| it.trim().to_lowercase()).collect()
+        self.expect
+            .iter()
+            .flat_map(|digests| digests.split(','))
+            .map(|it| it.trim().to_lowercase())
+            .collect()
     }
 }
 
@@ -143,11 +172,18 @@ pub struct PlanFlags {
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub fix_apis: Option<bool>,
     /// Run Helm although the plan says that it will fail
-    #[arg(long, num_args = 0, default_missing_value = "true", help_heading = "Consent")]
+    #[arg(
+        long,
+        num_args = 0,
+        default_missing_value = "true",
+        help_heading = "Consent"
+    )]
     pub ignore_blockers: Option<bool>,
 }
 
 /// The namespace that the flags or Helm name, without a look at the kubeconfig.
 pub fn stated_namespace(args: &Args) -> Option<String> {
-    args.value("namespace").map(str::to_owned).or(std::env::var("HELM_NAMESPACE").ok())
+    args.value("namespace")
+        .map(str::to_owned)
+        .or(std::env::var("HELM_NAMESPACE").ok())
 }

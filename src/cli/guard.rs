@@ -1,4 +1,5 @@
-//! `helm drift upgrade|install|rollback|uninstall`: plan, ask, run Helm, and look at what became of it.
+//! `helm drift upgrade|install|rollback|uninstall`: plan, ask, run Helm, and look at what became of
+//! it.
 
 use super::confirm::{self, Ending, Reviewer};
 use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
@@ -38,24 +39,41 @@ pub fn epilogue(examples: &str) -> String {
 impl Guard {
     pub async fn run(self, args: Args) -> Result<Exit> {
         let (expected, ignores_blockers) = (self.expect.digests(), self.plan.ignore_blockers);
-        let policy = Policy { expected, ignores_blockers, ..self.consent.policy()? };
+        let policy = Policy {
+            expected,
+            ignores_blockers,
+            ..self.consent.policy()?
+        };
         if self.consent.dry_run {
             return self.preview(args).await;
         }
         let planner = self.session.planner(args).await?;
-        let reviewer =
-            Reviewer { output: Output::new(&self.output, &planner.session.config, &planner.args), policy: &policy };
-        let plan = async || planner.plan(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings)).await;
-        let ending =
-            confirm::run(plan, async |plan, has_changed| reviewer.before_program(plan, has_changed).await).await?;
+        let reviewer = Reviewer {
+            output: Output::new(&self.output, &planner.session.config, &planner.args),
+            policy: &policy,
+        };
+        let plan = async || {
+            planner
+                .plan(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
+                .await
+        };
+        let ending = confirm::run(plan, async |plan, has_changed| {
+            reviewer.before_program(plan, has_changed).await
+        })
+        .await?;
         conclude(ending, &planner, &reviewer.output).await
     }
 
     /// Prints the plan as the command's result.
     pub async fn preview(&self, args: Args) -> Result<Exit> {
         let planner = self.session.planner(args).await?;
-        let predictions = planner.preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings)).await?;
-        let (findings, steps): (Vec<_>, Vec<_>) = predictions.into_iter().map(|it| (it.findings, it.steps)).unzip();
+        let predictions = planner
+            .preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
+            .await?;
+        let (findings, steps): (Vec<_>, Vec<_>) = predictions
+            .into_iter()
+            .map(|it| (it.findings, it.steps))
+            .unzip();
         let output = Output::new(&self.output, &planner.session.config, &planner.args);
         let report = output.report(findings, Vec::new());
         let exit = output.finish(&report);
@@ -70,15 +88,29 @@ pub async fn conclude(ending: Ending, planner: &HelmPlanner, output: &Output<'_>
     if let Some(error) = ending.repairs.iter().find_map(Repaired::failure) {
         return Err(error.clone().context("cannot repair the release"));
     }
-    for preview in ending.plan.previews().iter().filter(|_| ending.was_approved && ending.exit.code() == 0) {
+    for preview in ending
+        .plan
+        .previews()
+        .iter()
+        .filter(|_| ending.was_approved && ending.exit.code() == 0)
+    {
         let notes = planner.surprises(preview).await;
         if notes.is_empty() {
             terminal::say("The cluster matches the plan.");
             continue;
         }
         // The key of a map or a list can be a secret, so these go through the mask too.
-        let report = output.report(vec![Findings { notes, ..preview.findings.clone() }], Vec::new());
-        terminal::warn(&format!("the cluster differs from the plan:\n  {}", report.releases()[0].notes.join("\n  ")));
+        let report = output.report(
+            vec![Findings {
+                notes,
+                ..preview.findings.clone()
+            }],
+            Vec::new(),
+        );
+        terminal::warn(&format!(
+            "the cluster differs from the plan:\n  {}",
+            report.releases()[0].notes.join("\n  ")
+        ));
     }
     Ok(ending.exit)
 }

@@ -46,13 +46,19 @@ fn run_front_end() -> Result<Exit> {
         "helm" => shim::entry::helm(),
         "kubectl" => shim::entry::kubectl(),
         "helm-diff" => interrupt::run(helm_diff::run(own_words()?)),
-        "kubectl-release_fix" => match parse::plain::<ReleaseFix>(KUBECTL_RELEASE_FIX, &release_fix(), own_words()?)? {
-            Parsed::Run(command, _) => interrupt::run(command.run(Access::default(), KUBECTL_RELEASE_FIX)),
-            Parsed::Print(text) => output::print(&text),
-        },
-        "kubectl_complete-release_fix" => {
-            interrupt::run(complete::run(&release_fix(), own_words()?, Access::default()))
+        "kubectl-release_fix" => {
+            match parse::plain::<ReleaseFix>(KUBECTL_RELEASE_FIX, &release_fix(), own_words()?)? {
+                Parsed::Run(command, _) => {
+                    interrupt::run(command.run(Access::default(), KUBECTL_RELEASE_FIX))
+                }
+                Parsed::Print(text) => output::print(&text),
+            }
         }
+        "kubectl_complete-release_fix" => interrupt::run(complete::run(
+            &release_fix(),
+            own_words()?,
+            Access::default(),
+        )),
         _ => interrupt::run(drift::run(own_words()?)),
     }
 }

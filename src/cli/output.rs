@@ -21,10 +21,18 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(flags: &'a OutputFlags, config: &'a Config, args: &'a Args) -> Self {
-        Self { flags, config, args: Some(args) }
+        Self {
+            flags,
+            config,
+            args: Some(args),
+        }
     }
 
-    pub fn disclosure(flags: &OutputFlags, config: &'a Config, args: Option<&Args>) -> Disclosure<'a> {
+    pub fn disclosure(
+        flags: &OutputFlags,
+        config: &'a Config,
+        args: Option<&Args>,
+    ) -> Disclosure<'a> {
         Disclosure {
             show_secrets: flags.show_secrets,
             show_objects: flags.show_objects,
@@ -35,11 +43,21 @@ impl<'a> Output<'a> {
     }
 
     pub fn report(&self, releases: Vec<Findings>, unread: Vec<Unread>) -> Report {
-        Report::new(releases, unread, &Self::disclosure(self.flags, self.config, self.args))
+        Report::new(
+            releases,
+            unread,
+            &Self::disclosure(self.flags, self.config, self.args),
+        )
     }
 
     pub fn show(&self, report: &Report, format: Format, stream: Stream) -> Result<()> {
-        stream.write(&report.render(format, Look { colour: self.flags.colours(stream), now: Timestamp::now() })?)
+        stream.write(&report.render(
+            format,
+            Look {
+                colour: self.flags.colours(stream),
+                now: Timestamp::now(),
+            },
+        )?)
     }
 
     /// Prints the report as a command's result, and gives the exit code for it.
@@ -65,7 +83,9 @@ impl<'a> Output<'a> {
 
 /// Fails for a report that has unread parts.
 pub fn check_complete(report: &Report) -> Result<()> {
-    let Some(first) = report.unread().next() else { return Ok(()) };
+    let Some(first) = report.unread().next() else {
+        return Ok(());
+    };
     let total = count(report.unread().count(), "item");
     Err(Error::cluster(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message))
         .hint("nothing is known of them; check the connection and this account's permissions, then try again"))

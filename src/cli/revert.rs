@@ -31,26 +31,59 @@ pub struct Revert {
 }
 
 fn object_name(word: &str) -> Result<String, &'static str> {
-    word.contains('/').then(|| word.to_owned()).ok_or("it names no object; write it as in Deployment/web")
+    word.contains('/')
+        .then(|| word.to_owned())
+        .ok_or("it names no object; write it as in Deployment/web")
 }
 
 impl Revert {
     pub async fn run(self, args: Args) -> Result<Exit> {
         refuse_flags_for_helm(&args)?;
-        let (policy, helm, session) = (self.consent.policy()?, Helm::locate()?, self.session.open(&args).await?);
+        let (policy, helm, session) = (
+            self.consent.policy()?,
+            Helm::locate()?,
+            self.session.open(&args).await?,
+        );
         let will_write = !self.consent.dry_run;
-        let request = RevertRequest { helm: &helm, release: &self.release, objects: &self.objects, will_write };
-        let reviewer = Reviewer { output: Output::new(&self.output, &session.config, &args), policy: &policy };
-        reviewer.run_as_result(async || session.plan_revert(&request).await, self.consent.dry_run).await
+        let request = RevertRequest {
+            helm: &helm,
+            release: &self.release,
+            objects: &self.objects,
+            will_write,
+        };
+        let reviewer = Reviewer {
+            output: Output::new(&self.output, &session.config, &args),
+            policy: &policy,
+        };
+        reviewer
+            .run_as_result(
+                async || session.plan_revert(&request).await,
+                self.consent.dry_run,
+            )
+            .await
     }
 }
 
 fn refuse_flags_for_helm(args: &Args) -> Result<()> {
-    const GENERAL: [&str; 8] = ["dry-run", "output", "namespace", "qps", "burst-limit", "debug", "color", "colour"];
+    const GENERAL: [&str; 8] = [
+        "dry-run",
+        "output",
+        "namespace",
+        "qps",
+        "burst-limit",
+        "debug",
+        "color",
+        "colour",
+    ];
     args.refuse_unknown_flags("helm drift revert")?;
-    match args.helms_flags().find(|flag| !flag.starts_with("kube") && !GENERAL.contains(flag)) {
-        Some(flag) => Err(Error::usage(format!("--{flag} is for Helm, which a revert does not run"))
-            .hint("`helm drift revert --help` shows the usage")),
+    match args
+        .helms_flags()
+        .find(|flag| !flag.starts_with("kube") && !GENERAL.contains(flag))
+    {
+        Some(flag) => Err(Error::usage(format!(
+            "--{flag} is for Helm, which a revert does not run"
+        ))
+        .hint("`helm drift revert --help` shows the usage")),
         None => Ok(()),
     }
 }

@@ -34,7 +34,8 @@ impl Revision {
     pub async fn run(self, args: Args) -> Result<Exit> {
         args.refuse_unknown_flags("helm drift revision")?;
         let session = self.session.open(&args).await?;
-        let findings = revisions::compare(&session, &self.release, &self.from, self.to.as_deref()).await?;
+        let findings =
+            revisions::compare(&session, &self.release, &self.from, self.to.as_deref()).await?;
         let output = Output::new(&self.output, &session.config, &args);
         output.finish(&output.report(vec![findings], Vec::new()))
     }

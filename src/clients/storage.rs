@@ -36,7 +36,11 @@ impl Store {
                     .hint("Only releases that are stored with the secret or configmap driver can be read."));
             }
         };
-        Ok(Self { cluster: cluster.clone(), resource, loading: Arc::new(Semaphore::new(LOADING_AT_ONCE)) })
+        Ok(Self {
+            cluster: cluster.clone(),
+            resource,
+            loading: Arc::new(Semaphore::new(LOADING_AT_ONCE)),
+        })
     }
 
     /// The kind that holds the records.
@@ -44,8 +48,8 @@ impl Store {
         self.resource.clone()
     }
 
-    /// The releases of a namespace, or of the cluster, each with all its revisions. As in `helm list`, the label
-    /// `selector` has to match a release's last revision.
+    /// The releases of a namespace, or of the cluster, each with all its revisions. As in
+    /// `helm list`, the label `selector` has to match a release's last revision.
     pub async fn index(
         &self,
         namespace: Option<&str>,
@@ -53,27 +57,56 @@ impl Store {
         selector: Option<&str>,
     ) -> Result<Vec<History>> {
         let selector: Selector = selector.unwrap_or_default().parse()?;
-        let Some(records) = records_of(name) else { return Ok(Vec::new()) };
-        let listing = Listing { resource: &self.resource, namespace, selector: &records, accept: METADATA_ONLY };
-        let entries = self.cluster.list_as(listing, |object| Entry::from_metadata(&object)).await.map_err(|error| {
-            let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
-            self.cluster.explain(&format!("cannot list the releases in {place}"), &error)
-        })?;
+        let Some(records) = records_of(name) else {
+            return Ok(Vec::new());
+        };
+        let listing = Listing {
+            resource: &self.resource,
+            namespace,
+            selector: &records,
+            accept: METADATA_ONLY,
+        };
+        let entries = self
+            .cluster
+            .list_as(listing, |object| Entry::from_metadata(&object))
+            .await
+            .map_err(|error| {
+                let place = namespace.map_or("all namespaces".to_owned(), |namespace| {
+                    format!("namespace {namespace}")
+                });
+                self.cluster
+                    .explain(&format!("cannot list the releases in {place}"), &error)
+            })?;
         let mut histories = History::group(entries);
-        histories.retain(|history| selector.matches(|key| history.last().labels.get(key).map(String::as_str)));
+        histories.retain(|history| {
+            selector.matches(|key| history.last().labels.get(key).map(String::as_str))
+        });
         Ok(histories)
     }
 
-    /// A deployed revision of the release, which can be asked for before the index has named it. This is only a
-    /// shortcut: where it gives nothing, [`Self::load`] says what is wrong.
+    /// A deployed revision of the release, which can be asked for before the index has named it.
+    /// This is only a shortcut: where it gives nothing, [`Self::load`] says what is wrong.
     pub async fn deployed(&self, namespace: &str, name: &str) -> Option<(Entry, Record)> {
         let selector = records_of(Some(name))? + ",status=deployed";
-        let listing =
-            Listing { resource: &self.resource, namespace: Some(namespace), selector: &selector, accept: JSON };
+        let listing = Listing {
+            resource: &self.resource,
+            namespace: Some(namespace),
+            selector: &selector,
+            accept: JSON,
+        };
         let answer = self.cluster.page(listing, 1, "").await.ok()?;
-        let stored = listed_object(answer.parse::<Page>().ok()?.items().first()?, &self.resource).ok()?;
+        let stored = listed_object(
+            answer.parse::<Page>().ok()?.items().first()?,
+            &self.resource,
+        )
+        .ok()?;
         let entry = Entry::from_metadata(&stored)?;
-        Some((entry, in_background(move || Record::from_storage(&stored)).await.ok()?))
+        Some((
+            entry,
+            in_background(move || Record::from_storage(&stored))
+                .await
+                .ok()?,
+        ))
     }
 
     pub async fn load(&self, entry: &Entry) -> Result<Record> {
@@ -84,11 +117,21 @@ impl Store {
 
     /// The Secret or ConfigMap as it is stored.
     pub async fn fetch(&self, entry: &Entry) -> Result<Value> {
-        let attempt = format!("cannot read revision {} of {}", entry.revision, entry.release);
-        match self.cluster.get(&self.resource.named(&entry.namespace, &entry.object_name)).await {
+        let attempt = format!(
+            "cannot read revision {} of {}",
+            entry.revision, entry.release
+        );
+        match self
+            .cluster
+            .get(&self.resource.named(&entry.namespace, &entry.object_name))
+            .await
+        {
             Ok(Some(stored)) => Ok(stored),
-            Ok(None) => Err(Error::cluster(format!("{attempt}: it has just been deleted"))
-                .hint("Something else is working on this release. Try again when it has finished.")),
+            Ok(None) => Err(
+                Error::cluster(format!("{attempt}: it has just been deleted")).hint(
+                    "Something else is working on this release. Try again when it has finished.",
+                ),
+            ),
             Err(error) => Err(self.cluster.explain(&attempt, &error)),
         }
     }
@@ -108,7 +151,9 @@ fn is_label_value(name: &str) -> bool {
     name.len() <= 63
         && name.starts_with(is_plain)
         && name.ends_with(is_plain)
-        && name.chars().all(|character| is_plain(character) || matches!(character, '-' | '_' | '.'))
+        && name
+            .chars()
+            .all(|character| is_plain(character) || matches!(character, '-' | '_' | '.'))
 }
 
 /// The address of a storage object.

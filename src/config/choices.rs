@@ -10,7 +10,20 @@ use crate::util::error::Error;
 use clap::ValueEnum;
 
 /// What to do with the CRDs in a chart's crds/ folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, ValueEnum)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum CrdPolicy {
     Skip,
@@ -19,7 +32,9 @@ pub enum CrdPolicy {
 }
 
 /// Why a step may lose something, and so needs consent of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum RiskReason {
     Replace,
@@ -30,8 +45,13 @@ pub enum RiskReason {
 }
 
 impl RiskReason {
-    pub const ALL: [Self; 5] =
-        [Self::Replace, Self::Recreate, Self::TakeOwnership, Self::DeleteData, Self::CrdDataLoss];
+    pub const ALL: [Self; 5] = [
+        Self::Replace,
+        Self::Recreate,
+        Self::TakeOwnership,
+        Self::DeleteData,
+        Self::CrdDataLoss,
+    ];
 }
 
 impl fmt::Display for CrdPolicy {
@@ -50,11 +70,14 @@ impl FromStr for RiskReason {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|risk| risk.to_string() == word).ok_or_else(|| {
-            Error::usage(format!(
-                "{word:?} is not a risk; choose from {}",
-                Self::ALL.map(|risk| risk.to_string()).join(", ")
-            ))
-        })
+        Self::ALL
+            .into_iter()
+            .find(|risk| risk.to_string() == word)
+            .ok_or_else(|| {
+                Error::usage(format!(
+                    "{word:?} is not a risk; choose from {}",
+                    Self::ALL.map(|risk| risk.to_string()).join(", ")
+                ))
+            })
     }
 }

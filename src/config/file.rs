@@ -1,6 +1,7 @@
 //! The keys of `.helm-drift.yaml`, and how a release's settings combine with the top-level ones.
 //!
-//! The two levels repeat their keys because serde's `flatten` would lose both misspelt keys and line numbers.
+//! The two levels repeat their keys because serde's `flatten` would lose both misspelt keys and
+//! line numbers.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,12 @@ use super::{CrdPolicy, Mapping, MappingSource, RiskReason, Rule, Settings};
 
 /// The settings of helm drift and kubectl release-fix.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map of settings")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map of settings"
+)]
 #[schemars(title = ".helm-drift.yaml")]
 pub struct File {
     /// The version of this format.
@@ -44,7 +50,11 @@ pub struct File {
     /// Settings for single releases, keyed namespace/name.
     #[schemars(with = "BTreeMap<String, ReleaseFields>", extend("propertyNames" = {"pattern": "^[a-z0-9-]+/[a-z0-9.-]+$"}))]
     releases: BTreeMap<ReleaseKey, Release>,
-    #[serde(rename = "allow", alias = "contexts", deserialize_with = "only_for_a_release")]
+    #[serde(
+        rename = "allow",
+        alias = "contexts",
+        deserialize_with = "only_for_a_release"
+    )]
     #[schemars(skip)]
     _misplaced: (),
 }
@@ -81,8 +91,14 @@ struct ReleaseFields {
 impl File {
     pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {
         let unstated = ReleaseFields::default();
-        let own = self.releases.get(&ReleaseKey(format!("{namespace}/{release}"))).map_or(&unstated, |own| &own.0);
-        let counts_here = own.contexts.as_ref().is_none_or(|contexts| contexts.iter().any(|listed| listed == context));
+        let own = self
+            .releases
+            .get(&ReleaseKey(format!("{namespace}/{release}")))
+            .map_or(&unstated, |own| &own.0);
+        let counts_here = own
+            .contexts
+            .as_ref()
+            .is_none_or(|contexts| contexts.iter().any(|listed| listed == context));
         let here = if counts_here { own } else { &unstated };
         let is_on = |own: Option<Switch>, general| own.or(general).is_some_and(|switch| switch.0);
         Settings {
@@ -104,10 +120,15 @@ impl File {
 impl<'de> Deserialize<'de> for ReleaseKey {
     fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
         let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|character| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.'))
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|character| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.'))
         };
         parsed(source, "namespace/name", |key| match key.split_once('/') {
-            Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(Self(key.to_owned())),
+            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+                Ok(Self(key.to_owned()))
+            }
             _ => Err(format!(
                 "{key:?} does not name a release; write namespace/name, in lower case and without wildcards"
             )),
@@ -119,7 +140,9 @@ impl<'de> Deserialize<'de> for Release {
     fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
         checked(source, "a map of settings", |fields: ReleaseFields| {
             if !fields.allow.is_empty() && fields.contexts.is_none() {
-                return Err("allow counts only in the contexts listed beside it; add contexts: [NAME]");
+                return Err(
+                    "allow counts only in the contexts listed beside it; add contexts: [NAME]",
+                );
             }
             Ok(Self(fields))
         })
@@ -129,7 +152,9 @@ impl<'de> Deserialize<'de> for Release {
 fn known_version<'de, Source: Deserializer<'de>>(source: Source) -> Result<(), Source::Error> {
     parsed(source, "the number 1", |version| match version {
         "1" => Ok(()),
-        _ => Err(format!("this helm-drift reads version 1 of the format, not {version:?}")),
+        _ => Err(format!(
+            "this helm-drift reads version 1 of the format, not {version:?}"
+        )),
     })
 }
 
@@ -140,22 +165,37 @@ fn only_for_a_release<'de, Source: Deserializer<'de>>(source: Source) -> Result<
     refused(source, COMPLAINT)
 }
 
-/// A key with nothing after it is an empty list, which matches no context, and not an absent one, which matches all.
-fn some_contexts<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<Vec<String>>, Source::Error> {
+/// A key with nothing after it is an empty list, which matches no context, and not an absent one,
+/// which matches all.
+fn some_contexts<'de, Source: Deserializer<'de>>(
+    source: Source,
+) -> Result<Option<Vec<String>>, Source::Error> {
     Vec::deserialize(source).map(Some)
 }
 
-/// Who wrote a field is not known for the values of a chart, so a mask by manager would let them through.
+/// Who wrote a field is not known for the values of a chart, so a mask by manager would let them
+/// through.
 fn mask_rules<'de, Source: Deserializer<'de>>(source: Source) -> Result<Vec<Rule>, Source::Error> {
     struct Mask(Rule);
 
     impl<'de> Deserialize<'de> for Mask {
         fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
-            checked(source, "a rule such as {paths: [/spec/password]}", |rule: Rule| {
-                if rule.managers.is_empty() { Ok(Self(rule)) } else { Err("a mask takes paths, not managers") }
-            })
+            checked(
+                source,
+                "a rule such as {paths: [/spec/password]}",
+                |rule: Rule| {
+                    if rule.managers.is_empty() {
+                        Ok(Self(rule))
+                    } else {
+                        Err("a mask takes paths, not managers")
+                    }
+                },
+            )
         }
     }
 
-    Ok(Vec::<Mask>::deserialize(source)?.into_iter().map(|mask| mask.0).collect())
+    Ok(Vec::<Mask>::deserialize(source)?
+        .into_iter()
+        .map(|mask| mask.0)
+        .collect())
 }

@@ -11,7 +11,11 @@ use crate::util::error::Error;
 
 /// What takes the place of an API that is no longer served.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with from and to")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a mapping with from and to"
+)]
 pub struct Mapping {
     pub from: ApiKind,
     /// Absent when nothing takes its place.
@@ -21,7 +25,11 @@ pub struct Mapping {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map with apiVersion and kind")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map with apiVersion and kind"
+)]
 pub struct ApiKind {
     pub api_version: String,
     /// In any letter case. Absent in from, it means every kind; absent in to, the same kind.
@@ -30,7 +38,10 @@ pub struct ApiKind {
 
 /// A mapping file that is kept in a ConfigMap.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with the ConfigMap's name and key")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a map with the ConfigMap's name and key"
+)]
 pub struct MappingSource {
     pub name: String,
     pub namespace: Option<String>,
@@ -61,11 +72,21 @@ impl FromStr for KubeVersion {
 
     /// Reads `1.25`, `v1.25`, `v1.25.0` and `v1.25.3-eks-1`.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let release = text.trim().trim_start_matches(['v', 'V']).split(['-', '+']).next().unwrap_or_default();
-        let numbers: Option<Vec<u32>> = release.split('.').map(|number| number.parse().ok()).collect();
+        let release = text
+            .trim()
+            .trim_start_matches(['v', 'V'])
+            .split(['-', '+'])
+            .next()
+            .unwrap_or_default();
+        let numbers: Option<Vec<u32>> = release
+            .split('.')
+            .map(|number| number.parse().ok())
+            .collect();
         match numbers.as_deref() {
             Some(&[major, minor] | &[major, minor, _]) => Ok(Self { major, minor }),
-            _ => Err(Error::input(format!("{text:?} is not a Kubernetes version such as 1.25"))),
+            _ => Err(Error::input(format!(
+                "{text:?} is not a Kubernetes version such as 1.25"
+            ))),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! `.helm-drift.yaml`, and how every file in one of our own formats is read. `docs/config.md` is the manual.
+//! `.helm-drift.yaml`, and how every file in one of our own formats is read. `docs/config.md` is
+//! the manual.
 
 mod choices;
 mod file;
@@ -48,10 +49,13 @@ pub struct Settings {
 }
 
 impl Config {
-    /// Reads `explicit`, or else the nearest `.helm-drift.yaml` at or above the working directory, if there is one.
-    /// `warn` is told of each file that the search skips.
+    /// Reads `explicit`, or else the nearest `.helm-drift.yaml` at or above the working directory,
+    /// if there is one. `warn` is told of each file that the search skips.
     pub fn load(explicit: Option<&Path>, warn: impl Fn(&str)) -> Result<Self> {
-        match explicit.map(Path::to_owned).or_else(|| search::nearest(warn)) {
+        match explicit
+            .map(Path::to_owned)
+            .or_else(|| search::nearest(warn))
+        {
             Some(path) => Self::parse(&read_text(&path)?, &path),
             None => Ok(Self::default()),
         }
@@ -69,7 +73,10 @@ impl Config {
     }
 
     pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {
-        Settings { source: self.path.clone(), ..self.file.settings(namespace, release, context) }
+        Settings {
+            source: self.path.clone(),
+            ..self.file.settings(namespace, release, context)
+        }
     }
 }
 

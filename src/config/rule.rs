@@ -22,7 +22,8 @@ pub struct Rule {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Rule")]
 struct RuleFields {
-    /// JSON pointers, such as /spec/replicas. "" is the whole object, and a * step is any key or index.
+    /// JSON pointers, such as /spec/replicas. "" is the whole object, and a * step is any key or
+    /// index.
     #[serde(default)]
     paths: Vec<Pointer>,
     /// Names of field managers.
@@ -33,9 +34,14 @@ struct RuleFields {
     target: RuleTarget,
 }
 
-/// An object has to match all that is stated. The first five are regular expressions for the whole value.
+/// An object has to match all that is stated. The first five are regular expressions for the whole
+/// value.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map such as {kind: Deployment}")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map such as {kind: Deployment}"
+)]
 pub struct RuleTarget {
     group: Option<Pattern>,
     version: Option<Pattern>,
@@ -57,19 +63,30 @@ impl Rule {
             && fits(&target.version, id.version())
             && fits(&target.kind, &id.kind)
             && fits(&target.name, &id.name)
-            && fits(&target.namespace, id.namespace.as_deref().unwrap_or_default())
-            && target.label_selector.as_ref().is_none_or(|selector| selector.matches(|key| label(object, key)))
+            && fits(
+                &target.namespace,
+                id.namespace.as_deref().unwrap_or_default(),
+            )
+            && target
+                .label_selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches(|key| label(object, key)))
             && target
                 .annotation_selector
                 .as_ref()
                 .is_none_or(|selector| selector.matches(|key| annotation(object, key)))
     }
 
-    /// Whether the JSON pointer is at or beneath one of the paths. A rule without paths covers everything.
+    /// Whether the JSON pointer is at or beneath one of the paths. A rule without paths covers
+    /// everything.
     pub fn covers(&self, pointer: &str) -> bool {
         let leads_to = |path: &String| {
             let mut steps = pointer.split('/');
-            path.split('/').all(|wanted| steps.next().is_some_and(|step| wanted == "*" || wanted == step))
+            path.split('/').all(|wanted| {
+                steps
+                    .next()
+                    .is_some_and(|step| wanted == "*" || wanted == step)
+            })
         };
         self.paths.is_empty() || self.paths.iter().any(leads_to)
     }
@@ -77,12 +94,26 @@ impl Rule {
 
 impl<'de> Deserialize<'de> for Rule {
     fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
-        checked(source, "a rule such as {paths: [/spec/replicas]}", |RuleFields { paths, managers, target }| {
-            if paths.is_empty() && managers.is_empty() {
-                return Err("a rule needs paths or managers; for whole objects, write paths: [\"\"]");
-            }
-            Ok(Self { paths: paths.into_iter().map(|pointer| pointer.0).collect(), managers, target })
-        })
+        checked(
+            source,
+            "a rule such as {paths: [/spec/replicas]}",
+            |RuleFields {
+                 paths,
+                 managers,
+                 target,
+             }| {
+                if paths.is_empty() && managers.is_empty() {
+                    return Err(
+                        "a rule needs paths or managers; for whole objects, write paths: [\"\"]",
+                    );
+                }
+                Ok(Self {
+                    paths: paths.into_iter().map(|pointer| pointer.0).collect(),
+                    managers,
+                    target,
+                })
+            },
+        )
     }
 }
 
@@ -98,12 +129,18 @@ impl<'de> Deserialize<'de> for Pointer {
             } else if path.split('/').skip(1).any(str::is_empty) {
                 // Legal in a pointer, but the rule would silently match nothing.
                 "it has an empty step; drop the extra /"
-            } else if path.split('~').skip(1).any(|escaped| !escaped.starts_with(['0', '1'])) {
+            } else if path
+                .split('~')
+                .skip(1)
+                .any(|escaped| !escaped.starts_with(['0', '1']))
+            {
                 "within a key, write ~ as ~0 and / as ~1"
             } else {
                 return Ok(Self(path.to_owned()));
             };
-            Err(format!("{path:?} is not a JSON pointer to a field: {fault}"))
+            Err(format!(
+                "{path:?} is not a JSON pointer to a field: {fault}"
+            ))
         })
     }
 }
@@ -113,19 +150,33 @@ impl<'de> Deserialize<'de> for Pointer {
 struct Pattern<const ANY_CASE: bool = false>(#[schemars(with = "String")] Regex);
 
 fn fits<const ANY_CASE: bool>(pattern: &Option<Pattern<ANY_CASE>>, text: &str) -> bool {
-    pattern.as_ref().is_none_or(|pattern| pattern.0.is_match(text))
+    pattern
+        .as_ref()
+        .is_none_or(|pattern| pattern.0.is_match(text))
 }
 
 impl<'de, const ANY_CASE: bool> Deserialize<'de> for Pattern<ANY_CASE> {
     fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
         parsed(source, "a regular expression", |pattern| {
             // As in Flux, an empty pattern states nothing.
-            let anchored = if pattern.is_empty() { String::new() } else { format!("^(?:{pattern})$") };
-            RegexBuilder::new(&anchored).case_insensitive(ANY_CASE).build().map(Self).map_err(|error| {
-                let error = error.to_string();
-                let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                format!("{pattern:?} is not a regular expression ({fault}); any text is .*")
-            })
+            let anchored = if pattern.is_empty() {
+                String::new()
+            } else {
+                format!("^(?:{pattern})$")
+            };
+            RegexBuilder::new(&anchored)
+                .case_insensitive(ANY_CASE)
+                .build()
+                .map(Self)
+                .map_err(|error| {
+                    let error = error.to_string();
+                    let fault = error
+                        .lines()
+                        .last()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: ");
+                    format!("{pattern:?} is not a regular expression ({fault}); any text is .*")
+                })
         })
     }
 }
@@ -142,15 +193,29 @@ mod tests {
 
     #[test]
     fn a_path_covers_whole_steps_at_and_beneath_it() {
-        let paths = rule("paths: [/spec/replicas, /spec/containers/*/image, /metadata/labels/a~1b]");
-        for pointer in ["/spec/replicas", "/spec/replicas/x", "/spec/containers/3/image", "/metadata/labels/a~1b"] {
+        let paths =
+            rule("paths: [/spec/replicas, /spec/containers/*/image, /metadata/labels/a~1b]");
+        for pointer in [
+            "/spec/replicas",
+            "/spec/replicas/x",
+            "/spec/containers/3/image",
+            "/metadata/labels/a~1b",
+        ] {
             assert!(paths.covers(pointer), "{pointer}");
         }
-        for pointer in ["", "/spec", "/spec/replicasMax", "/spec/containers/3", "/metadata/labels/a/b"] {
+        for pointer in [
+            "",
+            "/spec",
+            "/spec/replicasMax",
+            "/spec/containers/3",
+            "/metadata/labels/a/b",
+        ] {
             assert!(!paths.covers(pointer), "{pointer}");
         }
         assert!(
-            rule("paths: ['']").covers("") && rule("paths: ['']").covers("/a") && rule("managers: [m]").covers("/a")
+            rule("paths: ['']").covers("")
+                && rule("paths: ['']").covers("/a")
+                && rule("managers: [m]").covers("/a")
         );
     }
 
@@ -158,8 +223,10 @@ mod tests {
     fn a_target_matches_whole_values_and_all_of_them() {
         let object = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {
             "name": "web-1", "namespace": "prod", "labels": {"tier": "web"}, "annotations": {"skip": "true"}}});
-        let selects =
-            |target| rule(&format!("{{paths: [''], target: {{{target}}}}}")).selects(&ObjectId::of(&object), &object);
+        let selects = |target| {
+            rule(&format!("{{paths: [''], target: {{{target}}}}}"))
+                .selects(&ObjectId::of(&object), &object)
+        };
         for target in [
             "",
             "group: ''",

@@ -1,4 +1,5 @@
-//! Checks values while they are being read, which is the only time that the parser can say on which line they are.
+//! Checks values while they are being read, which is the only time that the parser can say on which
+//! line they are.
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -14,7 +15,9 @@ pub fn parsed<'de, Source: Deserializer<'de>, Parsed, Complaint: Display>(
 ) -> Result<Parsed, Source::Error> {
     struct Text<Parse>(&'static str, Parse);
 
-    impl<Parsed, Complaint: Display, Parse: FnOnce(&str) -> Result<Parsed, Complaint>> Visitor<'_> for Text<Parse> {
+    impl<Parsed, Complaint: Display, Parse: FnOnce(&str) -> Result<Parsed, Complaint>> Visitor<'_>
+        for Text<Parse>
+    {
         type Value = Parsed;
 
         fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -47,7 +50,10 @@ pub fn checked<'de, Source: Deserializer<'de>, Fields: Deserialize<'de>, Checked
             formatter.write_str(self.0)
         }
 
-        fn visit_map<Entries: MapAccess<'de>>(self, entries: Entries) -> Result<Checked, Entries::Error> {
+        fn visit_map<Entries: MapAccess<'de>>(
+            self,
+            entries: Entries,
+        ) -> Result<Checked, Entries::Error> {
             self.1(Fields::deserialize(MapAccessDeserializer::new(entries))?).map_err(Error::custom)
         }
     }
@@ -67,15 +73,20 @@ impl<'de> Deserialize<'de> for Switch {
 }
 
 pub fn switch<'de, Source: Deserializer<'de>>(source: Source) -> Result<bool, Source::Error> {
-    parsed(source, "true or false", |word| match word.to_lowercase().as_str() {
-        "true" | "yes" | "on" => Ok(true),
-        "false" | "no" | "off" => Ok(false),
-        _ => Err(format!("{word:?} is neither true nor false")),
+    parsed(source, "true or false", |word| {
+        match word.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(format!("{word:?} is neither true nor false")),
+        }
     })
 }
 
 /// Rejects whatever is there.
-pub fn refused<'de, Source: Deserializer<'de>>(source: Source, complaint: &'static str) -> Result<(), Source::Error> {
+pub fn refused<'de, Source: Deserializer<'de>>(
+    source: Source,
+    complaint: &'static str,
+) -> Result<(), Source::Error> {
     struct Refuse(&'static str);
 
     impl<'de> Visitor<'de> for Refuse {

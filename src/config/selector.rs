@@ -55,8 +55,11 @@ impl FromStr for Selector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let invalid =
-            || Error::input(format!("{text:?} is not a selector such as \"tier=web,env in (prod,test),!canary\""));
+        let invalid = || {
+            Error::input(format!(
+                "{text:?} is not a selector such as \"tier=web,env in (prod,test),!canary\""
+            ))
+        };
         let mut requirements = Vec::new();
         let mut rest = Some(text).filter(|text| !text.trim().is_empty());
         while let Some(unread) = rest {
@@ -68,10 +71,18 @@ impl FromStr for Selector {
                 None => Test::Exists,
                 Some(">") => Test::Above(value.parse().map_err(|_| invalid())?),
                 Some("<") => Test::Below(value.parse().map_err(|_| invalid())?),
-                Some(_) => Test::OneOf(value.split(',').map(|value| value.trim().to_owned()).collect()),
+                Some(_) => Test::OneOf(
+                    value
+                        .split(',')
+                        .map(|value| value.trim().to_owned())
+                        .collect(),
+                ),
             };
             requirements.push(Requirement {
-                key: part("key").or(part("absent")).unwrap_or_default().to_owned(),
+                key: part("key")
+                    .or(part("absent"))
+                    .unwrap_or_default()
+                    .to_owned(),
                 test,
                 negated: part("absent").is_some() || matches!(operator, Some("!=" | "notin")),
             });
@@ -93,23 +104,43 @@ mod tests {
 
     #[test]
     fn every_operator_means_what_it_does_to_kubernetes() {
-        let label = |key: &str| [("tier", "web"), ("a.io/size", "3")].into_iter().find(|it| it.0 == key).map(|it| it.1);
+        let label = |key: &str| {
+            [("tier", "web"), ("a.io/size", "3")]
+                .into_iter()
+                .find(|it| it.0 == key)
+                .map(|it| it.1)
+        };
         let matches = |selector: &str| selector.parse::<Selector>().unwrap().matches(label);
-        for selector in
-            ["", "tier", "!env", "tier == web", "env!=prod", "tier in (db, web),a.io/size>2", "env notin (a)"]
-        {
+        for selector in [
+            "",
+            "tier",
+            "!env",
+            "tier == web",
+            "env!=prod",
+            "tier in (db, web),a.io/size>2",
+            "env notin (a)",
+        ] {
             assert!(matches(selector), "{selector}");
         }
-        for selector in
-            ["env", "!tier", "tier=", "tier!=web", "tier=web,env", "tier notin (web)", "a.io/size<3", "tier>0"]
-        {
+        for selector in [
+            "env",
+            "!tier",
+            "tier=",
+            "tier!=web",
+            "tier=web,env",
+            "tier notin (web)",
+            "a.io/size<3",
+            "tier>0",
+        ] {
             assert!(!matches(selector), "{selector}");
         }
     }
 
     #[test]
     fn a_malformed_selector_is_an_error_rather_than_a_wider_match() {
-        for selector in [",", "a=b,", "a: b", "a in b", "a in (b", "!a=b", "a>b", "=b", "a=b c"] {
+        for selector in [
+            ",", "a=b,", "a: b", "a in b", "a in (b", "!a=b", "a>b", "=b", "a=b c",
+        ] {
             assert!(selector.parse::<Selector>().is_err(), "{selector}");
         }
     }

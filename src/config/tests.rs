@@ -49,29 +49,50 @@ fn load(bytes: &[u8]) -> Result<Config> {
 }
 
 fn switches(settings: &Settings) -> [bool; 5] {
-    [settings.force, settings.recreate, settings.converge, settings.fix_apis, settings.ignore_blockers]
+    [
+        settings.force,
+        settings.recreate,
+        settings.converge,
+        settings.fix_apis,
+        settings.ignore_blockers,
+    ]
 }
 
 #[test]
 fn a_release_overrides_the_defaults_only_in_its_contexts() {
     let config = parse(VERSION_1).unwrap();
     let there = config.settings("logging", "fluent-bit", "staging");
-    assert_eq!((switches(&there), there.crds), ([true, false, false, true, true], Some(CrdPolicy::Update)));
+    assert_eq!(
+        (switches(&there), there.crds),
+        ([true, false, false, true, true], Some(CrdPolicy::Update))
+    );
     assert_eq!(there.allow, [RiskReason::Replace, RiskReason::CrdDataLoss]);
     assert_eq!(there.source.as_deref(), Some(Path::new("f.yaml")));
 
-    for general in [config.settings("logging", "fluent-bit", "prod"), config.settings("prod", "fluent-bit", "staging")]
-    {
-        assert_eq!((switches(&general), general.crds), ([false, true, true, false, false], Some(CrdPolicy::Create)));
+    for general in [
+        config.settings("logging", "fluent-bit", "prod"),
+        config.settings("prod", "fluent-bit", "staging"),
+    ] {
+        assert_eq!(
+            (switches(&general), general.crds),
+            ([false, true, true, false, false], Some(CrdPolicy::Create))
+        );
         assert_eq!(general.allow, []);
     }
     assert!(config.settings("prod", "shop", "any").force);
-    assert!(!parse("releases:\n  a/b:\n    force: true\n    contexts:\n").unwrap().settings("a", "b", "any").force);
+    assert!(
+        !parse("releases:\n  a/b:\n    force: true\n    contexts:\n")
+            .unwrap()
+            .settings("a", "b", "any")
+            .force
+    );
 }
 
 #[test]
 fn the_lists_of_a_release_add_to_the_top_level_ones_in_every_context() {
-    let settings = parse(VERSION_1).unwrap().settings("logging", "fluent-bit", "prod");
+    let settings = parse(VERSION_1)
+        .unwrap()
+        .settings("logging", "fluent-bit", "prod");
     assert_eq!((settings.ignore.len(), settings.mask.len()), (3, 2));
     assert_eq!(settings.human_managers, ["café-console", "deploy-script"]);
 }
@@ -79,10 +100,20 @@ fn the_lists_of_a_release_add_to_the_top_level_ones_in_every_context() {
 #[test]
 fn versions_are_read_as_they_were_typed() {
     let config = parse(VERSION_1).unwrap();
-    assert_eq!(config.mappings[0].removed_in, Some(KubeVersion { major: 1, minor: 30 }));
+    assert_eq!(
+        config.mappings[0].removed_in,
+        Some(KubeVersion {
+            major: 1,
+            minor: 30
+        })
+    );
     assert!(config.mappings_from[0].optional);
     for text in ["1.25", "v1.25", "v1.25.0", "'1.25'", "v1.25.3-eks-1"] {
-        assert_eq!(parse_yaml::<KubeVersion>(text, "f").unwrap().to_string(), "1.25", "{text}");
+        assert_eq!(
+            parse_yaml::<KubeVersion>(text, "f").unwrap().to_string(),
+            "1.25",
+            "{text}"
+        );
     }
 }
 
@@ -99,11 +130,26 @@ fn a_file_means_the_same_however_it_was_saved() {
     ];
     let clean = format!("{:?}", parse(VERSION_1).unwrap());
     for (number, bytes) in variants.iter().enumerate() {
-        assert_eq!(format!("{:?}", load(bytes).unwrap()), clean, "variant {number}");
+        assert_eq!(
+            format!("{:?}", load(bytes).unwrap()),
+            clean,
+            "variant {number}"
+        );
     }
     let nothing = format!("{:?}", parse("{}").unwrap());
-    for empty in ["", "\u{feff}", "---\n", "# nothing yet\n", "null", "ignore:\nmask:\nreleases:\nforce:\n"] {
-        assert_eq!(format!("{:?}", load(empty.as_bytes()).unwrap()), nothing, "{empty:?}");
+    for empty in [
+        "",
+        "\u{feff}",
+        "---\n",
+        "# nothing yet\n",
+        "null",
+        "ignore:\nmask:\nreleases:\nforce:\n",
+    ] {
+        assert_eq!(
+            format!("{:?}", load(empty.as_bytes()).unwrap()),
+            nothing,
+            "{empty:?}"
+        );
     }
 }
 
@@ -137,7 +183,10 @@ fn a_mistake_is_named_with_its_line() {
     ]
     .map(|text| {
         let error = parse(text).expect_err(text);
-        error.hint.iter().fold(error.message, |message, hint| format!("{message} | {hint}"))
+        error
+            .hint
+            .iter()
+            .fold(error.message, |message, hint| format!("{message} | {hint}"))
     });
     insta::assert_snapshot!(complaints.join("\n"), @r#"
     f.yaml, line 2: unknown key "ignroe" | The nearest valid key is "ignore".
@@ -165,17 +214,36 @@ fn a_mistake_is_named_with_its_line() {
     f.yaml, line 3: a second document starts here, and there may be only one
     f.yaml, line 2: tabs disallowed within this context (block indentation)
     "#);
-    assert!(load(b"force: true\n# caf\xe9\n").unwrap_err().message.ends_with("line 2: this is not UTF-8"));
+    assert!(
+        load(b"force: true\n# caf\xe9\n")
+            .unwrap_err()
+            .message
+            .ends_with("line 2: this is not UTF-8")
+    );
 }
 
 #[test]
 fn a_file_past_a_limit_is_refused_by_that_limit() {
-    let doubling: String = (1..40).map(|level| format!("k{level}: &k{level} [*k{0}, *k{0}]\n", level - 1)).collect();
+    let doubling: String = (1..40)
+        .map(|level| format!("k{level}: &k{level} [*k{0}, *k{0}]\n", level - 1))
+        .collect();
     for (text, limit) in [
-        (format!("k0: &k0 x\n{doubling}"), "aliases expand beyond the limit of 4 MiB"),
-        ("ignore: &own [*own]".to_owned(), "aliases expand beyond the limit of 4 MiB"),
-        (format!("ignore: {}{}", "[".repeat(40), "]".repeat(40)), "nested deeper than the limit of 32 levels"),
-        (format!("ignore: {}", "[".repeat(9999)), "nested deeper than the limit of 32 levels"),
+        (
+            format!("k0: &k0 x\n{doubling}"),
+            "aliases expand beyond the limit of 4 MiB",
+        ),
+        (
+            "ignore: &own [*own]".to_owned(),
+            "aliases expand beyond the limit of 4 MiB",
+        ),
+        (
+            format!("ignore: {}{}", "[".repeat(40), "]".repeat(40)),
+            "nested deeper than the limit of 32 levels",
+        ),
+        (
+            format!("ignore: {}", "[".repeat(9999)),
+            "nested deeper than the limit of 32 levels",
+        ),
         ("#".repeat(5 << 20), "larger than the limit of 4 MiB"),
     ] {
         let message = load(text.as_bytes()).unwrap_err().message;
@@ -189,15 +257,25 @@ fn a_file_past_a_limit_is_refused_by_that_limit() {
 fn flags_take_the_same_words_as_the_file() {
     assert_eq!("take-ownership".parse(), Ok(RiskReason::TakeOwnership));
     let error = "all".parse::<RiskReason>().unwrap_err();
-    assert!(error.message.starts_with("\"all\" is not a risk; choose from replace, recreate"));
+    assert!(
+        error
+            .message
+            .starts_with("\"all\" is not a risk; choose from replace, recreate")
+    );
     for policy in <CrdPolicy as clap::ValueEnum>::value_variants() {
-        assert_eq!(clap::ValueEnum::from_str(&policy.to_string(), false), Ok(*policy));
+        assert_eq!(
+            clap::ValueEnum::from_str(&policy.to_string(), false),
+            Ok(*policy)
+        );
     }
 }
 
 #[test]
 fn every_example_in_the_manual_is_valid() {
-    let examples: Vec<_> = include_str!("../../docs/config.md").split("```yaml\n").skip(1).collect();
+    let examples: Vec<_> = include_str!("../../docs/config.md")
+        .split("```yaml\n")
+        .skip(1)
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         parse(example.split("```").next().unwrap()).unwrap();
@@ -211,5 +289,8 @@ fn the_published_schema_is_current() {
     if std::env::var_os("UPDATE_SCHEMAS").is_some() {
         std::fs::write(path, &schema).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == schema, "run the tests with UPDATE_SCHEMAS=1");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == schema,
+        "run the tests with UPDATE_SCHEMAS=1"
+    );
 }

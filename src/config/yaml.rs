@@ -1,4 +1,5 @@
-//! Reads config and mapping files: any common encoding, within limits, with errors that name the line.
+//! Reads config and mapping files: any common encoding, within limits, with errors that name the
+//! line.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
@@ -24,13 +25,18 @@ pub fn read_text(path: &Path) -> Result<String> {
     check_size(bytes.len(), &name)?;
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(&bytes);
     if had_errors {
-        let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        let line = text
+            .lines()
+            .take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER))
+            .count()
+            + 1;
         return Err(at(&name, line, "this is not UTF-8").hint("Save the file as UTF-8."));
     }
     Ok(text.into_owned())
 }
 
-/// Reads one YAML document. An empty one is an empty map. `source_name` is what errors call the text.
+/// Reads one YAML document. An empty one is an empty map. `source_name` is what errors call the
+/// text.
 pub fn parse_yaml<Shape: DeserializeOwned>(text: &str, source_name: &str) -> Result<Shape> {
     check_size(text.len(), source_name)?;
     let text = text.trim_start_matches('\u{feff}');
@@ -44,8 +50,11 @@ pub fn parse_yaml<Shape: DeserializeOwned>(text: &str, source_name: &str) -> Res
 
 fn check_size(bytes: usize, name: &str) -> Result<()> {
     if bytes > MAX_BYTES {
-        return Err(Error::input(format!("{name} is larger than the limit of {} MiB", MAX_BYTES >> 20))
-            .hint("Check that this is the file you mean."));
+        return Err(Error::input(format!(
+            "{name} is larger than the limit of {} MiB",
+            MAX_BYTES >> 20
+        ))
+        .hint("Check that this is the file you mean."));
     }
     Ok(())
 }
@@ -67,8 +76,8 @@ struct Open {
     children: usize,
 }
 
-/// Checks what serde_yaml does not: the limits, and keys given twice. Returns the position of the one document that is
-/// not empty, or a line and its fault.
+/// Checks what serde_yaml does not: the limits, and keys given twice. Returns the position of the
+/// one document that is not empty, or a line and its fault.
 fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
     let mut open: Vec<Open> = Vec::new();
     let mut anchored_sizes = HashMap::new();
@@ -76,16 +85,29 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let is_too_deep = matches!(error.kind(), ErrorKind::RecursionLimitExceeded);
-            (error.marker().line(), if is_too_deep { too_deep() } else { error.info() })
+            (
+                error.marker().line(),
+                if is_too_deep {
+                    too_deep()
+                } else {
+                    error.info()
+                },
+            )
         })?;
         let fault = |fault: String| Err((span.start.line(), fault));
         let (weight, anchor) = match &event {
             Event::Scalar(value, _, anchor, _) => (1 + value.len(), *anchor),
             Event::MappingStart(_, anchor, _) | Event::SequenceStart(_, anchor, _) => (1, *anchor),
             // An alias within its own anchor has no end.
-            Event::Alias(anchor) => (anchored_sizes.get(anchor).copied().unwrap_or(MAX_EXPANDED), 0),
+            Event::Alias(anchor) => (
+                anchored_sizes.get(anchor).copied().unwrap_or(MAX_EXPANDED),
+                0,
+            ),
             Event::MappingEnd | Event::SequenceEnd => {
-                anchored_sizes.extend(open.pop().map(|ended| (ended.anchor, size - ended.size_before)));
+                anchored_sizes.extend(
+                    open.pop()
+                        .map(|ended| (ended.anchor, size - ended.size_before)),
+                );
                 continue;
             }
             _ => continue,
@@ -99,24 +121,38 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
             }
             parent.children += 1;
         } else {
-            let is_empty = matches!(&event, Event::Scalar(value, ..) if matches!(&**value, "" | "~" | "null"));
+            let is_empty =
+                matches!(&event, Event::Scalar(value, ..) if matches!(&**value, "" | "~" | "null"));
             if !is_empty && filled.replace(documents).is_some() {
-                return fault("a second document starts here, and there may be only one".to_owned());
+                return fault(
+                    "a second document starts here, and there may be only one".to_owned(),
+                );
             }
             documents += 1;
         }
         match event {
-            Event::MappingStart(..) => {
-                open.push(Open { anchor, size_before: size, keys: Some(HashSet::new()), children: 0 })
-            }
-            Event::SequenceStart(..) => open.push(Open { anchor, size_before: size, keys: None, children: 0 }),
+            Event::MappingStart(..) => open.push(Open {
+                anchor,
+                size_before: size,
+                keys: Some(HashSet::new()),
+                children: 0,
+            }),
+            Event::SequenceStart(..) => open.push(Open {
+                anchor,
+                size_before: size,
+                keys: None,
+                children: 0,
+            }),
             _ => {
                 anchored_sizes.insert(anchor, weight);
             }
         }
         size += weight;
         if size > MAX_EXPANDED {
-            return fault(format!("aliases expand beyond the limit of {} MiB", MAX_EXPANDED >> 20));
+            return fault(format!(
+                "aliases expand beyond the limit of {} MiB",
+                MAX_EXPANDED >> 20
+            ));
         }
         if open.len() > MAX_DEPTH {
             return fault(too_deep());
@@ -128,20 +164,33 @@ fn survey(text: &str) -> Result<Option<usize>, (usize, String)> {
 /// Puts the line first, and turns serde's list of all valid words into the nearest one.
 fn explain(error: &serde_yaml::Error, source_name: &str) -> Error {
     let message = error.to_string();
-    let (line, column) = error.location().map_or((1, 1), |location| (location.line(), location.column()));
+    let (line, column) = error
+        .location()
+        .map_or((1, 1), |location| (location.line(), location.column()));
     let message = message.replacen(&format!(" at line {line} column {column}"), "", 1);
-    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")].into_iter().find_map(|(lead, what)| {
-        let (place, rest) = message.split_once(lead)?;
-        Some((place, what, rest.rsplit_once("`, expected ")?))
-    });
+    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
+        .into_iter()
+        .find_map(|(lead, what)| {
+            let (place, rest) = message.split_once(lead)?;
+            Some((place, what, rest.rsplit_once("`, expected ")?))
+        });
     let Some((place, what, (word, expected))) = unknown else {
-        return at(source_name, line, &message.replace("missing field", "missing key"));
+        return at(
+            source_name,
+            line,
+            &message.replace("missing field", "missing key"),
+        );
     };
     let valid = expected.split('`').skip(1).step_by(2);
     let likeness = |valid: &&str| strsim::jaro_winkler(&valid.to_lowercase(), &word.to_lowercase());
-    let error = at(source_name, line, &format!("{place}unknown {what} {word:?}"));
+    let error = at(
+        source_name,
+        line,
+        &format!("{place}unknown {what} {word:?}"),
+    );
     match valid.max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
-        _ if word == "<<" => error.hint("Merge keys are not supported. Write the keys out, or alias the whole value."),
+        _ if word == "<<" => error
+            .hint("Merge keys are not supported. Write the keys out, or alias the whole value."),
         Some(nearest) => error.hint(format!("The nearest valid {what} is {nearest:?}.")),
         None => error,
     }

@@ -8,10 +8,12 @@ use std::ops::Deref;
 
 use crate::util::error::{Exit, Result};
 
-/// What a plan says that an answer depends on. An answer holds for any later plan that adds nothing to it.
+/// What a plan says that an answer depends on. An answer holds for any later plan that adds nothing
+/// to it.
 pub type Fingerprint = BTreeSet<String>;
 
-/// A plan that the user has agreed to. Every real write, and every real run of Helm or kubectl, needs one.
+/// A plan that the user has agreed to. Every real write, and every real run of Helm or kubectl,
+/// needs one.
 pub struct Approved<Plan> {
     plan: Plan,
     agreed: Fingerprint,
@@ -47,7 +49,11 @@ impl Answer {
     /// For a plan that a second look could not change.
     #[must_use]
     pub fn without_second_look(self) -> Self {
-        if self == Self::YesAfterWaiting { Self::Yes } else { self }
+        if self == Self::YesAfterWaiting {
+            Self::Yes
+        } else {
+            self
+        }
     }
 }
 
@@ -62,8 +68,8 @@ pub enum Decision<Plan> {
 
 /// Asks until the user has agreed to a plan that still holds.
 ///
-/// `review` shows a plan and asks. It is told whether the plan replaces one that was agreed to. The answer to an `earlier`
-/// plan, which was only partly carried out, holds for the rest of it.
+/// `review` shows a plan and asks. It is told whether the plan replaces one that was agreed to. The
+/// answer to an `earlier` plan, which was only partly carried out, holds for the rest of it.
 pub async fn obtain<Plan: Fingerprinted>(
     make_plan: &impl AsyncFn() -> Result<Plan>,
     review: &impl AsyncFn(&Plan, bool) -> Result<Answer>,
@@ -77,7 +83,12 @@ pub async fn obtain<Plan: Fingerprinted>(
             return Ok(Decision::Approved(Approved { plan, agreed }));
         }
         match review(&plan, has_changed).await? {
-            Answer::Yes => return Ok(Decision::Approved(Approved { plan, agreed: fingerprint })),
+            Answer::Yes => {
+                return Ok(Decision::Approved(Approved {
+                    plan,
+                    agreed: fingerprint,
+                }));
+            }
             Answer::YesAfterWaiting => agreed = Some(fingerprint),
             Answer::PlanAgain => {}
             Answer::Stop(exit) => return Ok(Decision::Stopped(plan, exit)),
@@ -108,15 +119,29 @@ mod tests {
 
     impl Script {
         fn new(plans: &[&'static str], answers: &[Answer]) -> Self {
-            Self { plans: plans.to_vec().into(), answers: answers.to_vec().into(), shown: RefCell::default() }
+            Self {
+                plans: plans.to_vec().into(),
+                answers: answers.to_vec().into(),
+                shown: RefCell::default(),
+            }
         }
 
-        async fn approved(&self, earlier: Option<Approved<&'static str>>) -> Option<Approved<&'static str>> {
+        async fn approved(
+            &self,
+            earlier: Option<Approved<&'static str>>,
+        ) -> Option<Approved<&'static str>> {
             let review = async |plan: &&'static str, has_changed| {
                 self.shown.borrow_mut().push((*plan, has_changed));
                 Ok(self.answers.borrow_mut().remove(0))
             };
-            match obtain(&async || Ok(self.plans.borrow_mut().remove(0)), &review, earlier).await.unwrap() {
+            match obtain(
+                &async || Ok(self.plans.borrow_mut().remove(0)),
+                &review,
+                earlier,
+            )
+            .await
+            .unwrap()
+            {
                 Decision::Approved(approved) => Some(approved),
                 Decision::Stopped(..) => None,
             }
@@ -125,7 +150,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_flag_approves_the_first_plan_and_a_person_the_fresh_one() {
-        assert_eq!(*Script::new(&["ab"], &[Yes]).approved(None).await.unwrap(), "ab");
+        assert_eq!(
+            *Script::new(&["ab"], &[Yes]).approved(None).await.unwrap(),
+            "ab"
+        );
         let script = Script::new(&["ab", "ba"], &[YesAfterWaiting]);
         assert_eq!(*script.approved(None).await.unwrap(), "ba");
         assert_eq!(script.shown.take(), [("ab", false)]);
@@ -140,7 +168,10 @@ mod tests {
 
     #[tokio::test]
     async fn an_answer_does_not_outlive_a_plan_that_it_did_not_cover() {
-        let script = Script::new(&["a", "b", "a"], &[YesAfterWaiting, PlanAgain, Stop(Exit::Declined)]);
+        let script = Script::new(
+            &["a", "b", "a"],
+            &[YesAfterWaiting, PlanAgain, Stop(Exit::Declined)],
+        );
         assert!(script.approved(None).await.is_none());
     }
 

@@ -1,4 +1,5 @@
-//! Which question a plan needs, given what the flags, the variables and the config agree to in advance.
+//! Which question a plan needs, given what the flags, the variables and the config agree to in
+//! advance.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +22,8 @@ pub struct Policy {
     pub ignores_blockers: Option<bool>,
     /// The digests that may run; any, if there are none.
     pub expected: Vec<String>,
-    /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables stand in for flags.
+    /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables
+    /// stand in for flags.
     pub is_hooked: bool,
 }
 
@@ -34,7 +36,11 @@ pub struct Veto {
 
 /// Reads a list with commas, such as `replace,delete-data`.
 pub fn risks(list: &str) -> Result<BTreeSet<RiskReason>> {
-    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::parse).collect()
+    list.split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(str::parse)
+        .collect()
 }
 
 impl Policy {
@@ -44,7 +50,10 @@ impl Policy {
 
     /// How the nearest of the expected digests relates to the plan.
     pub fn agreement(&self, plan: &Findings) -> Option<Agreement> {
-        self.expected.iter().map(|expected| digest::agreement(expected, plan)).max()
+        self.expected
+            .iter()
+            .map(|expected| digest::agreement(expected, plan))
+            .max()
     }
 
     pub fn veto(&self, plan: &Findings, settings: &Settings) -> Option<Veto> {
@@ -55,7 +64,10 @@ impl Policy {
                 "give --ignore-blockers".to_owned()
             };
             let message = format!("Nothing was changed. If you know the plan to be wrong, {way}.");
-            return Some(Veto { message, exit: Exit::Blocked });
+            return Some(Veto {
+                message,
+                exit: Exit::Blocked,
+            });
         }
         let reason = match self.agreement(plan)? {
             Agreement::Same | Agreement::Unpinned => return None,
@@ -65,14 +77,28 @@ impl Policy {
                  or the version of helm-drift is another."
             }
         };
-        let message = format!("Nothing was changed: {reason} Review it again, and give its digest.");
-        Some(Veto { message, exit: Exit::Declined })
+        let message =
+            format!("Nothing was changed: {reason} Review it again, and give its digest.");
+        Some(Veto {
+            message,
+            exit: Exit::Declined,
+        })
     }
 
     /// `can_ask` says that a person is at the terminal.
     pub fn question(&self, plan: &Findings, settings: &Settings, can_ask: bool) -> Question {
-        let Findings { name, namespace, context, operation, .. } = plan;
-        let place = if *operation == Operation::Crds { String::new() } else { format!(" in namespace {namespace}") };
+        let Findings {
+            name,
+            namespace,
+            context,
+            operation,
+            ..
+        } = plan;
+        let place = if *operation == Operation::Crds {
+            String::new()
+        } else {
+            format!(" in namespace {namespace}")
+        };
         let mut text = format!("{} {name}{place} (context {context})?", operation.title());
         let reverted = plan.changes(Cause::Reverted).count();
         if self.is_hooked && reverted > 0 {
@@ -80,15 +106,28 @@ impl Policy {
         }
 
         let risks: BTreeSet<_> = plan.risks.iter().map(|risk| risk.reason).collect();
-        let is_open = |risk: &&RiskReason| !self.allowed.contains(risk) && !settings.allow.contains(risk);
-        let open: Vec<_> = risks.iter().filter(is_open).map(ToString::to_string).collect();
+        let is_open =
+            |risk: &&RiskReason| !self.allowed.contains(risk) && !settings.allow.contains(risk);
+        let open: Vec<_> = risks
+            .iter()
+            .filter(is_open)
+            .map(ToString::to_string)
+            .collect();
         if !open.is_empty() {
-            let flag = if self.is_hooked { format!("{ALLOW_VARIABLE}=") } else { "--allow ".to_owned() };
+            let flag = if self.is_hooked {
+                format!("{ALLOW_VARIABLE}=")
+            } else {
+                "--allow ".to_owned()
+            };
             let text = format!("{text} This accepts {}.", open.join(", "));
-            return Question::Risky { text, word: name.clone(), flag: flag + &open.join(",") };
+            return Question::Risky {
+                text,
+                word: name.clone(),
+                flag: flag + &open.join(","),
+            };
         }
-        // `--allow` answers any plan whose risks it covers, so that a command which was cut short can be run again. The
-        // config's standing permission is no answer.
+        // `--allow` answers any plan whose risks it covers, so that a command which was cut short
+        // can be run again. The config's standing permission is no answer.
         let answered = match self.is_hooked {
             true => reverted == 0 || !can_ask,
             false => self.yes || !self.allowed.is_empty() && risks.is_subset(&self.allowed),
@@ -103,7 +142,13 @@ mod tests {
     use crate::findings::{Blocker, BlockerReason, Risk};
 
     fn plan_with(list: &str) -> Findings {
-        let risk = |reason| Risk { reason, kind: "Job".into(), namespace: None, name: "a".into(), message: "".into() };
+        let risk = |reason| Risk {
+            reason,
+            kind: "Job".into(),
+            namespace: None,
+            name: "a".into(),
+            message: "".into(),
+        };
         Findings {
             name: "shop".into(),
             risks: risks(list).unwrap().into_iter().map(risk).collect(),
@@ -113,7 +158,10 @@ mod tests {
 
     /// The flag that a risky question names, or whether a routine one is answered.
     fn asked(policy: &Policy, list: &str, configured: &str) -> Result<bool, String> {
-        let settings = Settings { allow: Vec::from_iter(risks(configured).unwrap()), ..Settings::default() };
+        let settings = Settings {
+            allow: Vec::from_iter(risks(configured).unwrap()),
+            ..Settings::default()
+        };
         match policy.question(&plan_with(list), &settings, true) {
             Question::Routine { answered, .. } => Ok(answered),
             Question::Risky { flag, .. } => Err(flag),
@@ -122,38 +170,97 @@ mod tests {
 
     #[test]
     fn yes_answers_no_risk_and_allow_only_its_own() {
-        let yes = Policy { yes: true, ..Policy::default() };
+        let yes = Policy {
+            yes: true,
+            ..Policy::default()
+        };
         assert_eq!(asked(&yes, "", ""), Ok(true));
         assert_eq!(asked(&yes, "replace", ""), Err("--allow replace".into()));
-        let allow = Policy { allowed: risks("replace").unwrap(), ..Policy::default() };
-        assert_eq!([asked(&allow, "", ""), asked(&allow, "replace", "")], [Ok(true), Ok(true)]);
-        assert_eq!(asked(&allow, "replace,delete-data", ""), Err("--allow delete-data".into()));
+        let allow = Policy {
+            allowed: risks("replace").unwrap(),
+            ..Policy::default()
+        };
+        assert_eq!(
+            [asked(&allow, "", ""), asked(&allow, "replace", "")],
+            [Ok(true), Ok(true)]
+        );
+        assert_eq!(
+            asked(&allow, "replace,delete-data", ""),
+            Err("--allow delete-data".into())
+        );
     }
 
     #[test]
     fn the_config_lowers_a_question_but_never_answers_it() {
         assert_eq!(asked(&Policy::default(), "replace", "replace"), Ok(false));
-        let allow = Policy { allowed: risks("recreate").unwrap(), ..Policy::default() };
+        let allow = Policy {
+            allowed: risks("recreate").unwrap(),
+            ..Policy::default()
+        };
         assert_eq!(asked(&allow, "replace,recreate", "replace"), Ok(false));
     }
 
     #[test]
     fn a_shim_asks_only_about_harm_and_names_its_variable() {
-        let hooked = Policy { is_hooked: true, ..Policy::default() };
+        let hooked = Policy {
+            is_hooked: true,
+            ..Policy::default()
+        };
         assert_eq!(asked(&hooked, "", ""), Ok(true));
-        assert_eq!(asked(&hooked, "recreate", ""), Err("HELM_DRIFT_ALLOW=recreate".into()));
+        assert_eq!(
+            asked(&hooked, "recreate", ""),
+            Err("HELM_DRIFT_ALLOW=recreate".into())
+        );
     }
 
     #[test]
     fn a_blocker_or_another_digest_stops_before_any_question() {
         let blocker = Blocker::of_release(BlockerReason::Pending, "shop", "".into(), "".into());
-        let blocked = Findings { blockers: vec![blocker], ..plan_with("") };
-        let exit = |policy: Policy, ignore_blockers| {
-            policy.veto(&blocked, &Settings { ignore_blockers, ..Settings::default() }).map(|veto| veto.exit)
+        let blocked = Findings {
+            blockers: vec![blocker],
+            ..plan_with("")
         };
-        assert_eq!(exit(Policy { yes: true, ..Policy::default() }, false), Some(Exit::Blocked));
+        let exit = |policy: Policy, ignore_blockers| {
+            policy
+                .veto(
+                    &blocked,
+                    &Settings {
+                        ignore_blockers,
+                        ..Settings::default()
+                    },
+                )
+                .map(|veto| veto.exit)
+        };
+        assert_eq!(
+            exit(
+                Policy {
+                    yes: true,
+                    ..Policy::default()
+                },
+                false
+            ),
+            Some(Exit::Blocked)
+        );
         assert_eq!(exit(Policy::default(), true), None);
-        assert_eq!(exit(Policy { ignores_blockers: Some(false), ..Policy::default() }, true), Some(Exit::Blocked));
-        assert_eq!(exit(Policy { expected: vec!["".into()], ..Policy::default() }, true), Some(Exit::Declined));
+        assert_eq!(
+            exit(
+                Policy {
+                    ignores_blockers: Some(false),
+                    ..Policy::default()
+                },
+                true
+            ),
+            Some(Exit::Blocked)
+        );
+        assert_eq!(
+            exit(
+                Policy {
+                    expected: vec!["".into()],
+                    ..Policy::default()
+                },
+                true
+            ),
+            Some(Exit::Declined)
+        );
     }
 }

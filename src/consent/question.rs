@@ -8,8 +8,13 @@ use crate::util::error::{Exit, Result};
 pub enum Question {
     /// A y/N question. `answered` is true when a flag such as `--yes` has answered it.
     Routine { text: String, answered: bool },
-    /// Something will be lost, so `word` has to be typed. `flag` is the way to agree without a terminal.
-    Risky { text: String, word: String, flag: String },
+    /// Something will be lost, so `word` has to be typed. `flag` is the way to agree without a
+    /// terminal.
+    Risky {
+        text: String,
+        word: String,
+        flag: String,
+    },
 }
 
 impl Question {
@@ -21,7 +26,10 @@ impl Question {
             Self::Risky { flag, .. } if !prompt::possible() => return Ok(cannot_ask(flag)),
             Self::Routine { text, .. } => prompt::confirm(text).await?,
             Self::Risky { text, word, .. } => {
-                prompt::line(text, &format!("Type {word} to go ahead")).await?.trim() == word
+                prompt::line(text, &format!("Type {word} to go ahead"))
+                    .await?
+                    .trim()
+                    == word
             }
         };
         if agreed {
@@ -33,6 +41,8 @@ impl Question {
 }
 
 fn cannot_ask(flag: &str) -> Answer {
-    terminal::say(&format!("Nothing was changed: there is no terminal to ask on. To go ahead, give {flag}."));
+    terminal::say(&format!(
+        "Nothing was changed: there is no terminal to ask on. To go ahead, give {flag}."
+    ));
     Answer::Stop(Exit::Declined)
 }

@@ -1,4 +1,5 @@
-//! What failed revisions left in the cluster. Helm goes by one revision's manifest, and never looks at those again.
+//! What failed revisions left in the cluster. Helm goes by one revision's manifest, and never looks
+//! at those again.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,11 +9,14 @@ use serde_json::Value;
 use super::ignore::Ignoring;
 use crate::config::Rule;
 use crate::findings::{
-    Action, Cause, Change, Findings, ObjectReport, Operation, Source, Warning, WarningReason, advice,
+    Action, Cause, Change, Findings, ObjectReport, Operation, Source, Warning, WarningReason,
+    advice,
 };
 use crate::k8s::api::Live;
 use crate::k8s::object::compare::{self, Difference};
-use crate::k8s::object::{ObjectId, Path, Shape, annotation, default_values, is_being_deleted, normalize};
+use crate::k8s::object::{
+    ObjectId, Path, Shape, annotation, default_values, is_being_deleted, normalize,
+};
 use crate::k8s::patch::Managers;
 use crate::release::ownership::{Owner, RESOURCE_POLICY};
 use crate::util::text::some_of;
@@ -38,12 +42,21 @@ pub struct Search<'a> {
     pub rules: &'a [Rule],
 }
 
-/// Adds the fields and the objects that stay, each with a warning. The reports need their `stated` and `before`.
+/// Adds the fields and the objects that stay, each with a warning. The reports need their `stated`
+/// and `before`.
 pub fn add(findings: &mut Findings, search: Search<'_>) {
-    let mut known: HashSet<_> = findings.objects.iter().map(|report| report.id().without_version()).collect();
+    let mut known: HashSet<_> = findings
+        .objects
+        .iter()
+        .map(|report| report.id().without_version())
+        .collect();
     for abandoned in search.abandoned {
         for stated in &abandoned.objects {
-            let Some(target) = search.live.catalog.target(&ObjectId::of(stated), search.owner.namespace) else {
+            let Some(target) = search
+                .live
+                .catalog
+                .target(&ObjectId::of(stated), search.owner.namespace)
+            else {
                 continue;
             };
             let id = target.id();
@@ -59,7 +72,10 @@ pub fn add(findings: &mut Findings, search: Search<'_>) {
 impl Abandoned {
     fn message(&self, what: &str) -> String {
         match self.has_failed {
-            true => format!("revision {} failed and left {what} behind, unmanaged", self.revision),
+            true => format!(
+                "revision {} failed and left {what} behind, unmanaged",
+                self.revision
+            ),
             false => format!(
                 "{what} stays from revision {}, unmanaged: Helm goes by a later one, which failed",
                 self.revision
@@ -68,7 +84,13 @@ impl Abandoned {
     }
 }
 
-fn add_object(findings: &mut Findings, id: &ObjectId, live: &Arc<Value>, abandoned: &Abandoned, search: Search<'_>) {
+fn add_object(
+    findings: &mut Findings,
+    id: &ObjectId,
+    live: &Arc<Value>,
+    abandoned: &Abandoned,
+    search: Search<'_>,
+) {
     // A revision that was deployed since may have kept it on purpose.
     let is_kept = abandoned.is_outlived && annotation(live, RESOURCE_POLICY).is_some();
     if !search.owner.owns(live)
@@ -78,9 +100,21 @@ fn add_object(findings: &mut Findings, id: &ObjectId, live: &Arc<Value>, abandon
     {
         return;
     }
-    let caution = if id.holds_data() { "If its data is not needed" } else { "If it is not needed" };
-    let remedy = format!("{caution}, remove it with `{}`.", advice::kubectl("delete", id, &findings.context));
-    findings.warnings.push(Warning::of_object(WarningReason::Leftover, id, abandoned.message("it"), remedy));
+    let caution = if id.holds_data() {
+        "If its data is not needed"
+    } else {
+        "If it is not needed"
+    };
+    let remedy = format!(
+        "{caution}, remove it with `{}`.",
+        advice::kubectl("delete", id, &findings.context)
+    );
+    findings.warnings.push(Warning::of_object(
+        WarningReason::Leftover,
+        id,
+        abandoned.message("it"),
+        remedy,
+    ));
     findings.objects.push(ObjectReport {
         before: Some(live.clone()),
         after: (findings.operation != Operation::Drift).then(|| live.clone()),
@@ -89,13 +123,32 @@ fn add_object(findings: &mut Findings, id: &ObjectId, live: &Arc<Value>, abandon
     });
 }
 
-fn add_fields(findings: &mut Findings, id: &ObjectId, failed: &Value, abandoned: &Abandoned, rules: &[Rule]) {
+fn add_fields(
+    findings: &mut Findings,
+    id: &ObjectId,
+    failed: &Value,
+    abandoned: &Abandoned,
+    rules: &[Rule],
+) {
     let is_drift = findings.operation == Operation::Drift;
-    let stays =
-        |it: &&mut ObjectReport| matches!(it.action, Action::None | Action::Drifted | Action::Update | Action::Adopt);
-    let mut reports = findings.objects.iter_mut().filter(|it| it.source == Source::Manifest).filter(stays);
-    let Some(report) = reports.find(|it| it.id() == *id) else { return };
-    let (Some(stated), Some(object)) = (report.stated.clone(), report.after.clone().or(report.before.clone())) else {
+    let stays = |it: &&mut ObjectReport| {
+        matches!(
+            it.action,
+            Action::None | Action::Drifted | Action::Update | Action::Adopt
+        )
+    };
+    let mut reports = findings
+        .objects
+        .iter_mut()
+        .filter(|it| it.source == Source::Manifest)
+        .filter(stays);
+    let Some(report) = reports.find(|it| it.id() == *id) else {
+        return;
+    };
+    let (Some(stated), Some(object)) = (
+        report.stated.clone(),
+        report.after.clone().or(report.before.clone()),
+    ) else {
         return;
     };
     let (ignoring, mut names) = (Ignoring::new(rules, id, &object), Vec::new());
@@ -108,7 +161,11 @@ fn add_fields(findings: &mut Findings, id: &ObjectId, failed: &Value, abandoned:
         };
         if ignoring.hides(&change) {
             report.hidden += 1;
-        } else if !report.changes.iter().any(|known| change.path.is_within(&known.path)) {
+        } else if !report
+            .changes
+            .iter()
+            .any(|known| change.path.is_within(&known.path))
+        {
             names.push(change.path.to_string());
             report.changes.push(change);
         }
@@ -135,14 +192,28 @@ fn add_fields(findings: &mut Findings, id: &ObjectId, failed: &Value, abandoned:
 /// The parts of `object` that Helm wrote from `failed`, and that `stated` lacks.
 fn fields(shape: Shape<'_>, failed: &Value, stated: &Value, object: &Value) -> Vec<(Path, Value)> {
     let (failed, stated, held) = (normalize(failed), normalize(stated), normalize(object));
-    let additions = compare::by_meaning(shape, &stated, &held).into_iter().filter(Difference::is_unstated);
-    let mut pending: Vec<_> = additions.filter_map(|it| Some((it.path, it.shape, it.right?))).rev().collect();
+    let additions = compare::by_meaning(shape, &stated, &held)
+        .into_iter()
+        .filter(Difference::is_unstated);
+    let mut pending: Vec<_> = additions
+        .filter_map(|it| Some((it.path, it.shape, it.right?)))
+        .rev()
+        .collect();
     let (managers, mut found) = (Managers::of(object), Vec::new());
     while let Some((path, shape, value)) = pending.pop() {
-        let Some(sent) = path.find(&failed).filter(|sent| !compare::is_void(shape, sent)) else { continue };
+        let Some(sent) = path
+            .find(&failed)
+            .filter(|sent| !compare::is_void(shape, sent))
+        else {
+            continue;
+        };
         let mut writers = managers.contributors(&path).peekable();
         let is_helms = writers.peek().is_some() && writers.all(|it| it.is_helm());
-        if !is_helms || !compare::by_meaning(shape, sent, value).iter().all(Difference::is_unstated) {
+        if !is_helms
+            || !compare::by_meaning(shape, sent, value)
+                .iter()
+                .all(Difference::is_unstated)
+        {
             let children = compare::children(shape, value).into_iter().rev();
             pending.extend(children.map(|(step, shape, child)| (path.child(step), shape, child)));
         } else if !default_values::may_be_default(shape, &path, &held) {

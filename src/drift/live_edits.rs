@@ -28,7 +28,11 @@ const PEOPLES_TOOLS: [&str; 16] = [
 ];
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Annotations that kubectl adds beside a change. They are not drift themselves.
-const TRACE_ANNOTATIONS: [&str; 3] = ["kubectl.kubernetes.io/restartedAt", LAST_APPLIED, "kubernetes.io/change-cause"];
+const TRACE_ANNOTATIONS: [&str; 3] = [
+    "kubectl.kubernetes.io/restartedAt",
+    LAST_APPLIED,
+    "kubernetes.io/change-cause",
+];
 /// The lists whose order changes what a pod does.
 const ORDERED_LISTS: [&str; 2] = ["env", "initContainers"];
 
@@ -36,8 +40,8 @@ const ORDERED_LISTS: [&str; 2] = ["env", "initContainers"];
 pub enum Author {
     Person,
     Controller,
-    /// Helm wrote the field, and it is not what this manifest states: admission changed it on the way in, or it
-    /// came from another revision or release.
+    /// Helm wrote the field, and it is not what this manifest states: admission changed it on the
+    /// way in, or it came from another revision or release.
     Helm,
     /// The server keeps no record of who removed a field.
     Unknown,
@@ -48,7 +52,8 @@ pub struct Edit {
     /// With `stored` for the stated value, and a cause of `edited`, `removed` or `added`.
     pub change: Change,
     pub author: Author,
-    /// It is how Kubernetes is meant to work: an autoscaler's replicas, a controller's addition, a restart.
+    /// It is how Kubernetes is meant to work: an autoscaler's replicas, a controller's addition, a
+    /// restart.
     pub is_routine: bool,
     /// It is an addition, possibly in place of an empty value.
     pub is_addition: bool,
@@ -60,12 +65,21 @@ pub struct Edit {
 /// The departures of `live` from `stated`. `people` extends the list of people's tools.
 pub fn between(shape: Shape<'_>, stated: &Value, live: &Value, people: &[String]) -> Vec<Edit> {
     let (stated, held) = (normalize(stated), normalize(live));
-    let mut finder = Finder { shape, stated: &stated, managers: Managers::of(live), people, edits: Vec::new() };
+    let mut finder = Finder {
+        shape,
+        stated: &stated,
+        managers: Managers::of(live),
+        people,
+        edits: Vec::new(),
+    };
     for difference in compare::by_meaning(shape, &stated, &held) {
         match difference.right {
-            // A custom resource that is read at another version than it was written at says so here.
+            // A custom resource that is read at another version than it was written at says so
+            // here.
             _ if difference.path.is_under(&["apiVersion"]) => {}
-            Some(value) if difference.is_unstated() => finder.addition(&difference.path, difference.shape, value),
+            Some(value) if difference.is_unstated() => {
+                finder.addition(&difference.path, difference.shape, value)
+            }
             _ => finder.departure(&difference),
         }
     }
@@ -84,10 +98,17 @@ impl Finder<'_> {
     fn author(&self, manager: &Manager<'_>) -> Author {
         let name = manager.name.to_lowercase();
         let listed = self.people.iter().map(|tool| tool.to_lowercase());
-        if name == "oc" || PEOPLES_TOOLS.into_iter().map(String::from).chain(listed).any(|tool| name.starts_with(&tool))
+        if name == "oc"
+            || PEOPLES_TOOLS
+                .into_iter()
+                .map(String::from)
+                .chain(listed)
+                .any(|tool| name.starts_with(&tool))
         {
             Author::Person
-        } else if ["helm", "helm-controller"].contains(&manager.name) || name.starts_with("terraform-provider-helm") {
+        } else if ["helm", "helm-controller"].contains(&manager.name)
+            || name.starts_with("terraform-provider-helm")
+        {
             Author::Helm
         } else {
             Author::Controller
@@ -99,7 +120,10 @@ impl Finder<'_> {
         let path = &difference.path;
         let is_ambiguous = crosses_repeated_key(self.shape, self.stated, path);
         if difference.is_reorder
-            && (is_ambiguous || !path.last_field().is_some_and(|name| ORDERED_LISTS.contains(&name)))
+            && (is_ambiguous
+                || !path
+                    .last_field()
+                    .is_some_and(|name| ORDERED_LISTS.contains(&name)))
         {
             return;
         }
@@ -109,73 +133,139 @@ impl Finder<'_> {
             Some(_) => self.managers.owners(path),
             None => self.managers.owners_of_absent(path, self.stated),
         };
-        let owner = owners.iter().find(|owner| self.author(owner) != Author::Helm).or(owners.first());
-        let cause = if difference.right.is_some() { Cause::Edited } else { Cause::Removed };
+        let owner = owners
+            .iter()
+            .find(|owner| self.author(owner) != Author::Helm)
+            .or(owners.first());
+        let cause = if difference.right.is_some() {
+            Cause::Edited
+        } else {
+            Cause::Removed
+        };
         let mut edit = self.edit(path, cause, difference.right, owner);
-        edit.is_routine = edit.author == Author::Controller && owner.is_some_and(|owner| is_scaling(path, owner))
+        edit.is_routine = edit.author == Author::Controller
+            && owner.is_some_and(|owner| is_scaling(path, owner))
             || is_injected_authority(difference, edit.author);
-        self.edits.push(Edit { is_reorder: difference.is_reorder, is_ambiguous, ..edit });
+        self.edits.push(Edit {
+            is_reorder: difference.is_reorder,
+            is_ambiguous,
+            ..edit
+        });
     }
 
-    /// Something is there that the manifest does not state. It is split up until each part has one author.
+    /// Something is there that the manifest does not state. It is split up until each part has one
+    /// author.
     fn addition(&mut self, path: &Path, shape: Shape<'_>, value: &Value) {
         let mut writers: Vec<_> = self.managers.contributors(path).collect();
         if writers.is_empty() {
             writers = self.managers.owners(path);
         }
         let is_foreign = |writer: &Manager<'_>| self.author(writer) != Author::Helm;
-        let is_default = path.last_field().is_some_and(|name| default_values::is_default(shape, name, value));
+        let is_default = path
+            .last_field()
+            .is_some_and(|name| default_values::is_default(shape, name, value));
         // Scaling an object whose replicas nobody owned leaves no record of who did it.
-        if writers.is_empty() && shape.is_builtin() && path.pointer() == "/spec/replicas" && *value != 1 {
-            self.edits.push(Edit { is_addition: true, ..self.edit(path, Cause::Added, Some(value), None) });
+        if writers.is_empty()
+            && shape.is_builtin()
+            && path.pointer() == "/spec/replicas"
+            && *value != 1
+        {
+            self.edits.push(Edit {
+                is_addition: true,
+                ..self.edit(path, Cause::Added, Some(value), None)
+            });
             return;
         }
-        let Some(writer) = writers.iter().find(|writer| is_foreign(writer)).filter(|_| !is_default) else { return };
+        let Some(writer) = writers
+            .iter()
+            .find(|writer| is_foreign(writer))
+            .filter(|_| !is_default)
+        else {
+            return;
+        };
 
         let children = compare::children(shape, value);
-        let has_trace =
-            TRACE_ANNOTATIONS.iter().any(|name| value.get(name).or(value["annotations"].get(name)).is_some());
-        let is_stated = path.find(self.stated).is_some_and(|stated| !stated.is_null());
-        if !children.is_empty() && (is_stated || has_trace || writers.iter().any(|other| other.name != writer.name)) {
+        let has_trace = TRACE_ANNOTATIONS
+            .iter()
+            .any(|name| value.get(name).or(value["annotations"].get(name)).is_some());
+        let is_stated = path
+            .find(self.stated)
+            .is_some_and(|stated| !stated.is_null());
+        if !children.is_empty()
+            && (is_stated || has_trace || writers.iter().any(|other| other.name != writer.name))
+        {
             for (step, shape, child) in children {
                 self.addition(&path.child(step), shape, child);
             }
         } else if writers.iter().all(is_foreign) {
-            let cause = if is_stated { Cause::Edited } else { Cause::Added };
+            let cause = if is_stated {
+                Cause::Edited
+            } else {
+                Cause::Added
+            };
             let edit = self.edit(path, cause, Some(value), Some(writer));
-            let is_trace = path.last_field().is_some_and(|name| TRACE_ANNOTATIONS.contains(&name));
-            self.edits.push(Edit { is_addition: true, is_routine: is_trace || edit.author != Author::Person, ..edit });
+            let is_trace = path
+                .last_field()
+                .is_some_and(|name| TRACE_ANNOTATIONS.contains(&name));
+            self.edits.push(Edit {
+                is_addition: true,
+                is_routine: is_trace || edit.author != Author::Person,
+                ..edit
+            });
         }
     }
 
-    fn edit(&self, path: &Path, cause: Cause, live: Option<&Value>, manager: Option<&Manager<'_>>) -> Edit {
+    fn edit(
+        &self,
+        path: &Path,
+        cause: Cause,
+        live: Option<&Value>,
+        manager: Option<&Manager<'_>>,
+    ) -> Edit {
         let change = Change {
-            stored: path.find(self.stated).filter(|value| !value.is_null()).cloned(),
+            stored: path
+                .find(self.stated)
+                .filter(|value| !value.is_null())
+                .cloned(),
             live: live.cloned(),
             manager: manager.map(|manager| manager.name.to_owned()),
             time: manager.and_then(|manager| manager.time).map(Into::into),
             ..Change::new(path.clone(), cause)
         };
         let author = manager.map_or(Author::Unknown, |manager| self.author(manager));
-        Edit { change, author, is_routine: false, is_addition: false, is_reorder: false, is_ambiguous: false }
+        Edit {
+            change,
+            author,
+            is_routine: false,
+            is_addition: false,
+            is_reorder: false,
+            is_ambiguous: false,
+        }
     }
 }
 
 impl Edit {
-    /// Whether the server made it out of what Helm sent. That is the only explanation left for a field that Helm
-    /// owns, when no other revision or release can have written it.
+    /// Whether the server made it out of what Helm sent. That is the only explanation left for a
+    /// field that Helm owns, when no other revision or release can have written it.
     pub fn is_admission(&self, helm_is_trusted: bool) -> bool {
         // Before Kubernetes 1.22, scaling left the field's owner as it was.
         let may_be_scaling = self.change.path.pointer() == "/spec/replicas";
         let was_never_stored = self.change.cause == Cause::Removed;
-        self.author == Author::Helm && !self.is_ambiguous && !may_be_scaling && (helm_is_trusted || was_never_stored)
+        self.author == Author::Helm
+            && !self.is_ambiguous
+            && !may_be_scaling
+            && (helm_is_trusted || was_never_stored)
     }
 }
 
-/// Whether a `caBundle` was filled in: over a placeholder, by anyone, or over the chart's certificate by a controller.
+/// Whether a `caBundle` was filled in: over a placeholder, by anyone, or over the chart's
+/// certificate by a controller.
 fn is_injected_authority(difference: &Difference<'_>, author: Author) -> bool {
     let is_certificate = |bundle: Option<&Value>| {
-        bundle.and_then(Value::as_str).and_then(secret::decode).is_some_and(|text| text.contains("BEGIN CERTIFICATE"))
+        bundle
+            .and_then(Value::as_str)
+            .and_then(secret::decode)
+            .is_some_and(|text| text.contains("BEGIN CERTIFICATE"))
     };
     difference.path.last_field() == Some("caBundle")
         && difference.right.is_some()
@@ -183,7 +273,9 @@ fn is_injected_authority(difference: &Difference<'_>, author: Author) -> bool {
 }
 
 fn is_scaling(path: &Path, manager: &Manager<'_>) -> bool {
-    let is_autoscaler = ["keda", "autoscal", "kube-controller-manager"].iter().any(|word| manager.name.contains(word));
+    let is_autoscaler = ["keda", "autoscal", "kube-controller-manager"]
+        .iter()
+        .any(|word| manager.name.contains(word));
     manager.subresource == Some("scale") || is_autoscaler && path.pointer() == "/spec/replicas"
 }
 
@@ -192,7 +284,14 @@ fn crosses_repeated_key(mut shape: Shape<'_>, stated: &Value, path: &Path) -> bo
     path.steps().iter().any(|step| {
         value = value.and_then(|value| step.find(value));
         shape = shape.step(step);
-        let (Some(key), Some(Value::Array(items))) = (shape.patch_rule().merge_key, value) else { return false };
-        items.iter().map(|item| key_field(item, key)).collect::<std::collections::HashSet<_>>().len() < items.len()
+        let (Some(key), Some(Value::Array(items))) = (shape.patch_rule().merge_key, value) else {
+            return false;
+        };
+        items
+            .iter()
+            .map(|item| key_field(item, key))
+            .collect::<std::collections::HashSet<_>>()
+            .len()
+            < items.len()
     })
 }

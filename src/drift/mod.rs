@@ -35,10 +35,13 @@ pub struct Detail<'a> {
 pub fn as_sent(stored: &Value, id: &ObjectId, owner: Owner<'_>, live: Option<&Value>) -> Value {
     let mut sent = stored.clone();
     ownership::place(&mut sent, id);
-    // The record does not say which Helm wrote it, but the live object shows what became of a map with a null.
+    // The record does not say which Helm wrote it, but the live object shows what became of a map
+    // with a null.
     owner.mark(&mut sent, |name, entries| {
         live.is_some_and(|live| {
-            entries.iter().any(|(key, value)| value.is_null() && live["metadata"][name].get(key).is_none())
+            entries
+                .iter()
+                .any(|(key, value)| value.is_null() && live["metadata"][name].get(key).is_none())
         })
     });
     sent
@@ -56,10 +59,13 @@ pub fn of_object(
     let rules = Ignoring::new(&scope.settings.ignore, id, live.unwrap_or(sent));
     let Some(live) = live else {
         // A finished Job that asked to be cleaned up is gone by design.
-        let has_expired = id.is("batch", "Job") && sent["spec"]["ttlSecondsAfterFinished"].is_number();
+        let has_expired =
+            id.is("batch", "Job") && sent["spec"]["ttlSecondsAfterFinished"].is_number();
         match (rules.hides_object(), has_expired) {
             (true, _) => report.hidden = 1,
-            (false, true) => report.notes.push("gone, as its ttlSecondsAfterFinished asks".into()),
+            (false, true) => report
+                .notes
+                .push("gone, as its ttlSecondsAfterFinished asks".into()),
             (false, false) => report.action = Action::Missing,
         }
         return report;
@@ -67,15 +73,22 @@ pub fn of_object(
 
     let shape = Shape::served(id, scope.server_minor, detail.crd);
     let helm_is_trusted = scope.history_is_clean && scope.owner.rival(live).is_none();
-    // Without its schema, a pruned field looks like a removed one, unless the object was never changed at all.
-    let may_be_pruned = !shape.is_builtin() && detail.crd.is_none() && live["metadata"]["generation"] == 1;
-    let drift = live_edits::between(shape, sent, live, &scope.settings.human_managers).into_iter().filter(|edit| {
-        let path = &edit.change.path;
-        let is_autoscaling =
-            detail.is_autoscaled && edit.author != Author::Person && path.pointer() == "/spec/replicas";
-        let is_pruned = may_be_pruned && edit.change.cause == Cause::Removed && !path.is_under(&["metadata"]);
-        !(edit.is_routine || edit.is_admission(helm_is_trusted) || is_autoscaling || is_pruned)
-    });
+    // Without its schema, a pruned field looks like a removed one, unless the object was never
+    // changed at all.
+    let may_be_pruned =
+        !shape.is_builtin() && detail.crd.is_none() && live["metadata"]["generation"] == 1;
+    let drift = live_edits::between(shape, sent, live, &scope.settings.human_managers)
+        .into_iter()
+        .filter(|edit| {
+            let path = &edit.change.path;
+            let is_autoscaling = detail.is_autoscaled
+                && edit.author != Author::Person
+                && path.pointer() == "/spec/replicas";
+            let is_pruned = may_be_pruned
+                && edit.change.cause == Cause::Removed
+                && !path.is_under(&["metadata"]);
+            !(edit.is_routine || edit.is_admission(helm_is_trusted) || is_autoscaling || is_pruned)
+        });
     report.changes = drift.map(|edit| edit.change).collect();
     rules.apply(&mut report);
     if !report.changes.is_empty() {
@@ -83,7 +96,9 @@ pub fn of_object(
     }
     if is_being_deleted(live) {
         report.action = Action::Drifted;
-        report.notes.push("is being deleted, and waits for its finalizers".into());
+        report
+            .notes
+            .push("is being deleted, and waits for its finalizers".into());
     }
     report
 }

@@ -10,7 +10,8 @@ use crate::redact::Secrets;
 pub struct Contents {
     /// Stored, new and live objects that the report may leave out.
     pub objects: Vec<Arc<Value>>,
-    /// What was learnt from whole revisions, which would be too large to keep for every release of a cluster.
+    /// What was learnt from whole revisions, which would be too large to keep for every release of
+    /// a cluster.
     pub secrets: Secrets,
 }
 

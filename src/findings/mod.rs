@@ -1,4 +1,5 @@
-//! What was found for one release. It holds plain secrets: `report` masks it before anything is shown.
+//! What was found for one release. It holds plain secrets: `report` masks it before anything is
+//! shown.
 
 pub mod advice;
 mod anchor;
@@ -289,7 +290,8 @@ impl Operation {
 }
 
 impl Findings {
-    /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so only their changes are.
+    /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so
+    /// only their changes are.
     pub fn has_differences(&self) -> bool {
         self.objects.iter().any(|object| match object.source {
             Source::Hook => object.is_changed_hook(),
@@ -303,7 +305,10 @@ impl Findings {
     }
 
     pub fn changes(&self, cause: Cause) -> impl Iterator<Item = &Change> {
-        self.objects.iter().flat_map(|object| &object.changes).filter(move |change| change.cause == cause)
+        self.objects
+            .iter()
+            .flat_map(|object| &object.changes)
+            .filter(move |change| change.cause == cause)
     }
 }
 
@@ -341,7 +346,8 @@ impl ObjectReport {
 
     /// Whether there is anything to say of it, once ignore rules have had their way.
     pub fn is_reported(&self) -> bool {
-        !self.changes.is_empty() || !matches!(self.action, Action::None | Action::Update | Action::Replace)
+        !self.changes.is_empty()
+            || !matches!(self.action, Action::None | Action::Update | Action::Replace)
     }
 
     /// Whether it is a hook that differs from the last revision's, by more than a volatile value.
@@ -351,12 +357,18 @@ impl ObjectReport {
 
     /// Whether all that is reported of it is changes that the server does not take.
     pub fn is_only_not_taken(&self) -> bool {
-        self.action == Action::None && !self.changes.is_empty() && self.changes.iter().all(|change| change.is_not_taken)
+        self.action == Action::None
+            && !self.changes.is_empty()
+            && self.changes.iter().all(|change| change.is_not_taken)
     }
 
     /// Whether it comes or goes whole. A hook is created at every run, but is new only once.
     pub fn is_whole(&self) -> bool {
-        self.source != Source::Hook || self.changes.iter().any(|change| change.path.steps().is_empty())
+        self.source != Source::Hook
+            || self
+                .changes
+                .iter()
+                .any(|change| change.path.steps().is_empty())
     }
 
     /// Whether a blocker or a risk with this kind, namespace and name is about this object.
@@ -388,12 +400,35 @@ impl Change {
 }
 
 impl Blocker {
-    pub fn of_object(reason: BlockerReason, id: &ObjectId, message: String, remedy: String) -> Self {
-        let ObjectId { kind, namespace, name, .. } = id.clone();
-        Self { reason, kind, namespace, name, message, remedy, follows_hooks: false }
+    pub fn of_object(
+        reason: BlockerReason,
+        id: &ObjectId,
+        message: String,
+        remedy: String,
+    ) -> Self {
+        let ObjectId {
+            kind,
+            namespace,
+            name,
+            ..
+        } = id.clone();
+        Self {
+            reason,
+            kind,
+            namespace,
+            name,
+            message,
+            remedy,
+            follows_hooks: false,
+        }
     }
 
-    pub fn of_release(reason: BlockerReason, release: &str, message: String, remedy: String) -> Self {
+    pub fn of_release(
+        reason: BlockerReason,
+        release: &str,
+        message: String,
+        remedy: String,
+    ) -> Self {
         Self {
             reason,
             kind: "Release".into(),
@@ -408,18 +443,53 @@ impl Blocker {
 
 impl Risk {
     pub fn new(reason: RiskReason, id: &ObjectId, message: String) -> Self {
-        Self { reason, kind: id.kind.clone(), namespace: id.namespace.clone(), name: id.name.clone(), message }
+        Self {
+            reason,
+            kind: id.kind.clone(),
+            namespace: id.namespace.clone(),
+            name: id.name.clone(),
+            message,
+        }
     }
 }
 
 impl Warning {
-    pub fn of_object(reason: WarningReason, id: &ObjectId, message: String, remedy: String) -> Self {
-        let ObjectId { kind, namespace, name, .. } = id.clone();
-        Self { reason, kind, namespace, name, message, remedy }
+    pub fn of_object(
+        reason: WarningReason,
+        id: &ObjectId,
+        message: String,
+        remedy: String,
+    ) -> Self {
+        let ObjectId {
+            kind,
+            namespace,
+            name,
+            ..
+        } = id.clone();
+        Self {
+            reason,
+            kind,
+            namespace,
+            name,
+            message,
+            remedy,
+        }
     }
 
-    pub fn of_release(reason: WarningReason, release: &str, message: String, remedy: String) -> Self {
-        Self { reason, kind: "Release".into(), namespace: None, name: release.into(), message, remedy }
+    pub fn of_release(
+        reason: WarningReason,
+        release: &str,
+        message: String,
+        remedy: String,
+    ) -> Self {
+        Self {
+            reason,
+            kind: "Release".into(),
+            namespace: None,
+            name: release.into(),
+            message,
+            remedy,
+        }
     }
 }
 
@@ -436,7 +506,10 @@ impl Unread {
 
 /// The word that JSON has for a value of one of these enums.
 pub fn word(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|word| word.as_str().map(Into::into)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|word| word.as_str().map(Into::into))
+        .unwrap_or_default()
 }
 
 fn is_zero(number: &usize) -> bool {

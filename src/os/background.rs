@@ -9,5 +9,9 @@ where
     Work: FnOnce() -> Result<T> + Send + 'static,
 {
     let running = tokio::task::spawn_blocking(work);
-    async { running.await.map_err(|error| Error::system(error.to_string()))? }
+    async {
+        running
+            .await
+            .map_err(|error| Error::system(error.to_string()))?
+    }
 }

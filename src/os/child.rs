@@ -1,4 +1,5 @@
-//! Runs a program for its output, and ends it, with all that it started, if nobody waits for that any more.
+//! Runs a program for its output, and ends it, with all that it started, if nobody waits for that
+//! any more.
 
 use std::fs::File;
 use std::process::{Output, Stdio};
@@ -14,17 +15,26 @@ pub async fn capture(command: &mut Command, input: &[u8]) -> std::io::Result<Out
 }
 
 /// Like [`capture`], but the program starts up while its input is still on the way.
-pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRef<[u8]>>) -> std::io::Result<Output> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // In a group of its own, its children can be ended with it. But a getter or a credential helper in such a group
-    // could not ask for a passphrase, so with a terminal it stays in ours.
+pub async fn capture_with(
+    command: &mut Command,
+    input: impl Future<Output: AsRef<[u8]>>,
+) -> std::io::Result<Output> {
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    // In a group of its own, its children can be ended with it. But a getter or a credential helper
+    // in such a group could not ask for a passphrase, so with a terminal it stays in ours.
     let is_apart = File::open("/dev/tty").is_err();
     if is_apart {
         command.process_group(0);
     }
     let log_end = log::child(command.as_std());
     let mut child = command.kill_on_drop(true).spawn()?;
-    let (root, stdin) = (child.id().and_then(|id| Pid::from_raw(id.cast_signed())), child.stdin.take());
+    let (root, stdin) = (
+        child.id().and_then(|id| Pid::from_raw(id.cast_signed())),
+        child.stdin.take(),
+    );
     let ending = std::pin::pin!(child.wait_with_output());
     // Declared last, so that it is dropped first, while the family is still whole.
     let mut family = Family { root, is_apart };
@@ -36,11 +46,14 @@ pub async fn capture_with(command: &mut Command, input: impl Future<Output: AsRe
     };
     let end = async {
         let output = ending.await;
-        // Its number is now free for reuse. What it meant to leave running, such as a key agent, stays.
+        // Its number is now free for reuse. What it meant to leave running, such as a key agent,
+        // stays.
         family.root.take();
         output
     };
-    tokio::join!(feed, end).1.inspect(|output| log_end(output.status))
+    tokio::join!(feed, end)
+        .1
+        .inspect(|output| log_end(output.status))
 }
 
 /// A process and its descendants, which are killed when this is dropped.
@@ -70,9 +83,16 @@ fn kill_tree(parent: Pid) {
 
 fn children(parent: Pid) -> Vec<Pid> {
     let mut pgrep = std::process::Command::new("pgrep");
-    let listed = pgrep.args(["-P", &parent.as_raw_nonzero().to_string()]).output();
-    let listed = listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
-    listed.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect()
+    let listed = pgrep
+        .args(["-P", &parent.as_raw_nonzero().to_string()])
+        .output();
+    let listed = listed
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
+    listed
+        .lines()
+        .filter_map(|line| Pid::from_raw(line.parse().ok()?))
+        .collect()
 }
 
 #[cfg(test)]
@@ -85,11 +105,21 @@ mod tests {
     #[test]
     fn a_family_that_shares_our_group_is_killed_down_to_the_grandchildren() {
         let mut shell = std::process::Command::new("sh");
-        shell.args(["-c", "sh -c '(echo started; sleep 20; echo survived) & wait' & wait"]).stdout(Stdio::piped());
+        shell
+            .args([
+                "-c",
+                "sh -c '(echo started; sleep 20; echo survived) & wait' & wait",
+            ])
+            .stdout(Stdio::piped());
         let mut child = shell.spawn().unwrap();
-        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut lines = BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         assert_eq!(lines.next().as_deref(), Some("started"));
-        drop(Family { root: Some(Pid::from_child(&child)), is_apart: false });
+        drop(Family {
+            root: Some(Pid::from_child(&child)),
+            is_apart: false,
+        });
         assert_eq!(lines.next(), None);
         assert!(!child.wait().unwrap().success());
     }
@@ -105,11 +135,17 @@ mod tests {
         let agent = "while kill -0 $$; do sleep 0.01; done; touch orphaned; \
                      while [ -e orphaned ]; do sleep 0.01; done; touch survived";
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("({agent}) >/dev/null 2>&1 &")]).current_dir(&folder);
+        shell
+            .args(["-c", &format!("({agent}) >/dev/null 2>&1 &")])
+            .current_dir(&folder);
         tokio::select! {
             _ = capture_with(&mut shell, std::future::pending::<&[u8]>()) => unreachable!(),
             () = appears("orphaned") => std::fs::remove_file(folder.path().join("orphaned")).unwrap(),
         }
-        assert!(tokio::time::timeout(Duration::from_secs(20), appears("survived")).await.is_ok());
+        assert!(
+            tokio::time::timeout(Duration::from_secs(20), appears("survived"))
+                .await
+                .is_ok()
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Signals. One of them drops the running command, which ends its children and removes its temporary files.
+//! Signals. One of them drops the running command, which ends its children and removes its
+//! temporary files.
 
 use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
@@ -21,7 +22,8 @@ static HANDED_TO: AtomicI32 = AtomicI32::new(0);
 static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
 /// The first signal that came while one was, or 0.
 static DEFERRED: AtomicI32 = AtomicI32::new(0);
-/// Long enough for spawned tasks to be dropped. A thread that waits for the keyboard is left behind.
+/// Long enough for spawned tasks to be dropped. A thread that waits for the keyboard is left
+/// behind.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
 const PARENT_CHECK_EVERY: Duration = Duration::from_millis(200);
 
@@ -30,7 +32,11 @@ pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     // One of the threads for blocking work may be waiting for input.
     let threads = parallel::threads();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(threads).max_blocking_threads(threads + 1).enable_all().build()?;
+    let runtime = runtime
+        .worker_threads(threads)
+        .max_blocking_threads(threads + 1)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
         let mut signals = listen()?;
         let mut command = Box::pin(command);
@@ -54,8 +60,9 @@ pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     outcome
 }
 
-/// While this lives, no signal drops the command. It has something to undo first, and asks [`Self::interruption`]
-/// wherever it can stop. One Ctrl-C arrives twice in a plugin, the second time as the end of the Helm above it.
+/// While this lives, no signal drops the command. It has something to undo first, and asks
+/// [`Self::interruption`] wherever it can stop. One Ctrl-C arrives twice in a plugin, the second
+/// time as the end of the Helm above it.
 pub struct Deferral(());
 
 impl Deferral {
@@ -66,7 +73,9 @@ impl Deferral {
 
     /// How the command is to end, once a signal has come.
     pub fn interruption(&self) -> Option<Exit> {
-        Some(DEFERRED.load(Ordering::SeqCst)).filter(|signal| *signal != 0).map(killed_by)
+        Some(DEFERRED.load(Ordering::SeqCst))
+            .filter(|signal| *signal != 0)
+            .map(killed_by)
     }
 }
 
@@ -85,7 +94,8 @@ fn defer(signal: Signal) -> bool {
     is_deferring
 }
 
-/// Runs a program that changes the cluster. Signals are its to handle, so that it can record where it stopped.
+/// Runs a program that changes the cluster. Signals are its to handle, so that it can record where
+/// it stopped.
 pub async fn hand_over(command: &mut Command) -> std::io::Result<Exit> {
     let log_end = log::child(command.as_std());
     let mut child = command.spawn()?;
@@ -106,13 +116,24 @@ fn killed_by(signal: i32) -> Exit {
 
 fn listen() -> Result<LocalBoxStream<'static, Signal>> {
     let mut sources = Vec::new();
-    for kind in [Signal::INT, Signal::TERM, Signal::QUIT].into_iter().chain((!under_nohup()).then_some(Signal::HUP)) {
+    for kind in [Signal::INT, Signal::TERM, Signal::QUIT]
+        .into_iter()
+        .chain((!under_nohup()).then_some(Signal::HUP))
+    {
         let mut source = signal(SignalKind::from_raw(kind.as_raw()))?;
-        sources.push(stream::poll_fn(move |context| source.poll_recv(context)).map(move |()| kind).boxed_local());
+        sources.push(
+            stream::poll_fn(move |context| source.poll_recv(context))
+                .map(move |()| kind)
+                .boxed_local(),
+        );
     }
     // Helm does not pass SIGTERM on to a plugin; it just goes away.
     if std::env::var_os("HELM_PLUGIN_DIR").is_some() {
-        sources.push(stream::once(orphaned(getppid())).map(|()| Signal::TERM).boxed_local());
+        sources.push(
+            stream::once(orphaned(getppid()))
+                .map(|()| Signal::TERM)
+                .boxed_local(),
+        );
     }
     Ok(stream::select_all(sources).boxed_local())
 }
@@ -125,9 +146,18 @@ async fn orphaned(parent: Option<Pid>) {
 
 /// Listening for an ignored SIGHUP would undo `nohup`, for Helm too.
 fn under_nohup() -> bool {
-    let ignored = std::fs::read_to_string("/proc/self/status").ok().and_then(|status| {
-        u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(), 16).ok()
-    });
+    let ignored = std::fs::read_to_string("/proc/self/status")
+        .ok()
+        .and_then(|status| {
+            u64::from_str_radix(
+                status
+                    .lines()
+                    .find_map(|line| line.strip_prefix("SigIgn:"))?
+                    .trim(),
+                16,
+            )
+            .ok()
+        });
     // Where the system does not say, go by the fact that nohup takes stderr off the terminal.
     ignored.map_or_else(|| !std::io::stderr().is_terminal(), |mask| mask & 1 == 1)
 }

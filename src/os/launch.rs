@@ -22,7 +22,10 @@ impl From<&mut Command> for Launch {
         Self {
             program: command.get_program().into(),
             arguments: command.get_args().map(Into::into).collect(),
-            variables: command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(),
+            variables: command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name.into(), value?.into())))
+                .collect(),
             stdin: None,
         }
     }

@@ -1,4 +1,5 @@
-//! `--debug`: a log on stderr of each request and each child process. No body, header or value goes into it.
+//! `--debug`: a log on stderr of each request and each child process. No body, header or value goes
+//! into it.
 
 use std::process::{Command, ExitStatus};
 use std::time::Instant;
@@ -11,8 +12,12 @@ use crate::util::text::inert;
 
 /// Helm keeps `--debug` from a plugin, and sets the variable instead.
 pub fn start(has_flag: bool) {
-    if has_flag || std::env::var("HELM_DEBUG").is_ok_and(|value| ["true", "1"].contains(&value.as_str())) {
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    if has_flag
+        || std::env::var("HELM_DEBUG").is_ok_and(|value| ["true", "1"].contains(&value.as_str()))
+    {
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false);
         // Other crates' events may hold headers.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::DEBUG);
         let _ = tracing_subscriber::registry()
@@ -26,13 +31,25 @@ pub fn start(has_flag: bool) {
 pub fn child(command: &Command) -> impl FnOnce(ExitStatus) + use<> {
     let (command, start) = (outline(command), Instant::now());
     tracing::debug!("start {command}");
-    move |status| tracing::debug!(code = status.code(), ms = start.elapsed().as_millis(), "end {command}")
+    move |status| {
+        tracing::debug!(
+            code = status.code(),
+            ms = start.elapsed().as_millis(),
+            "end {command}"
+        )
+    }
 }
 
 /// The program, its subcommand and the names of its long flags. Any other word may be a secret.
 fn outline(command: &Command) -> String {
-    let words: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
-    let is_name = |word: &str| word.chars().all(|character| character.is_ascii_lowercase() || character == '-');
+    let words: Vec<_> = command
+        .get_args()
+        .map(|word| word.to_string_lossy())
+        .collect();
+    let is_name = |word: &str| {
+        word.chars()
+            .all(|character| character.is_ascii_lowercase() || character == '-')
+    };
     let mut outline = vec![inert(&command.get_program().to_string_lossy()).into_owned()];
     let subcommands = [
         "apply",
@@ -48,11 +65,21 @@ fn outline(command: &Command) -> String {
         "upgrade",
         "version",
     ];
-    outline.extend(words.first().filter(|word| subcommands.contains(&word.as_ref())).map(ToString::to_string));
+    outline.extend(
+        words
+            .first()
+            .filter(|word| subcommands.contains(&word.as_ref()))
+            .map(ToString::to_string),
+    );
     for (place, word) in words.iter().enumerate() {
         let previous = place.checked_sub(1).map_or("", |place| &words[place]);
-        let is_credential = ["password", "token", "secret"].iter().any(|flag| previous.ends_with(flag));
-        let name = word.split('=').next().filter(|name| name.starts_with("--") && is_name(name) && !is_credential);
+        let is_credential = ["password", "token", "secret"]
+            .iter()
+            .any(|flag| previous.ends_with(flag));
+        let name = word
+            .split('=')
+            .next()
+            .filter(|name| name.starts_with("--") && is_name(name) && !is_credential);
         outline.extend(name.map(str::to_owned));
     }
     outline.join(" ")

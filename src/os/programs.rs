@@ -15,17 +15,23 @@ const OUR_FILE_NAME: &str = "helm-drift";
 /// The file name that this process was started under.
 pub fn own_name() -> String {
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// The arguments of this process.
 pub fn own_words() -> Result<Vec<String>, Error> {
-    let words = std::env::args_os().enumerate().skip(1).map(|(position, word)| {
-        word.into_string().map_err(|_| {
-            Error::system(format!("argument {position} is not valid UTF-8"))
-                .hint("rename the file, or retype the value")
-        })
-    });
+    let words = std::env::args_os()
+        .enumerate()
+        .skip(1)
+        .map(|(position, word)| {
+            word.into_string().map_err(|_| {
+                Error::system(format!("argument {position} is not valid UTF-8"))
+                    .hint("rename the file, or retype the value")
+            })
+        });
     words.collect()
 }
 
@@ -49,23 +55,35 @@ pub fn find_real(name: &OsStr) -> Option<PathBuf> {
 
 /// The error of a shim with nothing behind it.
 pub fn only_the_shim(name: &str) -> Error {
-    Error::system(format!("the only {name} on PATH is helm-drift's shim"))
-        .hint(format!("install {name}, or remove the shims with `helm drift hook uninstall`"))
+    Error::system(format!("the only {name} on PATH is helm-drift's shim")).hint(format!(
+        "install {name}, or remove the shims with `helm drift hook uninstall`"
+    ))
 }
 
 /// Every program of that name on PATH, in order.
 pub fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let folders: Vec<_> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     // An empty entry means the working directory.
-    folders.into_iter().map(move |folder| Path::new(".").join(folder).join(name)).filter(|path| is_executable(path))
+    folders
+        .into_iter()
+        .map(move |folder| Path::new(".").join(folder).join(name))
+        .filter(|path| is_executable(path))
 }
 
 /// Whether `path` is this program, or a link to any installation of it, even a removed one.
 pub fn is_ours(path: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    let identity = |path: &Path| {
+        path.metadata()
+            .ok()
+            .map(|metadata| (metadata.dev(), metadata.ino()))
+    };
     let own_identity = std::env::current_exe().ok().and_then(|own| identity(&own));
     let targets = [path.read_link(), path.canonicalize()];
-    targets.into_iter().flatten().any(|target| target.ends_with(OUR_FILE_NAME))
+    targets
+        .into_iter()
+        .flatten()
+        .any(|target| target.ends_with(OUR_FILE_NAME))
         || (own_identity.is_some() && identity(path) == own_identity)
 }
 

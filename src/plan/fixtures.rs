@@ -32,7 +32,12 @@ pub fn strategy(version: Version) -> Strategy {
         anchor: Some(Anchor::Record("uid".into())),
         ..ReleaseState::default()
     };
-    Strategy { helm: Behaviour::of(version), flags: Flags::default(), state, settings: Settings::default() }
+    Strategy {
+        helm: Behaviour::of(version),
+        flags: Flags::default(),
+        state,
+        settings: Settings::default(),
+    }
 }
 
 pub fn helm_3() -> Strategy {
@@ -41,8 +46,19 @@ pub fn helm_3() -> Strategy {
 
 /// The object as an install leaves it.
 pub fn installed(stored: &Value) -> Value {
-    let id = ObjectId { namespace: Some("prod".into()), ..ObjectId::of(stored) };
-    let mut live = drift::as_sent(stored, &id, Owner { release: "shop", namespace: "prod" }, None);
+    let id = ObjectId {
+        namespace: Some("prod".into()),
+        ..ObjectId::of(stored)
+    };
+    let mut live = drift::as_sent(
+        stored,
+        &id,
+        Owner {
+            release: "shop",
+            namespace: "prod",
+        },
+        None,
+    );
     secret::fold_string_data(&mut live);
     live["metadata"]["uid"] = format!("{}/{id}", id.group()).into();
     live["metadata"]["managedFields"] = json!([]);
@@ -53,7 +69,10 @@ pub fn installed(stored: &Value) -> Value {
 pub fn edited(live: &Value, manager: &str, patch: Value, fields: Value) -> Value {
     let mut live = crate::k8s::patch::json::apply(live, &patch);
     let entry = json!({"manager": manager, "operation": "Update", "time": "2026-01-02T03:04:05Z", "fieldsV1": fields});
-    live["metadata"]["managedFields"].as_array_mut().unwrap().push(entry);
+    live["metadata"]["managedFields"]
+        .as_array_mut()
+        .unwrap()
+        .push(entry);
     live
 }
 
@@ -71,29 +90,65 @@ pub fn plan_with(
     hooks: Vec<Hook>,
     quotas: &[Value],
 ) -> Findings {
-    let of_hooks: Vec<_> = hooks.iter().map(|hook| hook.rendered.object.clone()).collect();
-    let ids: Vec<_> = [stored, live, new, &of_hooks].concat().iter().map(ObjectId::of).collect();
+    let of_hooks: Vec<_> = hooks
+        .iter()
+        .map(|hook| hook.rendered.object.clone())
+        .collect();
+    let ids: Vec<_> = [stored, live, new, &of_hooks]
+        .concat()
+        .iter()
+        .map(ObjectId::of)
+        .collect();
     let mut cluster = Live::default();
     for id in &ids {
-        let kinds = ids.iter().filter(|other| other.api_version == id.api_version);
+        let kinds = ids
+            .iter()
+            .filter(|other| other.api_version == id.api_version);
         cluster.catalog.insert(
             &id.api_version,
             Ok(kinds
-                .map(|it| Resource::new(&it.api_version, &it.kind, &format!("{}s", it.kind.to_lowercase()), true))
+                .map(|it| {
+                    Resource::new(
+                        &it.api_version,
+                        &it.kind,
+                        &format!("{}s", it.kind.to_lowercase()),
+                        true,
+                    )
+                })
                 .collect()),
         );
     }
-    cluster
-        .objects
-        .extend(live.iter().map(|it| (cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(), it.clone().into())));
-    let new = new.iter().map(|object| Rendered { object: object.clone(), volatile: Vec::new() }).collect();
-    let steps =
-        pairing::steps(Manifests { stored: stored.to_vec(), new, hooks, ..Manifests::default() }, &cluster, strategy);
+    cluster.objects.extend(live.iter().map(|it| {
+        (
+            cluster.catalog.target(&ObjectId::of(it), "prod").unwrap(),
+            it.clone().into(),
+        )
+    }));
+    let new = new
+        .iter()
+        .map(|object| Rendered {
+            object: object.clone(),
+            volatile: Vec::new(),
+        })
+        .collect();
+    let steps = pairing::steps(
+        Manifests {
+            stored: stored.to_vec(),
+            new,
+            hooks,
+            ..Manifests::default()
+        },
+        &cluster,
+        strategy,
+    );
     let mut steps: Vec<_> = steps.into_iter().map(PredictedStep::from).collect();
     for step in &mut steps {
         let sent = request::for_step(step, strategy).unwrap();
         step.after = local::after(step, &sent, 34);
-        let problems = step.after.as_deref().map(|after| local::problems(step, &sent, after, 34));
+        let problems = step
+            .after
+            .as_deref()
+            .map(|after| local::problems(step, &sent, after, 34));
         step.problems.extend(problems.unwrap_or_default());
     }
     addresses::settle(&mut steps, strategy);

@@ -1,8 +1,9 @@
 //! What Helm will do. Values in, values out; `planner` fetches them.
 //!
-//! [`run::pairing`] lines up the stored, new and live version of each object as a [`Step`]. [`helm`] says what Helm
-//! sends for it, and [`server`] what comes of that, which gives a [`PredictedStep`]. [`run`] corrects the steps for
-//! each other, and [`explain`] turns them into findings.
+//! [`run::pairing`] lines up the stored, new and live version of each object as a [`Step`].
+//! [`helm`] says what Helm sends for it, and [`server`] what comes of that, which gives a
+//! [`PredictedStep`]. [`run`] corrects the steps for each other, and [`explain`] turns them into
+//! findings.
 
 pub mod converge;
 pub mod crd;

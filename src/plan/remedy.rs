@@ -9,12 +9,18 @@ use crate::release::ownership::Owner;
 use crate::repair;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
-pub const REINSTALL: &str = "Run it as `helm drift install --replace`, with the same release and chart.";
-pub const CLEAR_HOOK_FIRST: &str = "Add before-hook-creation to its hook-delete-policy, or give --no-hooks.";
+pub const REINSTALL: &str =
+    "Run it as `helm drift install --replace`, with the same release and chart.";
+pub const CLEAR_HOOK_FIRST: &str =
+    "Add before-hook-creation to its hook-delete-policy, or give --no-hooks.";
 
 /// "Add FLAG", for a flag of ours. A plain Helm has none of those.
 fn add_our(flag: &str, strategy: &Strategy) -> String {
-    let verb = if strategy.state.via_upgrade { "upgrade".to_owned() } else { word(strategy.operation()) };
+    let verb = if strategy.state.via_upgrade {
+        "upgrade".to_owned()
+    } else {
+        word(strategy.operation())
+    };
     if strategy.flags.is_plain_helm {
         format!("Run it as `helm drift {verb}` with {flag}")
     } else {
@@ -25,49 +31,76 @@ fn add_our(flag: &str, strategy: &Strategy) -> String {
 /// "which the cluster does not serve", or since when.
 fn unserved_since(id: &ObjectId) -> String {
     let removal = repair::removal(&id.api_version, &id.kind);
-    removal
-        .map_or("which the cluster does not serve".into(), |it| format!("which Kubernetes 1.{} removed", it.removed_in))
+    removal.map_or("which the cluster does not serve".into(), |it| {
+        format!("which Kubernetes 1.{} removed", it.removed_in)
+    })
 }
 
 /// A stored manifest names an API that is no longer served.
 pub fn stale_record(id: &ObjectId, strategy: &Strategy) -> Problem {
-    let message = format!("the stored release has it as {}, {}", id.api_version, unserved_since(id));
+    let message = format!(
+        "the stored release has it as {}, {}",
+        id.api_version,
+        unserved_since(id)
+    );
     Problem::early(BlockerReason::RemovedApi, message).remedy(format!(
         "{}, or repair the stored release with `{}`.",
         add_our("--fix-apis", strategy),
-        advice::release_fix(&strategy.state.release, &strategy.state.namespace, &strategy.state.context)
+        advice::release_fix(
+            &strategy.state.release,
+            &strategy.state.namespace,
+            &strategy.state.context
+        )
     ))
 }
 
-/// The new manifest, or a hook, names an API that is not served. `source_of_crd` says where the chart has its CRD.
+/// The new manifest, or a hook, names an API that is not served. `source_of_crd` says where the
+/// chart has its CRD.
 pub fn unserved(step: &Step, source_of_crd: Option<Source>, strategy: &Strategy) -> Problem {
     let id = &step.id;
-    let is_stored = matches!(strategy.operation(), Operation::Rollback | Operation::Uninstall);
+    let is_stored = matches!(
+        strategy.operation(),
+        Operation::Rollback | Operation::Uninstall
+    );
     let is_builtin = Shape::of(id).is_builtin() || repair::is_built_in(id.group());
-    let message = format!("the chart has it as {}, {}", id.api_version, unserved_since(id));
-    let update_crds = format!("{}, which applies the chart's CRDs first.", add_our("--crds update", strategy));
+    let message = format!(
+        "the chart has it as {}, {}",
+        id.api_version,
+        unserved_since(id)
+    );
+    let update_crds = format!(
+        "{}, which applies the chart's CRDs first.",
+        add_our("--crds update", strategy)
+    );
     let problem = match source_of_crd {
         None if is_stored => stale_record(id, strategy),
         None if is_builtin => Problem::early(BlockerReason::RemovedApi, message)
             .remedy("Use a version of the chart that suits this cluster."),
         None => Problem::early(BlockerReason::MissingCrd, message)
             .remedy("Install its CRD first: the chart does not bring it."),
-        Some(Source::Crds) => {
-            Problem::early(BlockerReason::MissingCrd, format!("{message}, and Helm will not apply crds/"))
-                .remedy(update_crds)
-        }
+        Some(Source::Crds) => Problem::early(
+            BlockerReason::MissingCrd,
+            format!("{message}, and Helm will not apply crds/"),
+        )
+        .remedy(update_crds),
         Some(_) => Problem::early(
             BlockerReason::MissingCrd,
             format!("{message}; Helm looks it up before it writes the chart's CRD"),
         )
         .remedy(update_crds),
     };
-    Problem { is_early: step.source != Source::Hook, ..problem }
+    Problem {
+        is_early: step.source != Source::Hook,
+        ..problem
+    }
 }
 
 /// `size` is what the new revision's record would take in storage.
 pub fn oversized(release: &str, size: usize) -> Blocker {
-    let message = format!("its record would take about {} KiB, and Kubernetes stores at most 1024 KiB", size / 1024);
+    let message = format!(
+        "its record would take about {} KiB, and Kubernetes stores at most 1024 KiB",
+        size / 1024
+    );
     let remedy = "The record holds the chart's files and the manifest: list what is not needed in .helmignore, or split the release.";
     Blocker::of_release(BlockerReason::Invalid, release, message, remedy.into())
 }
@@ -83,14 +116,26 @@ pub fn no_permission(message: String, strategy: &Strategy) -> Option<Problem> {
 /// Helm records the release in its namespace before it creates any object.
 pub fn no_namespace(namespace: &str, strategy: &Strategy) -> Problem {
     let is_its_own = namespace == strategy.state.namespace;
-    let remedy = if is_its_own { "Add --create-namespace." } else { "Create the namespace first." };
-    let problem = Problem::new(BlockerReason::Invalid, format!("namespace {namespace} does not exist")).remedy(remedy);
-    Problem { is_early: is_its_own, ..problem }
+    let remedy = if is_its_own {
+        "Add --create-namespace."
+    } else {
+        "Create the namespace first."
+    };
+    let problem = Problem::new(
+        BlockerReason::Invalid,
+        format!("namespace {namespace} does not exist"),
+    )
+    .remedy(remedy);
+    Problem {
+        is_early: is_its_own,
+        ..problem
+    }
 }
 
 pub fn not_owned(rival: Option<Owner<'_>>, strategy: &Strategy) -> Problem {
-    let message =
-        rival.map_or("it exists, and no release owns it".to_owned(), |rival| format!("it belongs to {rival}"));
+    let message = rival.map_or("it exists, and no release owns it".to_owned(), |rival| {
+        format!("it belongs to {rival}")
+    });
     let adopt = if strategy.helm.has_take_ownership {
         "Add --take-ownership to adopt it"
     } else {
@@ -104,7 +149,10 @@ pub fn not_owned(rival: Option<Owner<'_>>, strategy: &Strategy) -> Problem {
 fn or_remove(id: &ObjectId, strategy: &Strategy) -> String {
     match id.holds_data() {
         true => String::new(),
-        false => format!(", or remove it first with `{}`", advice::kubectl("delete", id, &strategy.state.context)),
+        false => format!(
+            ", or remove it first with `{}`",
+            advice::kubectl("delete", id, &strategy.state.context)
+        ),
     }
 }
 
@@ -113,12 +161,18 @@ pub fn left_behind(id: &ObjectId, strategy: &Strategy) -> Problem {
         BlockerReason::NotOwned,
         "it exists but is not in the last revision, and this Helm cannot roll back onto it",
     )
-    .remedy(format!("Upgrade to the old chart instead{}.", or_remove(id, strategy)))
+    .remedy(format!(
+        "Upgrade to the old chart instead{}.",
+        or_remove(id, strategy)
+    ))
 }
 
 pub fn hook_exists(hook: &Step, strategy: &Strategy) -> Problem {
-    Problem::new(BlockerReason::Conflict, "it already exists, and its hook-delete-policy does not clear it first")
-        .remedy(past_hook(hook, strategy))
+    Problem::new(
+        BlockerReason::Conflict,
+        "it already exists, and its hook-delete-policy does not clear it first",
+    )
+    .remedy(past_hook(hook, strategy))
 }
 
 /// Neither `--force-conflicts` nor `--recreate` reaches a hook.
@@ -141,8 +195,11 @@ pub fn made_earlier(source: Source) -> Problem {
         Source::Crds => ("crds/", "Keep it in only one place in the chart."),
         Source::Hook | Source::Manifest => ("a hook", "Rename one of the two, or add --no-hooks."),
     };
-    Problem::new(BlockerReason::Conflict, format!("{maker} creates it first, and Helm then finds it in the way"))
-        .remedy(remedy)
+    Problem::new(
+        BlockerReason::Conflict,
+        format!("{maker} creates it first, and Helm then finds it in the way"),
+    )
+    .remedy(remedy)
 }
 
 pub fn nameless(generates_name: bool) -> Problem {
@@ -155,8 +212,11 @@ pub fn nameless(generates_name: bool) -> Problem {
 }
 
 pub fn cannot_adopt() -> Problem {
-    Problem::new(BlockerReason::Invalid, "this Helm cannot adopt it server-side: metadata.managedFields must be nil")
-        .remedy("Use Helm 4.0.1 or later.")
+    Problem::new(
+        BlockerReason::Invalid,
+        "this Helm cannot adopt it server-side: metadata.managedFields must be nil",
+    )
+    .remedy("Use Helm 4.0.1 or later.")
 }
 
 pub fn doubly_named() -> Problem {
@@ -181,11 +241,15 @@ fn for_namespace(step: &Step) -> &'static str {
 
 /// Why `--recreate` leaves this object alone, if it does.
 pub fn never_recreated(step: &Step) -> Option<&'static str> {
-    let selector = |object: &Option<Arc<serde_json::Value>>| object.as_ref().map(|it| it["spec"]["selector"].clone());
+    let selector = |object: &Option<Arc<serde_json::Value>>| {
+        object.as_ref().map(|it| it["spec"]["selector"].clone())
+    };
     if step.id.holds_data() {
         Some("it holds data, so --recreate leaves it alone")
     } else if step.id.is("apps", "StatefulSet") && selector(&step.live) != selector(&step.new) {
-        Some("a StatefulSet with another selector would not take its pods back, so --recreate leaves it alone")
+        Some(
+            "a StatefulSet with another selector would not take its pods back, so --recreate leaves it alone",
+        )
     } else {
         None
     }
@@ -213,11 +277,17 @@ pub fn for_reason(reason: BlockerReason, step: &PredictedStep, strategy: &Strate
 
 fn past_immutable(step: &PredictedStep, strategy: &Strategy) -> String {
     let restore = match strategy.method() {
-        Method::Replace => format!("Drop --{}, or state the live value in the chart", strategy.force_flag()),
+        Method::Replace => format!(
+            "Drop --{}, or state the live value in the chart",
+            strategy.force_flag()
+        ),
         _ => "Keep the live value in the chart".to_owned(),
     };
-    let flag =
-        if strategy.flags.rolls_back { "--recreate, without --atomic or --rollback-on-failure" } else { "--recreate" };
+    let flag = if strategy.flags.rolls_back {
+        "--recreate, without --atomic or --rollback-on-failure"
+    } else {
+        "--recreate"
+    };
     match never_recreated(step) {
         Some(why) => format!("{restore}: {why}."),
         None if strategy.flags.recreate => format!("{restore}."),
@@ -237,7 +307,10 @@ pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
         "Helm has created it again (within seconds)"
     };
     let spec = |object: &Option<Arc<serde_json::Value>>, name: &str| {
-        object.as_ref().map(|it| it["spec"][name].clone()).unwrap_or_default()
+        object
+            .as_ref()
+            .map(|it| it["spec"][name].clone())
+            .unwrap_or_default()
     };
     match step.id.kind.as_str() {
         "StatefulSet" if step.id.group() == "apps" => {
@@ -250,7 +323,9 @@ pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
                 "it keeps the pods and claims{rolls}. Existing claims stay as they are; only new ones follow the new template"
             )
         }
-        "Job" if step.id.group() == "batch" => "its pods and their logs go, and the Job runs again".to_owned(),
+        "Job" if step.id.group() == "batch" => {
+            "its pods and their logs go, and the Job runs again".to_owned()
+        }
         "Service" if step.id.group().is_empty() => {
             let (old, new) = (spec(&step.live, "clusterIP"), spec(&step.new, "clusterIP"));
             let address = match old.as_str() {
@@ -258,7 +333,9 @@ pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
                 Some(old) if old != "None" => format!("loses its cluster address {old}"),
                 _ => "gets a new cluster address".to_owned(),
             };
-            let is_exposed = ["NodePort", "LoadBalancer"].iter().any(|it| spec(&step.live, "type") == *it);
+            let is_exposed = ["NodePort", "LoadBalancer"]
+                .iter()
+                .any(|it| spec(&step.live, "type") == *it);
             let outside = if is_exposed {
                 "; node ports and a load balancer's address that the chart does not pin change"
             } else {
@@ -267,12 +344,16 @@ pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
             format!("it routes nothing until {gap}, and {address}{outside}")
         }
         _ if has_pods(&step.id) => {
-            format!("all its pods go away at once, and none serves until {gap} and the new ones are ready")
+            format!(
+                "all its pods go away at once, and none serves until {gap} and the new ones are ready"
+            )
         }
         _ => format!("it is absent until {gap}, and whatever was added to it by hand is lost"),
     }
 }
 
 pub fn has_pods(id: &ObjectId) -> bool {
-    id.group() == "apps" && id.kind != "ControllerRevision" || id.is("", "Pod") || id.is("", "ReplicationController")
+    id.group() == "apps" && id.kind != "ControllerRevision"
+        || id.is("", "Pod")
+        || id.is("", "ReplicationController")
 }

@@ -41,7 +41,8 @@ pub struct Problem {
     pub remedy: Option<String>,
     /// Helm finds it before it writes anything or runs a hook.
     pub is_early: bool,
-    /// Helm creates it together with others that want the same thing, and any of them may be the one to fail.
+    /// Helm creates it together with others that want the same thing, and any of them may be the
+    /// one to fail.
     pub is_a_race: bool,
     /// The account lacks a permission, so another account might succeed.
     pub is_of_account: bool,
@@ -49,11 +50,21 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: BlockerReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), remedy: None, is_early: false, is_a_race: false, is_of_account: false }
+        Self {
+            reason,
+            message: message.into(),
+            remedy: None,
+            is_early: false,
+            is_a_race: false,
+            is_of_account: false,
+        }
     }
 
     pub fn early(reason: BlockerReason, message: impl Into<String>) -> Self {
-        Self { is_early: true, ..Self::new(reason, message) }
+        Self {
+            is_early: true,
+            ..Self::new(reason, message)
+        }
     }
 
     #[must_use]
@@ -86,7 +97,8 @@ pub struct Step {
     pub volatile: Vec<Path>,
     /// The CRD of a custom resource, where it is needed and can be read.
     pub crd: Option<Arc<Value>>,
-    /// Its CRD is created or changed before it is written, so a dry run would judge it by the wrong schema.
+    /// Its CRD is created or changed before it is written, so a dry run would judge it by the wrong
+    /// schema.
     pub awaits_crd: bool,
     /// `--crds` has us write it.
     pub is_applied_before_helm: bool,
@@ -166,9 +178,14 @@ impl Step {
     /// Where the object is, also if its CRD comes with it.
     pub fn address(&self) -> Option<Target> {
         self.target.clone().or_else(|| {
-            let resource =
-                Resource { api_version: self.id.api_version.clone(), ..Resource::of_crd(self.crd.as_ref()?)? };
-            Some(resource.named(self.id.namespace.as_deref().unwrap_or_default(), &self.id.name))
+            let resource = Resource {
+                api_version: self.id.api_version.clone(),
+                ..Resource::of_crd(self.crd.as_ref()?)?
+            };
+            Some(resource.named(
+                self.id.namespace.as_deref().unwrap_or_default(),
+                &self.id.name,
+            ))
         })
     }
 
@@ -177,7 +194,10 @@ impl Step {
     }
 
     pub fn writes(&self) -> bool {
-        matches!(self.intent, Intent::Write | Intent::Adopt | Intent::Recreate)
+        matches!(
+            self.intent,
+            Intent::Write | Intent::Adopt | Intent::Recreate
+        )
     }
 
     /// Whether the object is made from nothing.
@@ -187,7 +207,9 @@ impl Step {
 
     /// Whether `--recreate` deletes it before Helm runs. Helm itself deletes and creates a hook.
     pub fn is_recreated_by_us(&self) -> bool {
-        self.source == Source::Manifest && self.intent == Intent::Recreate && !self.is_cleared_by_hook
+        self.source == Source::Manifest
+            && self.intent == Intent::Recreate
+            && !self.is_cleared_by_hook
     }
 
     pub fn is_volatile(&self, path: &Path) -> bool {
@@ -198,11 +220,16 @@ impl Step {
 impl PredictedStep {
     /// Whether a workload's pods are replaced.
     pub fn restarts(&self) -> bool {
-        let (Some(live), Some(after)) = (&self.live, &self.after) else { return false };
-        let is_workload = ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| self.id.is("apps", kind));
+        let (Some(live), Some(after)) = (&self.live, &self.after) else {
+            return false;
+        };
+        let is_workload = ["Deployment", "StatefulSet", "DaemonSet"]
+            .iter()
+            .any(|kind| self.id.is("apps", kind));
         let (old, new) = (&live["spec"], &after["spec"]);
-        let rolls =
-            new["updateStrategy"]["type"] != "OnDelete" && new["paused"] != true && old["template"] != new["template"];
+        let rolls = new["updateStrategy"]["type"] != "OnDelete"
+            && new["paused"] != true
+            && old["template"] != new["template"];
         let is_torn_down = self.intent == Intent::Recreate && self.id.kind != "StatefulSet";
         is_workload && old["replicas"] != 0 && new["replicas"] != 0 && (rolls || is_torn_down)
     }
@@ -214,7 +241,11 @@ impl PredictedStep {
 
 impl From<Step> for PredictedStep {
     fn from(mut input: Step) -> Self {
-        let Foreseen { problems, notes, unverified_reason } = std::mem::take(&mut input.foreseen);
+        let Foreseen {
+            problems,
+            notes,
+            unverified_reason,
+        } = std::mem::take(&mut input.foreseen);
         Self {
             input,
             after: None,

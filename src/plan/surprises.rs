@@ -6,9 +6,11 @@ use super::{Intent, PredictedStep};
 use crate::findings::Source;
 use crate::k8s::object::{Path, Shape, compare, is_being_deleted, normalize};
 
-/// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name is another one now.
+/// Whether the step's outcome can be checked afterwards. A hook comes and goes, and a random name
+/// is another one now.
 pub fn is_checkable(step: &PredictedStep) -> bool {
-    let has_random_name = step.id.name.is_empty() || step.is_volatile(&Path::of_fields(&["metadata", "name"]));
+    let has_random_name =
+        step.id.name.is_empty() || step.is_volatile(&Path::of_fields(&["metadata", "name"]));
     matches!(step.source, Source::Manifest | Source::Crds)
         && step.intent != Intent::Leave
         && step.problems.is_empty()
@@ -24,13 +26,23 @@ pub fn surprise(step: &PredictedStep, actual: Option<&Value>) -> Option<String> 
         (Some(planned), Some(actual)) => (normalize(planned), normalize(actual)),
     };
     let stated = step.new.as_deref().map(normalize).unwrap_or_default();
-    let before = step.live.as_deref().filter(|_| !step.creates()).map(normalize).unwrap_or_default();
+    let before = step
+        .live
+        .as_deref()
+        .filter(|_| !step.creates())
+        .map(normalize)
+        .unwrap_or_default();
     // Anything else is the server's to allocate, or a controller's to add.
     let is_planned = |path: &Path| {
-        path.find(&stated).is_some_and(|value| !value.is_null() && value != "") || path.find(&before).is_some()
+        path.find(&stated)
+            .is_some_and(|value| !value.is_null() && value != "")
+            || path.find(&before).is_some()
     };
     let differences = compare::by_meaning(Shape::of(&step.id), &planned, &actual);
-    let paths = differences.iter().map(|it| &it.path).filter(|path| is_planned(path) && !step.is_volatile(path));
+    let paths = differences
+        .iter()
+        .map(|it| &it.path)
+        .filter(|path| is_planned(path) && !step.is_volatile(path));
     let paths: Vec<_> = paths.map(Path::to_string).collect();
     (!paths.is_empty()).then(|| format!("differs from the plan at {}", paths.join(", ")))
 }

@@ -19,7 +19,8 @@ pub type ChooseFlags<'a> = &'a dyn Fn(&Settings) -> Result<(Flags, Option<String
 pub struct HelmPlanner {
     pub session: Session,
     pub helm: Helm,
-    /// With the chart and any piped values pinned, so that every plan and the real run get the same.
+    /// With the chart and any piped values pinned, so that every plan and the real run get the
+    /// same.
     pub args: Args,
     pub workspace: Workspace,
     snapshot: Snapshot,
@@ -27,7 +28,12 @@ pub struct HelmPlanner {
 
 impl HelmPlanner {
     /// `helm` and `args` are tied to `snapshot`.
-    pub async fn prepare(helm: Helm, snapshot: Snapshot, mut args: Args, config: Option<&Path>) -> Result<Self> {
+    pub async fn prepare(
+        helm: Helm,
+        snapshot: Snapshot,
+        mut args: Args,
+        config: Option<&Path>,
+    ) -> Result<Self> {
         let session = Session::open(snapshot.access(), config).await?;
         let _progress = Progress::start("Fetching the chart");
         let workspace = Workspace::prepare(&helm, &mut args).await?;
@@ -35,7 +41,13 @@ impl HelmPlanner {
         if matches!(args.verb(), Verb::Rollback | Verb::Uninstall) && !args.is_dry_run() {
             helm.check_flags(&args).await?;
         }
-        Ok(Self { session, helm, args, workspace, snapshot })
+        Ok(Self {
+            session,
+            helm,
+            args,
+            workspace,
+            snapshot,
+        })
     }
 
     /// What the command would do to each release that it names, for an account that may only read.
@@ -62,29 +74,51 @@ impl HelmPlanner {
         if !writes.is_empty() || !recreations.is_empty() {
             self.helm.check_flags(&args).await?;
         }
-        writes.push(Write::Run(Run { launch: self.helm.launch(&args), recreations }));
+        writes.push(Write::Run(Run {
+            launch: self.helm.launch(&args),
+            recreations,
+        }));
         writes.extend(steps().filter_map(Write::converge));
         let previews = predictions.into_iter().map(Preview::from).collect();
-        Ok(Plan::new(&self.session.cluster, Basis::Previews(previews), writes))
+        Ok(Plan::new(
+            &self.session.cluster,
+            Basis::Previews(previews),
+            writes,
+        ))
     }
 
     /// After the run, a line for each object that is not as the plan said.
     pub async fn surprises(&self, preview: &Preview) -> Vec<String> {
-        let checkable = preview.steps.iter().filter(|step| surprises::is_checkable(step));
-        let (steps, targets): (Vec<_>, Vec<_>) = checkable.filter_map(|step| Some((step, step.address()?))).unzip();
+        let checkable = preview
+            .steps
+            .iter()
+            .filter(|step| surprises::is_checkable(step));
+        let (steps, targets): (Vec<_>, Vec<_>) = checkable
+            .filter_map(|step| Some((step, step.address()?)))
+            .unzip();
         let fetched = self.session.cluster.fetch_all(&targets).await;
-        let lines = steps.into_iter().zip(fetched).filter_map(|(step, fetched)| {
-            let surprise = match fetched {
-                Ok(actual) => surprises::surprise(step, actual.as_ref())?,
-                Err(error) => format!("could not be read: {error}"),
-            };
-            Some(format!("{} {surprise}", step.id))
-        });
+        let lines = steps
+            .into_iter()
+            .zip(fetched)
+            .filter_map(|(step, fetched)| {
+                let surprise = match fetched {
+                    Ok(actual) => surprises::surprise(step, actual.as_ref())?,
+                    Err(error) => format!("could not be read: {error}"),
+                };
+                Some(format!("{} {surprise}", step.id))
+            });
         lines.collect()
     }
 
     fn releases(&self) -> impl Iterator<Item = &String> {
-        self.args.positionals().iter().take(if self.args.verb() == Verb::Uninstall { usize::MAX } else { 1 })
+        self.args
+            .positionals()
+            .iter()
+            .take(if self.args.verb() == Verb::Uninstall {
+                usize::MAX
+            } else {
+                1
+            })
     }
 
     async fn predict(
@@ -97,19 +131,49 @@ impl HelmPlanner {
         let settings = self.session.settings(release);
         let (flags, configured) = choose(&settings)?;
         let progress = Progress::start("Planning");
-        let repair = if flags.fix_apis { ApiRepair::prepare(&self.session, release).await? } else { None };
-        let repaired = repair.as_ref().map(ApiRepair::records).transpose()?.unwrap_or_default();
-        let (helm, args, workspace, flags) = (&self.helm, &self.args, &self.workspace, Flags { will_write, ..flags });
-        let request = PlanRequest { helm, args, workspace, release, flags, settings, repaired: &repaired };
+        let repair = if flags.fix_apis {
+            ApiRepair::prepare(&self.session, release).await?
+        } else {
+            None
+        };
+        let repaired = repair
+            .as_ref()
+            .map(ApiRepair::records)
+            .transpose()?
+            .unwrap_or_default();
+        let (helm, args, workspace, flags) = (
+            &self.helm,
+            &self.args,
+            &self.workspace,
+            Flags {
+                will_write,
+                ..flags
+            },
+        );
+        let request = PlanRequest {
+            helm,
+            args,
+            workspace,
+            release,
+            flags,
+            settings,
+            repaired: &repaired,
+        };
         let (mut prediction, _) = self.session.predict(request, &progress).await?;
-        prediction.findings.notes.extend(configured.into_iter().chain(repair.iter().flat_map(ApiRepair::notes)));
+        prediction.findings.notes.extend(
+            configured
+                .into_iter()
+                .chain(repair.iter().flat_map(ApiRepair::notes)),
+        );
         Ok((prediction, repair))
     }
 
     /// The user's arguments, and what the config and `--crds` add to them.
     fn helm_args(&self, strategy: Option<&Strategy>) -> Args {
         let mut args = self.args.clone();
-        let Some(strategy) = strategy else { return args };
+        let Some(strategy) = strategy else {
+            return args;
+        };
         if strategy.flags.force && !args.is_set("force") && !args.is_set("force-replace") {
             args.push(strategy.force_flag(), None);
         }

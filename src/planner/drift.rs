@@ -58,13 +58,21 @@ impl Session {
                 match loaded {
                     Ok(release) => releases.push(release),
                     Err(error) => {
-                        let (namespace, name) = (Some(history.namespace.clone()), history.name.clone());
-                        survey.unread.push(Unread { kind: "Release".into(), namespace, name, message: error.message });
+                        let (namespace, name) =
+                            (Some(history.namespace.clone()), history.name.clone());
+                        survey.unread.push(Unread {
+                            kind: "Release".into(),
+                            namespace,
+                            name,
+                            message: error.message,
+                        });
                     }
                 }
             }
             self.compare(&mut releases, server_minor?).await;
-            survey.releases.extend(releases.into_iter().map(|release| release.findings));
+            survey
+                .releases
+                .extend(releases.into_iter().map(|release| release.findings));
         }
         Ok(survey)
     }
@@ -72,7 +80,8 @@ impl Session {
     async fn load(&self, history: &History) -> Result<Surveyed> {
         let (last, entry) = (history.last(), history.deployed().unwrap_or(history.last()));
         let compared = [entry.revision];
-        let (record, failed) = futures::join!(self.store.load(entry), self.abandoned(history, &compared));
+        let (record, failed) =
+            futures::join!(self.store.load(entry), self.abandoned(history, &compared));
         let record = record?;
         let mut findings = Findings {
             name: history.name.clone(),
@@ -81,8 +90,14 @@ impl Session {
             revision: entry.revision,
             status: Some(last.status),
             chart_version: Some(record.chart_version().to_owned()),
-            method: if record.is_server_side() { Method::ServerSide } else { Method::ClientSide },
-            contents: self.contents(&failed.iter().chain([&record]).collect::<Vec<_>>()).await,
+            method: if record.is_server_side() {
+                Method::ServerSide
+            } else {
+                Method::ClientSide
+            },
+            contents: self
+                .contents(&failed.iter().chain([&record]).collect::<Vec<_>>())
+                .await,
             ..Findings::default()
         };
         if last.status != Status::Deployed {
@@ -91,10 +106,14 @@ impl Session {
                 last.revision, last.status, entry.revision
             ));
         }
-        let target_namespace = records::target_namespace(&record, history).unwrap_or(&history.namespace).to_owned();
+        let target_namespace = records::target_namespace(&record, history)
+            .unwrap_or(&history.namespace)
+            .to_owned();
         let abandoned = records::manifests_of(&failed, history);
         let objects = in_background(move || manifest::objects(record.manifest())).await?;
-        let settings = self.config.settings(&history.namespace, &history.name, self.cluster.context());
+        let settings =
+            self.config
+                .settings(&history.namespace, &history.name, self.cluster.context());
         Ok(Surveyed {
             findings,
             objects,
@@ -107,72 +126,150 @@ impl Session {
 
     async fn compare(&self, releases: &mut [Surveyed], server_minor: u32) {
         let wanted = releases.iter().flat_map(|it| {
-            let objects = it.objects.iter().chain(it.abandoned.iter().flat_map(|abandoned| &abandoned.objects));
+            let objects = it
+                .objects
+                .iter()
+                .chain(it.abandoned.iter().flat_map(|abandoned| &abandoned.objects));
             objects.map(|object| (ObjectId::of(object), it.target_namespace.as_str()))
         });
 
         let mut reading = LiveReader::default();
         let wanted: Vec<_> = wanted.collect();
         reading.extend(&self.cluster, &wanted).await;
-        reading.find_vanished_kinds(&self.cluster, wanted.iter().map(|(id, _)| id)).await;
-        releases.iter_mut().for_each(|release| release.compare(&reading, server_minor, |_| Detail::default()));
+        reading
+            .find_vanished_kinds(&self.cluster, wanted.iter().map(|(id, _)| id))
+            .await;
+        releases
+            .iter_mut()
+            .for_each(|release| release.compare(&reading, server_minor, |_| Detail::default()));
 
-        // A schema or an autoscaler can explain a difference away, and is read only where there is one.
+        // A schema or an autoscaler can explain a difference away, and is read only where there is
+        // one.
         let drifted = |release: &Surveyed| {
-            let objects = release.findings.objects.iter().filter(|object| object.action == Action::Drifted);
+            let objects = release
+                .findings
+                .objects
+                .iter()
+                .filter(|object| object.action == Action::Drifted);
             objects
-                .filter_map(|object| Some((reading.live.catalog.target(&object.id(), "")?, has_other_replicas(object))))
+                .filter_map(|object| {
+                    Some((
+                        reading.live.catalog.target(&object.id(), "")?,
+                        has_other_replicas(object),
+                    ))
+                })
                 .collect::<Vec<_>>()
         };
         let suspects: Vec<_> = releases.iter().flat_map(drifted).collect();
-        let scaled = suspects.iter().filter(|(_, has_other_replicas)| *has_other_replicas).map(|(target, _)| target);
-        let (crds, autoscaled) =
-            futures::join!(reading.crds(&self.cluster, suspects.iter().map(|(it, _)| it)), self.autoscaled(scaled));
+        let scaled = suspects
+            .iter()
+            .filter(|(_, has_other_replicas)| *has_other_replicas)
+            .map(|(target, _)| target);
+        let (crds, autoscaled) = futures::join!(
+            reading.crds(&self.cluster, suspects.iter().map(|(it, _)| it)),
+            self.autoscaled(scaled)
+        );
         let detail = |target: &Target| Detail {
             crd: crds.get(&target.resource).map(|crd| &**crd),
-            is_autoscaled: autoscaled.contains(&(target.namespace.clone(), target.id().to_string())),
+            is_autoscaled: autoscaled
+                .contains(&(target.namespace.clone(), target.id().to_string())),
         };
         for release in releases {
-            if drifted(release).iter().any(|(target, is_scaled)| *is_scaled || !Shape::of(&target.id()).is_builtin()) {
+            if drifted(release)
+                .iter()
+                .any(|(target, is_scaled)| *is_scaled || !Shape::of(&target.id()).is_builtin())
+            {
                 release.compare(&reading, server_minor, detail);
             }
             let name = release.findings.name.clone();
-            let (owner, rules) =
-                (Owner { release: &name, namespace: &release.target_namespace }, &release.settings.ignore);
+            let (owner, rules) = (
+                Owner {
+                    release: &name,
+                    namespace: &release.target_namespace,
+                },
+                &release.settings.ignore,
+            );
             leftover::add(
                 &mut release.findings,
-                Search { abandoned: &release.abandoned, live: &reading.live, owner, rules },
+                Search {
+                    abandoned: &release.abandoned,
+                    live: &reading.live,
+                    owner,
+                    rules,
+                },
             );
         }
     }
 
-    /// The namespace and `Kind/name` of whatever an autoscaler steers, in these objects' namespaces.
-    async fn autoscaled(&self, targets: impl Iterator<Item = &Target>) -> BTreeSet<(Option<String>, String)> {
-        let autoscalers = Resource::new("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
-        let namespaces: BTreeSet<_> = targets.filter_map(|target| target.namespace.as_deref()).collect();
-        let lists =
-            join_all(namespaces.into_iter().map(|namespace| self.cluster.list(&autoscalers, Some(namespace)))).await;
-        let steered = lists.into_iter().flatten().flatten().filter_map(|autoscaler| {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            Some((
-                ObjectId::of(&autoscaler).namespace,
-                format!("{}/{}", target["kind"].as_str()?, target["name"].as_str()?),
-            ))
-        });
+    /// The namespace and `Kind/name` of whatever an autoscaler steers, in these objects'
+    /// namespaces.
+    async fn autoscaled(
+        &self,
+        targets: impl Iterator<Item = &Target>,
+    ) -> BTreeSet<(Option<String>, String)> {
+        let autoscalers = Resource::new(
+            "autoscaling/v1",
+            "HorizontalPodAutoscaler",
+            "horizontalpodautoscalers",
+            true,
+        );
+        let namespaces: BTreeSet<_> = targets
+            .filter_map(|target| target.namespace.as_deref())
+            .collect();
+        let lists = join_all(
+            namespaces
+                .into_iter()
+                .map(|namespace| self.cluster.list(&autoscalers, Some(namespace))),
+        )
+        .await;
+        let steered = lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|autoscaler| {
+                let target = &autoscaler["spec"]["scaleTargetRef"];
+                Some((
+                    ObjectId::of(&autoscaler).namespace,
+                    format!("{}/{}", target["kind"].as_str()?, target["name"].as_str()?),
+                ))
+            });
         steered.collect()
     }
 }
 
 fn has_other_replicas(object: &ObjectReport) -> bool {
-    object.changes.iter().any(|change| change.path.pointer() == "/spec/replicas")
+    object
+        .changes
+        .iter()
+        .any(|change| change.path.pointer() == "/spec/replicas")
 }
 
 impl Surveyed {
-    fn compare<'a>(&mut self, reading: &LiveReader, server_minor: u32, detail: impl Fn(&Target) -> Detail<'a>) {
-        let Findings { name, namespace: storage_namespace, context, objects, unread, .. } = &mut self.findings;
+    fn compare<'a>(
+        &mut self,
+        reading: &LiveReader,
+        server_minor: u32,
+        detail: impl Fn(&Target) -> Detail<'a>,
+    ) {
+        let Findings {
+            name,
+            namespace: storage_namespace,
+            context,
+            objects,
+            unread,
+            ..
+        } = &mut self.findings;
         let namespace = &self.target_namespace;
-        let owner = Owner { release: name, namespace };
-        let scope = Scope { owner, settings: &self.settings, server_minor, history_is_clean: self.history_is_clean };
+        let owner = Owner {
+            release: name,
+            namespace,
+        };
+        let scope = Scope {
+            owner,
+            settings: &self.settings,
+            server_minor,
+            history_is_clean: self.history_is_clean,
+        };
         let mut places = HashMap::new();
         (*objects, *unread) = Default::default();
         for stored in &self.objects {
@@ -183,7 +280,8 @@ impl Surveyed {
             }
             let Some(target) = reading.live.catalog.target(&stated, namespace) else {
                 if reading.has_vanished(&stated) {
-                    let mut report = drift::of_object(&stated, stored, None, scope, Detail::default());
+                    let mut report =
+                        drift::of_object(&stated, stored, None, scope, Detail::default());
                     report.notes.push("its CRD is gone".into());
                     objects.push(report);
                     continue;
@@ -191,15 +289,22 @@ impl Surveyed {
                 let command = advice::release_fix(name, storage_namespace, context);
                 unread.push(Unread::new(
                     &stated,
-                    format!("the cluster does not serve it as {}; see `{command}`", stated.api_version),
+                    format!(
+                        "the cluster does not serve it as {}; see `{command}`",
+                        stated.api_version
+                    ),
                 ));
                 continue;
             };
             let (id, live) = (target.id(), reading.live.objects.get(&target));
             let sent = drift::as_sent(stored, &id, owner, live.map(Arc::as_ref));
-            let mut report = drift::of_object(&id, &sent, live.map(Arc::as_ref), scope, detail(&target));
+            let mut report =
+                drift::of_object(&id, &sent, live.map(Arc::as_ref), scope, detail(&target));
             // A Secret's values are kept so that the mask can find them elsewhere.
-            if report.action != Action::None || secret::is_secret(stored) || !self.abandoned.is_empty() {
+            if report.action != Action::None
+                || secret::is_secret(stored)
+                || !self.abandoned.is_empty()
+            {
                 (report.before, report.stated) = (live.cloned(), Some(Arc::new(sent)));
             }
             // Of an object that the chart renders twice, the last is what Helm left.

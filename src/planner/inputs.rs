@@ -20,7 +20,8 @@ use crate::util::helm_version::Version;
 
 pub struct Inputs {
     pub stored: Stored,
-    /// The record whose hooks and new manifest count. `None` where there is nothing to install or to remove.
+    /// The record whose hooks and new manifest count. `None` where there is nothing to install or
+    /// to remove.
     pub next: Option<Record>,
     pub strategy: Strategy,
     pub manifests: Manifests,
@@ -38,7 +39,11 @@ struct Gathered {
 }
 
 impl Session {
-    pub(super) async fn inputs(&self, request: &PlanRequest<'_>, progress: &Progress) -> Result<Inputs> {
+    pub(super) async fn inputs(
+        &self,
+        request: &PlanRequest<'_>,
+        progress: &Progress,
+    ) -> Result<Inputs> {
         let (stored, first) = (SetOnce::new(), SetOnce::new());
         let read_records = async {
             progress.set("Reading the release");
@@ -48,21 +53,51 @@ impl Session {
             Ok(())
         };
         let history = async { stored.wait().await.upgraded() };
-        let render = request
-            .has_chart()
-            .then(|| rendering::twice(request.helm, request.args, self.cluster.namespace(), history, &first));
+        let render = request.has_chart().then(|| {
+            rendering::twice(
+                request.helm,
+                request.args,
+                self.cluster.namespace(),
+                history,
+                &first,
+            )
+        });
         let render = async { OptionFuture::from(render).await.transpose() };
-        let ((), second, gathered) = futures::try_join!(read_records, render, self.gather(request, &stored, &first))?;
+        let ((), second, gathered) =
+            futures::try_join!(read_records, render, self.gather(request, &stored, &first))?;
 
-        let Gathered { next, strategy, old, new, crds, reading } = gathered;
-        let mut manifests = Manifests { stored: old, crds, ..Manifests::default() };
+        let Gathered {
+            next,
+            strategy,
+            old,
+            new,
+            crds,
+            reading,
+        } = gathered;
+        let mut manifests = Manifests {
+            stored: old,
+            crds,
+            ..Manifests::default()
+        };
         if let Some(next) = &next {
-            let changed =
-                rendering::changed_hooks(request, stored.wait().await, next, second.as_ref(), &strategy).await?;
+            let changed = rendering::changed_hooks(
+                request,
+                stored.wait().await,
+                next,
+                second.as_ref(),
+                &strategy,
+            )
+            .await?;
             manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &strategy)?;
             manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
         }
-        Ok(Inputs { stored: stored.into_inner().unwrap_or_default(), next, strategy, manifests, reading })
+        Ok(Inputs {
+            stored: stored.into_inner().unwrap_or_default(),
+            next,
+            strategy,
+            manifests,
+            reading,
+        })
     }
 
     /// Each part starts as soon as what it needs of the records and of the first render is there.
@@ -73,7 +108,9 @@ impl Session {
         first: &SetOnce<Record>,
     ) -> Result<Gathered> {
         let read_old = async {
-            let Stored { baseline, history, .. } = stored.wait().await;
+            let Stored {
+                baseline, history, ..
+            } = stored.wait().await;
             let anchor = self.anchor(history.as_ref()).map(Ok);
             futures::try_join!(
                 self.cluster.version(),
@@ -83,21 +120,40 @@ impl Session {
         };
 
         let read_crds = async {
-            let chart_crds = OptionFuture::from(request.has_chart().then(|| request.workspace.read_crds())).await;
+            let chart_crds =
+                OptionFuture::from(request.has_chart().then(|| request.workspace.read_crds()))
+                    .await;
             // Helm waits for the records, which these large reads would hold up.
             stored.wait().await;
-            let reading = self.read(chart_crds.iter().flatten().flat_map(ChartCrds::objects)).await;
+            let reading = self
+                .read(chart_crds.iter().flatten().flat_map(ChartCrds::objects))
+                .await;
             Ok((chart_crds, reading))
         };
         let read_next = async {
-            let Stored { operation, target, baseline, .. } = stored.wait().await;
-            let next =
-                if request.has_chart() { Some(first.wait().await) } else { target.as_ref().or(baseline.as_ref()) };
-            let new = OptionFuture::from(next.filter(|_| *operation != Operation::Uninstall).map(rendering::objects));
+            let Stored {
+                operation,
+                target,
+                baseline,
+                ..
+            } = stored.wait().await;
+            let next = if request.has_chart() {
+                Some(first.wait().await)
+            } else {
+                target.as_ref().or(baseline.as_ref())
+            };
+            let new = OptionFuture::from(
+                next.filter(|_| *operation != Operation::Uninstall)
+                    .map(rendering::objects),
+            );
             Ok((next.cloned(), new.await.transpose()?.unwrap_or_default()))
         };
-        let (version, (server_minor, anchor, (old, mut reading)), (chart_crds, live_crds), (next, new)) =
-            futures::try_join!(request.helm.version(), read_old, read_crds, read_next)?;
+        let (
+            version,
+            (server_minor, anchor, (old, mut reading)),
+            (chart_crds, live_crds),
+            (next, new),
+        ) = futures::try_join!(request.helm.version(), read_old, read_crds, read_next)?;
         reading.absorb(live_crds);
         // Only now, since Helm says better what is wrong with a chart that cannot be read.
         let chart_crds = chart_crds.transpose()?;
@@ -105,17 +161,41 @@ impl Session {
         let mut strategy = self.strategy(request, stored.wait().await, version, server_minor);
         strategy.state.anchor = Some(anchor);
         strategy.state.inputs = fingerprint(request, chart_crds.as_ref(), next.as_ref());
-        let hooks =
-            next.as_ref().map(|next| rendering::hooks(next, None, &[], &strategy)).transpose()?.unwrap_or_default();
+        let hooks = next
+            .as_ref()
+            .map(|next| rendering::hooks(next, None, &[], &strategy))
+            .transpose()?
+            .unwrap_or_default();
         let namespace = pairing::flag_namespace(&strategy);
-        let wanted = self.wanted(new.iter().chain(hooks.iter().map(|hook| &hook.rendered.object)).chain(&namespace));
-        let crds =
-            chart_crds.zip(next.as_ref()).map(|(crds, rendered)| request.helm.chart_crds(request.args, crds, rendered));
-        let ((), crds) = futures::join!(reading.extend(&self.cluster, &wanted), OptionFuture::from(crds));
-        Ok(Gathered { next, strategy, old, new, crds: crds.transpose()?.unwrap_or_default(), reading })
+        let wanted = self.wanted(
+            new.iter()
+                .chain(hooks.iter().map(|hook| &hook.rendered.object))
+                .chain(&namespace),
+        );
+        let crds = chart_crds
+            .zip(next.as_ref())
+            .map(|(crds, rendered)| request.helm.chart_crds(request.args, crds, rendered));
+        let ((), crds) = futures::join!(
+            reading.extend(&self.cluster, &wanted),
+            OptionFuture::from(crds)
+        );
+        Ok(Gathered {
+            next,
+            strategy,
+            old,
+            new,
+            crds: crds.transpose()?.unwrap_or_default(),
+            reading,
+        })
     }
 
-    fn strategy(&self, request: &PlanRequest<'_>, stored: &Stored, helm: Version, server_minor: u32) -> Strategy {
+    fn strategy(
+        &self,
+        request: &PlanRequest<'_>,
+        stored: &Stored,
+        helm: Version,
+        server_minor: u32,
+    ) -> Strategy {
         let followed = stored.target.as_ref().or(stored.last.as_ref());
         let state = ReleaseState {
             release: request.release.to_owned(),
@@ -130,32 +210,53 @@ impl Session {
             server_minor,
             ..ReleaseState::default()
         };
-        Strategy { helm: Behaviour::of(helm), flags: request.flags.clone(), state, settings: request.settings.clone() }
+        Strategy {
+            helm: Behaviour::of(helm),
+            flags: request.flags.clone(),
+            state,
+            settings: request.settings.clone(),
+        }
     }
 
     /// The release's records, as `--fix-apis` will leave them.
     async fn repaired(&self, request: &PlanRequest<'_>) -> Result<Stored> {
         let mut stored = self.stored(request.release, request.args).await?;
-        for record in [&mut stored.last, &mut stored.baseline, &mut stored.target].into_iter().flatten() {
-            if let Some(repaired) = request.repaired.iter().find(|repaired| repaired.revision() == record.revision()) {
+        for record in [&mut stored.last, &mut stored.baseline, &mut stored.target]
+            .into_iter()
+            .flatten()
+        {
+            if let Some(repaired) = request
+                .repaired
+                .iter()
+                .find(|repaired| repaired.revision() == record.revision())
+            {
                 record.clone_from(repaired);
             }
         }
         Ok(stored)
     }
 
-    /// The baseline's objects, and their live versions. Those that name no namespace are in `namespace`.
+    /// The baseline's objects, and their live versions. Those that name no namespace are in
+    /// `namespace`.
     pub(super) async fn read_old(
         &self,
         baseline: Option<&Record>,
         namespace: &str,
     ) -> Result<(Vec<Value>, LiveReader)> {
         let baseline = baseline.cloned();
-        let old = in_background(move || manifest::objects(baseline.as_ref().map_or("", Record::manifest))).await;
+        let old = in_background(move || {
+            manifest::objects(baseline.as_ref().map_or("", Record::manifest))
+        })
+        .await;
         let old = old.map_err(|error| error.context("cannot read the stored manifest"))?;
         let mut reading = LiveReader::default();
         reading
-            .extend(&self.cluster, &old.iter().map(|object| (ObjectId::of(object), namespace)).collect::<Vec<_>>())
+            .extend(
+                &self.cluster,
+                &old.iter()
+                    .map(|object| (ObjectId::of(object), namespace))
+                    .collect::<Vec<_>>(),
+            )
             .await;
         Ok((old, reading))
     }
@@ -167,14 +268,24 @@ impl Session {
     }
 }
 
-/// A hash of what `next` is made from. It tells two plans apart even where all that differs is volatile.
-fn fingerprint(request: &PlanRequest<'_>, chart: Option<&ChartCrds>, next: Option<&Record>) -> String {
+/// A hash of what `next` is made from. It tells two plans apart even where all that differs is
+/// volatile.
+fn fingerprint(
+    request: &PlanRequest<'_>,
+    chart: Option<&ChartCrds>,
+    next: Option<&Record>,
+) -> String {
     let given = next.and_then(|next| serde_json::from_str::<Value>(next.raw("config")?.get()).ok());
     let given = given.filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
     let stored_revision = next.filter(|_| !request.has_chart()).map(Record::revision);
     // With this flag the last chart's defaults count instead of the new one's.
     let reuses = request.args.is_set("reuse-values");
-    let inputs =
-        json!([chart.map(ChartCrds::fingerprint), given, reuses, stored_revision, !request.repaired.is_empty()]);
+    let inputs = json!([
+        chart.map(ChartCrds::fingerprint),
+        given,
+        reuses,
+        stored_revision,
+        !request.repaired.is_empty()
+    ]);
     digest::hash(inputs.to_string().as_bytes())
 }

@@ -1,4 +1,5 @@
-//! Reads, renders and makes dry runs, and gives a [`Plan`]. Nothing here holds an approval, so nothing can write.
+//! Reads, renders and makes dry runs, and gives a [`Plan`]. Nothing here holds an approval, so
+//! nothing can write.
 
 mod command;
 mod contents;
@@ -49,17 +50,31 @@ impl Session {
         let config = Config::load(config, terminal::warn)?;
         let cluster = Cluster::connect(access).await?;
         let store = Store::new(&cluster, std::env::var("HELM_DRIVER").ok().as_deref())?;
-        Ok(Self { cluster, store, config })
+        Ok(Self {
+            cluster,
+            store,
+            config,
+        })
     }
 
     /// Findings about a release in the session's namespace, so far without any.
     pub fn findings(&self, release: &str, operation: Operation) -> Findings {
-        let (namespace, context) = (self.cluster.namespace().to_owned(), self.cluster.context().to_owned());
-        Findings { name: release.to_owned(), namespace, context, operation, ..Findings::default() }
+        let (namespace, context) = (
+            self.cluster.namespace().to_owned(),
+            self.cluster.context().to_owned(),
+        );
+        Findings {
+            name: release.to_owned(),
+            namespace,
+            context,
+            operation,
+            ..Findings::default()
+        }
     }
 
     /// The settings for a release in the session's namespace.
     pub fn settings(&self, release: &str) -> Settings {
-        self.config.settings(self.cluster.namespace(), release, self.cluster.context())
+        self.config
+            .settings(self.cluster.namespace(), release, self.cluster.context())
     }
 }

@@ -61,12 +61,19 @@ pub struct Preview {
 
 impl Plan {
     pub fn new(cluster: &Cluster, basis: Basis, writes: Vec<Write>) -> Self {
-        let mut plan = Self { target: None, basis, writes };
+        let mut plan = Self {
+            target: None,
+            basis,
+            writes,
+        };
         plan.target = Some(TargetCluster {
             server: cluster.server().to_owned(),
             context: cluster.context().to_owned(),
             namespace: cluster.namespace().to_owned(),
-            identity: plan.previews().first().and_then(|preview| preview.findings.anchor.clone()),
+            identity: plan
+                .previews()
+                .first()
+                .and_then(|preview| preview.findings.anchor.clone()),
             connection: cluster.clone(),
         });
         plan
@@ -74,10 +81,17 @@ impl Plan {
 
     /// `cluster` is the one that `launch` is tied to, if it came so far.
     pub fn unplanned(reason: Error, launch: Launch, cluster: Option<&Cluster>) -> Self {
-        let (basis, writes) = (Basis::Unplanned(reason), vec![Write::Run(Run::plain(launch))]);
+        let (basis, writes) = (
+            Basis::Unplanned(reason),
+            vec![Write::Run(Run::plain(launch))],
+        );
         match cluster {
             Some(cluster) => Self::new(cluster, basis, writes),
-            None => Self { target: None, basis, writes },
+            None => Self {
+                target: None,
+                basis,
+                writes,
+            },
         }
     }
 
@@ -89,7 +103,10 @@ impl Plan {
     }
 
     pub fn findings(&self) -> Vec<Findings> {
-        self.previews().iter().map(|preview| preview.findings.clone()).collect()
+        self.previews()
+            .iter()
+            .map(|preview| preview.findings.clone())
+            .collect()
     }
 }
 
@@ -97,33 +114,75 @@ impl Fingerprinted for Plan {
     /// It leaves out what moves without anyone's doing, such as a status or a resource version.
     fn fingerprint(&self) -> Fingerprint {
         let heading = json!([self.target, matches!(self.basis, Basis::Unplanned(_))]);
-        let facts = self.previews().iter().flat_map(Preview::facts).chain(self.writes.iter().flat_map(Write::facts));
-        facts.chain([heading]).map(|fact| digest::hash(fact.to_string().as_bytes())).collect()
+        let facts = self
+            .previews()
+            .iter()
+            .flat_map(Preview::facts)
+            .chain(self.writes.iter().flat_map(Write::facts));
+        facts
+            .chain([heading])
+            .map(|fact| digest::hash(fact.to_string().as_bytes()))
+            .collect()
     }
 }
 
 impl Preview {
     fn facts(&self) -> Vec<Value> {
-        let Findings { name, revision, digest, risks, blockers, unread, objects, .. } = &self.findings;
+        let Findings {
+            name,
+            revision,
+            digest,
+            risks,
+            blockers,
+            unread,
+            objects,
+            ..
+        } = &self.findings;
         let mut facts = vec![json!([revision, digest])];
         // A risk's message names the objects that it would cost.
         facts.extend(risks.iter().map(|risk| json!(risk)));
-        facts.extend(blockers.iter().map(|it| json!([it.reason, it.kind, it.namespace, it.name])));
-        facts.extend(unread.iter().map(|it| json!(["unread", it.kind, it.namespace, it.name])));
+        facts.extend(
+            blockers
+                .iter()
+                .map(|it| json!([it.reason, it.kind, it.namespace, it.name])),
+        );
+        facts.extend(
+            unread
+                .iter()
+                .map(|it| json!(["unread", it.kind, it.namespace, it.name])),
+        );
         // The shim shows some refusals as notes.
         let refused = self.steps.iter().filter(|step| !step.problems.is_empty());
-        facts.extend(refused.map(|step| json!(["refused", step.id.to_string(), step.id.namespace])));
+        facts
+            .extend(refused.map(|step| json!(["refused", step.id.to_string(), step.id.namespace])));
         // A digest stands for the objects, and knows which of their values are volatile.
-        let written = objects.iter().filter(|object| digest.is_none() && object.action != Action::None);
+        let written = objects
+            .iter()
+            .filter(|object| digest.is_none() && object.action != Action::None);
         facts.extend(written.map(object_fact));
         facts.into_iter().map(|fact| json!([name, fact])).collect()
     }
 }
 
 fn object_fact(object: &ObjectReport) -> Value {
-    let uid = object.before.as_deref().map(|live| &live["metadata"]["uid"]);
-    let overwritten: Vec<_> = object.changes.iter().map(|change| (&change.path, &change.live)).collect();
-    json!([object.kind, object.namespace, object.name, object.action, uid, object.stated, overwritten])
+    let uid = object
+        .before
+        .as_deref()
+        .map(|live| &live["metadata"]["uid"]);
+    let overwritten: Vec<_> = object
+        .changes
+        .iter()
+        .map(|change| (&change.path, &change.live))
+        .collect();
+    json!([
+        object.kind,
+        object.namespace,
+        object.name,
+        object.action,
+        uid,
+        object.stated,
+        overwritten
+    ])
 }
 
 #[cfg(test)]
@@ -136,8 +195,15 @@ mod tests {
     use crate::k8s::object::ObjectId;
 
     fn plan(findings: Findings) -> Plan {
-        let basis = Basis::Previews(vec![Preview { findings, ..Preview::default() }]);
-        Plan { target: None, basis, writes: Vec::new() }
+        let basis = Basis::Previews(vec![Preview {
+            findings,
+            ..Preview::default()
+        }]);
+        Plan {
+            target: None,
+            basis,
+            writes: Vec::new(),
+        }
     }
 
     fn updating(objects: &[(&str, &str, u32)]) -> Fingerprint {
@@ -145,9 +211,16 @@ mod tests {
             let metadata = json!({"name": name, "uid": uid, "resourceVersion": version});
             let live = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
             let report = ObjectReport::new(&ObjectId::of(&live), Source::Manifest, Action::Update);
-            ObjectReport { before: Some(Arc::new(live)), ..report }
+            ObjectReport {
+                before: Some(Arc::new(live)),
+                ..report
+            }
         });
-        plan(Findings { objects: objects.collect(), ..Findings::default() }).fingerprint()
+        plan(Findings {
+            objects: objects.collect(),
+            ..Findings::default()
+        })
+        .fingerprint()
     }
 
     #[test]
@@ -162,8 +235,19 @@ mod tests {
     fn an_answer_does_not_hold_for_another_digest_or_a_larger_loss() {
         let losing = |digest: &str, message: &str| {
             let (kind, name) = ("Namespace".into(), "shop".into());
-            let risk = Risk { reason: RiskReason::DeleteData, kind, namespace: None, name, message: message.into() };
-            plan(Findings { digest: Some(digest.into()), risks: vec![risk], ..Findings::default() }).fingerprint()
+            let risk = Risk {
+                reason: RiskReason::DeleteData,
+                kind,
+                namespace: None,
+                name,
+                message: message.into(),
+            };
+            plan(Findings {
+                digest: Some(digest.into()),
+                risks: vec![risk],
+                ..Findings::default()
+            })
+            .fingerprint()
         };
         assert!(losing("1", "one claim").is_subset(&losing("1", "one claim")));
         assert!(!losing("2", "one claim").is_subset(&losing("1", "one claim")));

@@ -32,7 +32,11 @@ pub(super) type Answer = Result<Reply, Rejection>;
 
 impl<'a> Predictor<'a> {
     pub fn new(cluster: &'a Cluster, strategy: &'a Strategy, steps: &[impl Borrow<Step>]) -> Self {
-        Self { cluster, strategy, run_order: RunOrder::of(steps, strategy) }
+        Self {
+            cluster,
+            strategy,
+            run_order: RunOrder::of(steps, strategy),
+        }
     }
 
     /// The error is for a step of which the server gave no answer.
@@ -53,8 +57,14 @@ impl<'a> Predictor<'a> {
                     return Ok(());
                 }
             };
-            step.unverified_reason = step.unverified_reason.take().or(sent.unverified_reason.clone());
-            let Some(request) = sent.request(step).filter(|request| !request.target.name.is_empty()) else {
+            step.unverified_reason = step
+                .unverified_reason
+                .take()
+                .or(sent.unverified_reason.clone());
+            let Some(request) = sent
+                .request(step)
+                .filter(|request| !request.target.name.is_empty())
+            else {
                 self.without_request(step, &sent);
                 break;
             };
@@ -65,8 +75,12 @@ impl<'a> Predictor<'a> {
             }
             if attempt < ATTEMPTS && is_outdated(step, &answer) {
                 step.problems.truncate(known_problems);
-                step.input.live =
-                    self.cluster.get(&request.target).await.map_err(|error| error.to_string())?.map(Arc::new);
+                step.input.live = self
+                    .cluster
+                    .get(&request.target)
+                    .await
+                    .map_err(|error| error.to_string())?
+                    .map(Arc::new);
                 if step.live.is_none() && step.intent == Intent::Delete {
                     step.input.intent = Intent::Leave;
                 }
@@ -75,41 +89,63 @@ impl<'a> Predictor<'a> {
             self.accept(step, &sent, answer).await?;
             break;
         }
-        if step.source == Source::Hook && step.intent == Intent::Recreate && !step.is_cleared_by_hook {
+        if step.source == Source::Hook
+            && step.intent == Intent::Recreate
+            && !step.is_cleared_by_hook
+        {
             let refusals = self.try_clearing(step).await?;
             step.problems.extend(refusals);
         }
         if not_taken::needs_defaults(step, self.strategy) {
-            step.fresh = self.create_beside(step).await.and_then(Result::ok).map(|reply| Arc::new(reply.object));
+            step.fresh = self
+                .create_beside(step)
+                .await
+                .and_then(Result::ok)
+                .map(|reply| Arc::new(reply.object));
         }
         self.try_recreating(step).await
     }
 
     pub(super) async fn send(&self, request: &Request) -> Answer {
-        self.cluster.dry_run(request).await.map_err(|error| rejection::of(&error, &request.target.id()))
+        self.cluster
+            .dry_run(request)
+            .await
+            .map_err(|error| rejection::of(&error, &request.target.id()))
     }
 
     /// Why the old object cannot be deleted to make way for the new one.
     pub(super) async fn try_clearing(&self, step: &Step) -> Result<Vec<Problem>, String> {
-        let Some(target) = &step.target else { return Ok(Vec::new()) };
-        Ok(match self.send(&Request::as_helm(target, request::clearing(step))).await {
-            Err(Rejection::Refused(problems)) => problems,
-            Err(Rejection::NoPermission(message)) => {
-                remedy::no_permission(message, self.strategy).into_iter().collect()
-            }
-            Err(Rejection::Unanswered(why)) => return Err(why),
-            _ => Vec::new(),
-        })
+        let Some(target) = &step.target else {
+            return Ok(Vec::new());
+        };
+        Ok(
+            match self
+                .send(&Request::as_helm(target, request::clearing(step)))
+                .await
+            {
+                Err(Rejection::Refused(problems)) => problems,
+                Err(Rejection::NoPermission(message)) => {
+                    remedy::no_permission(message, self.strategy)
+                        .into_iter()
+                        .collect()
+                }
+                Err(Rejection::Unanswered(why)) => return Err(why),
+                _ => Vec::new(),
+            },
+        )
     }
 
     fn without_request(&self, step: &mut PredictedStep, sent: &HelmRequest) {
         match (&sent.verb, step.source, step.intent) {
             (None, Source::Hook, _) => {
-                (step.after, step.unverified_reason) = (step.new.clone(), Some("only `helm test` runs it".into()))
+                (step.after, step.unverified_reason) =
+                    (step.new.clone(), Some("only `helm test` runs it".into()))
             }
             (None, ..) => step.after = step.live.clone(),
             _ if step.awaits_crd => self.merge_locally(step, sent, "its CRD does not exist yet"),
-            _ if step.target.is_some() => self.merge_locally(step, sent, "the server will choose its name"),
+            _ if step.target.is_some() => {
+                self.merge_locally(step, sent, "the server will choose its name")
+            }
             _ => self.merge_locally(step, sent, "the cluster does not serve its kind"),
         }
     }
@@ -125,7 +161,8 @@ impl<'a> Predictor<'a> {
         }
     }
 
-    /// The server's answer to Helm's request. Conflicts go to the step, and the answer is then that of a forced apply.
+    /// The server's answer to Helm's request. Conflicts go to the step, and the answer is then that
+    /// of a forced apply.
     async fn ask(&self, step: &mut PredictedStep, sent: &HelmRequest, request: &Request) -> Answer {
         if step.intent == Intent::Recreate {
             // A create is validated before the server finds that the name is taken.
@@ -137,22 +174,34 @@ impl<'a> Predictor<'a> {
                 .await;
         }
         let mut answer = self.send(request).await;
-        let Verb::Apply { object, .. } = &request.verb else { return answer };
+        let Verb::Apply { object, .. } = &request.verb else {
+            return answer;
+        };
         if let Err(Rejection::Conflicts(mut conflicts)) = answer {
             conflicts.retain(|(manager, _)| !(sent.migrates && manager == "helm"));
             step.problems.extend(rejection::conflict(&conflicts));
             answer = self
-                .send(&Request { verb: Verb::Apply { object: object.clone(), force: true }, ..request.clone() })
+                .send(&Request {
+                    verb: Verb::Apply {
+                        object: object.clone(),
+                        force: true,
+                    },
+                    ..request.clone()
+                })
                 .await;
         }
-        let Some(live) = step.input.live.as_deref().filter(|_| sent.migrates) else { return answer };
+        let Some(live) = step.input.live.as_deref().filter(|_| sent.migrates) else {
+            return answer;
+        };
 
-        // A dry run cannot migrate the field manager first, so what that prunes is removed here, and the server is
-        // asked for the defaults and the verdict on the result.
+        // A dry run cannot migrate the field manager first, so what that prunes is removed here,
+        // and the server is asked for the defaults and the verdict on the result.
         let shape = step.shape(self.strategy.state.server_minor);
         let mut migrated = match answer {
             Ok(reply) => apply::migrated(shape, live, &reply.object),
-            Err(Rejection::Refused(problems)) if problems.iter().all(|it| it.reason != BlockerReason::Denied) => {
+            Err(Rejection::Refused(problems))
+                if problems.iter().all(|it| it.reason != BlockerReason::Denied) =>
+            {
                 if local::is_unappliable(shape, object) {
                     return Err(Rejection::Refused(problems));
                 }
@@ -160,51 +209,88 @@ impl<'a> Predictor<'a> {
             }
             Err(verdict) => return Err(verdict),
         };
-        if apply::depends_on_patch_release(shape, object, &migrated, self.strategy.state.server_minor) {
-            step.unverified_reason =
-                Some("whether a map that Helm empties stays depends on the server's patch release".into());
+        if apply::depends_on_patch_release(
+            shape,
+            object,
+            &migrated,
+            self.strategy.state.server_minor,
+        ) {
+            step.unverified_reason = Some(
+                "whether a map that Helm empties stays depends on the server's patch release"
+                    .into(),
+            );
         }
-        if let Some(values) = object.get("stringData").filter(|_| secret::is_secret(object)) {
+        if let Some(values) = object
+            .get("stringData")
+            .filter(|_| secret::is_secret(object))
+        {
             migrated["stringData"] = values.clone();
         }
-        self.send(&Request { verb: request::replacement(migrated, live), ..request.clone() }).await
+        self.send(&Request {
+            verb: request::replacement(migrated, live),
+            ..request.clone()
+        })
+        .await
     }
 
-    async fn accept(&self, step: &mut PredictedStep, sent: &HelmRequest, answer: Answer) -> Result<(), String> {
+    async fn accept(
+        &self,
+        step: &mut PredictedStep,
+        sent: &HelmRequest,
+        answer: Answer,
+    ) -> Result<(), String> {
         const OLD_SCHEMA: &str = "its CRD changes first, and the server knows only the old schema";
         match answer {
             Ok(_) if step.intent == Intent::Delete => {}
             Ok(_) if step.awaits_crd => self.merge_locally(step, sent, OLD_SCHEMA),
             Ok(Reply { object, warnings }) => {
                 step.after = Some(Arc::new(object));
-                step.notes.extend(warnings.into_iter().map(|warning| format!("the server warns: {warning}")));
+                step.notes.extend(
+                    warnings
+                        .into_iter()
+                        .map(|warning| format!("the server warns: {warning}")),
+                );
             }
-            Err(Rejection::Refused(problems)) if step.intent == Intent::Delete => self.refuse_deletion(step, problems),
-            Err(Rejection::Refused(problems)) => match self.run_order.resolved_by(step, &problems) {
-                Some(why) => self.merge_locally(step, sent, &why),
-                None if step.awaits_crd && problems.iter().all(|it| it.reason == BlockerReason::Invalid) => {
-                    self.merge_locally(step, sent, OLD_SCHEMA);
+            Err(Rejection::Refused(problems)) if step.intent == Intent::Delete => {
+                self.refuse_deletion(step, problems)
+            }
+            Err(Rejection::Refused(problems)) => {
+                match self.run_order.resolved_by(step, &problems) {
+                    Some(why) => self.merge_locally(step, sent, &why),
+                    None if step.awaits_crd
+                        && problems
+                            .iter()
+                            .all(|it| it.reason == BlockerReason::Invalid) =>
+                    {
+                        self.merge_locally(step, sent, OLD_SCHEMA);
+                    }
+                    None => self.refuse(step, sent, problems),
                 }
-                None => self.refuse(step, sent, problems),
-            },
+            }
             Err(Rejection::NoPermission(message)) => {
                 self.merge_locally(step, sent, NO_PERMISSION);
-                step.problems.extend(remedy::no_permission(message, self.strategy));
+                step.problems
+                    .extend(remedy::no_permission(message, self.strategy));
             }
-            Err(Rejection::NoNamespace(namespace)) => self.without_namespace(step, sent, &namespace).await,
+            Err(Rejection::NoNamespace(namespace)) => {
+                self.without_namespace(step, sent, &namespace).await
+            }
             Err(Rejection::AlreadyExists) => self.merge_locally(
                 step,
                 sent,
                 "the server finds it valid, but cannot create it while the old one exists",
             ),
             Err(Rejection::Untestable(why)) => self.merge_locally(step, sent, &why),
-            Err(Rejection::Stale | Rejection::Conflicts(_)) => self.merge_locally(step, sent, "it keeps changing"),
+            Err(Rejection::Stale | Rejection::Conflicts(_)) => {
+                self.merge_locally(step, sent, "it keeps changing")
+            }
             Err(Rejection::Unanswered(why)) => return Err(why),
         }
         Ok(())
     }
 
-    /// Helm sends the Namespace of `--create-namespace` without looking for it first, and passes over its existing.
+    /// Helm sends the Namespace of `--create-namespace` without looking for it first, and passes
+    /// over its existing.
     async fn accept_for_namespace(
         &self,
         step: &mut PredictedStep,
@@ -212,10 +298,15 @@ impl<'a> Predictor<'a> {
         answer: Answer,
     ) -> Result<(), String> {
         match answer {
-            Err(Rejection::AlreadyExists) => (step.input.intent, step.after) = (Intent::Leave, step.live.clone()),
+            Err(Rejection::AlreadyExists) => {
+                (step.input.intent, step.after) = (Intent::Leave, step.live.clone())
+            }
             Err(Rejection::NoPermission(message)) => {
                 self.merge_locally(step, sent, NO_PERMISSION);
-                step.problems.push(Problem { is_early: true, ..remedy::may_not_create_namespace(message, step) });
+                step.problems.push(Problem {
+                    is_early: true,
+                    ..remedy::may_not_create_namespace(message, step)
+                });
             }
             answer => self.accept(step, sent, answer).await?,
         }
@@ -225,14 +316,23 @@ impl<'a> Predictor<'a> {
         Ok(())
     }
 
-    /// The verdict is the server's; what the object was meant to become is merged locally, to show the cause.
+    /// The verdict is the server's; what the object was meant to become is merged locally, to show
+    /// the cause.
     fn refuse(&self, step: &mut PredictedStep, sent: &HelmRequest, mut problems: Vec<Problem>) {
         step.after = local::after(step, sent, self.strategy.state.server_minor);
         // Of a StatefulSet the server says only which fields may change, not which one did.
-        if let Some(after) = step.after.as_deref().filter(|_| step.id.is("apps", "StatefulSet")) {
+        if let Some(after) = step
+            .after
+            .as_deref()
+            .filter(|_| step.id.is("apps", "StatefulSet"))
+        {
             let mut named = local::problems(step, sent, after, self.strategy.state.server_minor);
             named.retain(|problem| problem.reason == BlockerReason::Immutable);
-            if !named.is_empty() && problems.iter().any(|problem| problem.reason == BlockerReason::Immutable) {
+            if !named.is_empty()
+                && problems
+                    .iter()
+                    .any(|problem| problem.reason == BlockerReason::Immutable)
+            {
                 problems.retain(|problem| problem.reason != BlockerReason::Immutable);
                 problems.extend(named);
             }
@@ -246,48 +346,83 @@ impl<'a> Predictor<'a> {
     }
 
     fn refuse_deletion(&self, step: &mut PredictedStep, problems: Vec<Problem>) {
-        if self.strategy.helm.fails_on_refused_delete || self.strategy.operation() == Operation::Uninstall {
+        if self.strategy.helm.fails_on_refused_delete
+            || self.strategy.operation() == Operation::Uninstall
+        {
             step.problems.extend(problems);
         } else {
-            step.notes.extend(
-                problems
-                    .iter()
-                    .map(|problem| format!("its deletion is refused, which Helm ignores: {}", problem.message)),
-            );
+            step.notes.extend(problems.iter().map(|problem| {
+                format!(
+                    "its deletion is refused, which Helm ignores: {}",
+                    problem.message
+                )
+            }));
             (step.input.intent, step.after) = (Intent::Keep, step.live.clone());
             step.may_yet_be_deleted = self.run_order.may_change_admission();
         }
     }
 
-    async fn without_namespace(&self, step: &mut PredictedStep, sent: &HelmRequest, namespace: &str) {
+    async fn without_namespace(
+        &self,
+        step: &mut PredictedStep,
+        sent: &HelmRequest,
+        namespace: &str,
+    ) {
         let is_made_in_time = match namespace == self.strategy.state.namespace {
             true => self.strategy.creates_namespace(),
             false => self.run_order.has_namespace(step, namespace),
         };
         self.merge_locally(step, sent, "its namespace does not exist yet");
-        step.problems.extend((!is_made_in_time).then(|| remedy::no_namespace(namespace, self.strategy)));
+        step.problems
+            .extend((!is_made_in_time).then(|| remedy::no_namespace(namespace, self.strategy)));
 
         // Validation does not depend on the namespace, so the object is tried in one that exists.
-        let Some(target) = step.target.as_ref().map(|target| target.resource.named("default", &target.name)) else {
+        let Some(target) = step
+            .target
+            .as_ref()
+            .map(|target| target.resource.named("default", &target.name))
+        else {
             return;
         };
         if let Err(Rejection::Refused(mut problems)) = self.create_at(step, &target).await {
             problems.retain(|it| {
-                it.reason == BlockerReason::Invalid && !step.has_problem(it.reason) && !it.message.contains("not found")
+                it.reason == BlockerReason::Invalid
+                    && !step.has_problem(it.reason)
+                    && !it.message.contains("not found")
             });
             step.problems.extend(problems);
         }
     }
 
-    /// Tries the step's new object as a fresh one beside the live one. The reply has the object's own name again.
+    /// Tries the step's new object as a fresh one beside the live one. The reply has the object's
+    /// own name again.
     pub(super) async fn create_beside(&self, step: &Step) -> Option<Answer> {
         let target = step.target.as_ref()?;
-        let trial_name =
-            format!("{}-dry-run", target.name.chars().take(40).collect::<String>().trim_end_matches(['-', '.']));
-        let answer = self.create_at(step, &Target { name: trial_name.clone(), ..target.clone() }).await;
+        let trial_name = format!(
+            "{}-dry-run",
+            target
+                .name
+                .chars()
+                .take(40)
+                .collect::<String>()
+                .trim_end_matches(['-', '.'])
+        );
+        let answer = self
+            .create_at(
+                step,
+                &Target {
+                    name: trial_name.clone(),
+                    ..target.clone()
+                },
+            )
+            .await;
         Some(answer.map(|reply| {
-            let renamed = serde_json::from_str(&reply.object.to_string().replace(&trial_name, &target.name));
-            Reply { object: renamed.unwrap_or(reply.object), ..reply }
+            let renamed =
+                serde_json::from_str(&reply.object.to_string().replace(&trial_name, &target.name));
+            Reply {
+                object: renamed.unwrap_or(reply.object),
+                ..reply
+            }
         }))
     }
 
@@ -296,13 +431,21 @@ impl<'a> Predictor<'a> {
         let mut object = step.new.as_deref().cloned().unwrap_or_default();
         object["metadata"]["name"] = target.name.as_str().into();
         ownership::place(&mut object, &target.id());
-        self.send(&Request::as_helm(target, Verb::Create(object)).strict(self.strategy.is_server_side())).await
+        self.send(
+            &Request::as_helm(target, Verb::Create(object)).strict(self.strategy.is_server_side()),
+        )
+        .await
     }
 }
 
-/// Whether the object changed between its reading and its dry run, which would show as a change of Helm's.
+/// Whether the object changed between its reading and its dry run, which would show as a change of
+/// Helm's.
 fn is_outdated(step: &Step, answer: &Answer) -> bool {
-    let version = |object: &Value| object["metadata"]["resourceVersion"].as_str().map(String::from);
+    let version = |object: &Value| {
+        object["metadata"]["resourceVersion"]
+            .as_str()
+            .map(String::from)
+    };
     match answer {
         Ok(reply) if step.writes() && !step.creates() => {
             version(&reply.object) != step.live.as_deref().and_then(version)

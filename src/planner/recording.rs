@@ -1,4 +1,5 @@
-//! Tries Helm's writes to the release's own records, which admission and quotas judge like any other.
+//! Tries Helm's writes to the release's own records, which admission and quotas judge like any
+//! other.
 //!
 //! It follows `Create` and `removeLeastRecent` in Helm's `pkg/storage/storage.go`.
 
@@ -17,7 +18,14 @@ use crate::plan::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 use crate::release::{Entry, History};
 
 /// The labels that Helm puts on every record, as opposed to those of `--labels`.
-const SYSTEM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
+const SYSTEM_LABELS: [&str; 6] = [
+    "name",
+    "owner",
+    "status",
+    "version",
+    "createdAt",
+    "modifiedAt",
+];
 /// Stands in for the record, which holds every secret of the release and can take a megabyte.
 const PLACEHOLDER: &str = "SDRzSQ==";
 
@@ -34,19 +42,35 @@ pub(super) struct Recording {
 }
 
 impl Session {
-    pub(super) async fn try_recording(&self, history: Option<&History>, strategy: &Strategy) -> Recording {
-        let deletions = join_all(pruned(history, strategy).into_iter().map(|entry| self.try_deleting(entry, strategy)));
+    pub(super) async fn try_recording(
+        &self,
+        history: Option<&History>,
+        strategy: &Strategy,
+    ) -> Recording {
+        let deletions = join_all(
+            pruned(history, strategy)
+                .into_iter()
+                .map(|entry| self.try_deleting(entry, strategy)),
+        );
         let is_recorded = strategy.operation() != Operation::Uninstall;
-        let creation = OptionFuture::from(is_recorded.then(|| self.try_creating(history, strategy)));
+        let creation =
+            OptionFuture::from(is_recorded.then(|| self.try_creating(history, strategy)));
         let (mut steps, creation, refused_update, missing_permission) = futures::join!(
             deletions,
             creation,
             self.try_updating(history, strategy),
             self.missing_permission(strategy)
         );
-        let is_by_deployer = creation.as_ref().is_some_and(|(_, is_permitted)| *is_permitted);
+        let is_by_deployer = creation
+            .as_ref()
+            .is_some_and(|(_, is_permitted)| *is_permitted);
         steps.extend(creation.map(|(step, _)| step));
-        Recording { steps, missing_permission, refused_update, is_by_deployer }
+        Recording {
+            steps,
+            missing_permission,
+            refused_update,
+            is_by_deployer,
+        }
     }
 
     fn record_at(&self, name: &str) -> Target {
@@ -54,27 +78,53 @@ impl Session {
     }
 
     async fn try_request(&self, target: &Target, verb: Verb) -> Option<Rejection> {
-        let refusal = self.cluster.dry_run(&Request::as_helm(target, verb)).await.err()?;
+        let refusal = self
+            .cluster
+            .dry_run(&Request::as_helm(target, verb))
+            .await
+            .err()?;
         Some(rejection::of(&refusal, &target.id()))
     }
 
     async fn try_deleting(&self, entry: &Entry, strategy: &Strategy) -> PredictedStep {
         let target = self.record_at(&entry.object_name);
         let problems = match self
-            .try_request(&target, Verb::Delete { propagation: Propagation::Background, uid: None })
+            .try_request(
+                &target,
+                Verb::Delete {
+                    propagation: Propagation::Background,
+                    uid: None,
+                },
+            )
             .await
         {
             Some(Rejection::Refused(problems)) => problems,
-            Some(Rejection::NoPermission(message)) => remedy::no_permission(message, strategy).into_iter().collect(),
+            Some(Rejection::NoPermission(message)) => remedy::no_permission(message, strategy)
+                .into_iter()
+                .collect(),
             _ => Vec::new(),
         };
         let step = Step::new(target.id(), Some(target), Source::Manifest, Intent::Delete);
-        PredictedStep { problems, ..Step { live: Some(Arc::default()), ..step }.into() }
+        PredictedStep {
+            problems,
+            ..Step {
+                live: Some(Arc::default()),
+                ..step
+            }
+            .into()
+        }
     }
 
     /// The step, and whether this account may take it.
-    async fn try_creating(&self, history: Option<&History>, strategy: &Strategy) -> (PredictedStep, bool) {
-        let (release, revision) = (&strategy.state.release, history.map_or(1, |it| it.last().revision + 1));
+    async fn try_creating(
+        &self,
+        history: Option<&History>,
+        strategy: &Strategy,
+    ) -> (PredictedStep, bool) {
+        let (release, revision) = (
+            &strategy.state.release,
+            history.map_or(1, |it| it.last().revision + 1),
+        );
         let target = self.record_at(&format!("sh.helm.release.v1.{release}.v{revision}"));
         let mut labels = custom_labels(history, strategy);
         let status = format!("pending-{}", crate::findings::word(strategy.operation()));
@@ -90,8 +140,13 @@ impl Session {
         if target.resource.kind == "Secret" {
             record["type"] = "helm.sh/release.v1".into();
         }
-        let verdict = self.try_request(&target, Verb::Create(record.clone())).await;
-        let is_permitted = !matches!(verdict, Some(Rejection::NoPermission(_) | Rejection::Unanswered(_)));
+        let verdict = self
+            .try_request(&target, Verb::Create(record.clone()))
+            .await;
+        let is_permitted = !matches!(
+            verdict,
+            Some(Rejection::NoPermission(_) | Rejection::Unanswered(_))
+        );
         let problems = match verdict {
             Some(Rejection::Refused(problems)) => problems,
             Some(Rejection::NoNamespace(namespace)) if !strategy.creates_namespace() => {
@@ -100,17 +155,45 @@ impl Session {
             _ => Vec::new(),
         };
         let step = Step::new(target.id(), Some(target), Source::Manifest, Intent::Write);
-        (PredictedStep { problems, ..Step { new: Some(Arc::new(record)), ..step }.into() }, is_permitted)
+        (
+            PredictedStep {
+                problems,
+                ..Step {
+                    new: Some(Arc::new(record)),
+                    ..step
+                }
+                .into()
+            },
+            is_permitted,
+        )
     }
 
-    /// The new record does not exist to be updated, so the last one stands in. An install passes over such a refusal.
-    async fn try_updating(&self, history: Option<&History>, strategy: &Strategy) -> Option<Problem> {
-        let last = history.filter(|_| matches!(strategy.operation(), Operation::Upgrade | Operation::Rollback))?.last();
+    /// The new record does not exist to be updated, so the last one stands in. An install passes
+    /// over such a refusal.
+    async fn try_updating(
+        &self,
+        history: Option<&History>,
+        strategy: &Strategy,
+    ) -> Option<Problem> {
+        let last = history
+            .filter(|_| {
+                matches!(
+                    strategy.operation(),
+                    Operation::Upgrade | Operation::Rollback
+                )
+            })?
+            .last();
         let patch = json!({"metadata": {"labels": custom_labels(history, strategy)}});
-        match self.try_request(&self.record_at(&last.object_name), Verb::Patch(PatchKind::Merge, patch)).await? {
-            Rejection::Refused(problems) => {
-                problems.into_iter().find(|problem| problem.reason == BlockerReason::Denied)
-            }
+        match self
+            .try_request(
+                &self.record_at(&last.object_name),
+                Verb::Patch(PatchKind::Merge, patch),
+            )
+            .await?
+        {
+            Rejection::Refused(problems) => problems
+                .into_iter()
+                .find(|problem| problem.reason == BlockerReason::Denied),
             _ => None,
         }
     }
@@ -124,7 +207,10 @@ impl Session {
         };
         let records = self.record_at("");
         let answers = join_all(verbs.iter().map(|verb| self.cluster.may(verb, &records))).await;
-        let (verb, _) = verbs.iter().zip(answers).find(|(_, answer)| *answer == Ok(false))?;
+        let (verb, _) = verbs
+            .iter()
+            .zip(answers)
+            .find(|(_, answer)| *answer == Ok(false))?;
         let plural = records.resource.plural;
         remedy::no_permission(
             format!("this account may not {verb} the {plural} that hold the release's records"),
@@ -134,48 +220,84 @@ impl Session {
 }
 
 impl Recording {
-    /// Books the records in the quotas, ahead of the objects, and adds what stands in their way to `findings`.
+    /// Books the records in the quotas, ahead of the objects, and adds what stands in their way to
+    /// `findings`.
     pub fn settle(mut self, ledger: &mut Ledger<'_>, findings: &mut Findings, strategy: &Strategy) {
         // An uninstall deletes its records last.
         if strategy.operation() != Operation::Uninstall {
-            let event =
-                |(at, step): (usize, &PredictedStep)| if step.writes() { Event::Write(at) } else { Event::Delete(at) };
+            let event = |(at, step): (usize, &PredictedStep)| {
+                if step.writes() {
+                    Event::Write(at)
+                } else {
+                    Event::Delete(at)
+                }
+            };
             let events: Vec<_> = self.steps.iter().enumerate().map(event).collect();
             ledger.settle(&mut self.steps, &events, strategy);
         }
-        if self.steps.iter().any(|step| step.unverified_reason.is_some()) {
+        if self
+            .steps
+            .iter()
+            .any(|step| step.unverified_reason.is_some())
+        {
             findings.notes.push("The new record fits its quota only once an old one is deleted. Helm does not wait for the quota to notice, so it may fail before it changes anything.".into());
         }
         let of_steps = self.steps.into_iter().flat_map(|step| {
-            let attempt =
-                format!("Helm cannot {} the record {}", if step.writes() { "store" } else { "delete" }, step.id.name);
-            step.problems.into_iter().map(move |it| Problem { message: format!("{attempt}: {}", it.message), ..it })
+            let attempt = format!(
+                "Helm cannot {} the record {}",
+                if step.writes() { "store" } else { "delete" },
+                step.id.name
+            );
+            step.problems.into_iter().map(move |it| Problem {
+                message: format!("{attempt}: {}", it.message),
+                ..it
+            })
         });
-        let update = self
-            .refused_update
-            .map(|it| Problem { message: format!("Helm cannot update its record: {}", it.message), ..it });
+        let update = self.refused_update.map(|it| Problem {
+            message: format!("Helm cannot update its record: {}", it.message),
+            ..it
+        });
         // They usually have one cause, so the first says it all.
-        if let Some(problem) = self.missing_permission.into_iter().chain(of_steps).chain(update).next() {
+        if let Some(problem) = self
+            .missing_permission
+            .into_iter()
+            .chain(of_steps)
+            .chain(update)
+            .next()
+        {
             let remedy = problem.remedy.unwrap_or_else(|| match problem.reason {
                 BlockerReason::Denied => {
-                    "Have the cluster admit Helm's records, which carry the label owner=helm.".into()
+                    "Have the cluster admit Helm's records, which carry the label owner=helm."
+                        .into()
                 }
                 _ => "Correct the release's name or --labels.".into(),
             });
 
-            findings.blockers.push(Blocker::of_release(problem.reason, &findings.name, problem.message, remedy));
+            findings.blockers.push(Blocker::of_release(
+                problem.reason,
+                &findings.name,
+                problem.message,
+                remedy,
+            ));
         }
     }
 }
 
 /// The records that Helm deletes. Those of an uninstall are all alike, so the last stands for them.
 fn pruned<'a>(history: Option<&'a History>, strategy: &Strategy) -> Vec<&'a Entry> {
-    let Some(history) = history else { return Vec::new() };
+    let Some(history) = history else {
+        return Vec::new();
+    };
     match (strategy.operation(), strategy.flags.history_max) {
         (Operation::Uninstall, _) if !strategy.flags.keep_history => vec![history.last()],
         (Operation::Upgrade | Operation::Rollback, most @ 1..) => {
-            let oldest = history.entries.iter().filter(|entry| Some(*entry) != history.deployed());
-            oldest.take((history.entries.len() + 1).saturating_sub(most)).collect()
+            let oldest = history
+                .entries
+                .iter()
+                .filter(|entry| Some(*entry) != history.deployed());
+            oldest
+                .take((history.entries.len() + 1).saturating_sub(most))
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -183,10 +305,16 @@ fn pruned<'a>(history: Option<&'a History>, strategy: &Strategy) -> Vec<&'a Entr
 
 /// The labels that the new record gets from the last one and from `--labels`.
 fn custom_labels(history: Option<&History>, strategy: &Strategy) -> Map<String, Value> {
-    let inherited =
-        history.filter(|_| strategy.operation() != Operation::Install).into_iter().flat_map(|it| &it.last().labels);
-    let custom = inherited.chain(&strategy.flags.labels).filter(|(name, _)| !SYSTEM_LABELS.contains(&name.as_str()));
-    let mut labels: Map<_, _> = custom.map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+    let inherited = history
+        .filter(|_| strategy.operation() != Operation::Install)
+        .into_iter()
+        .flat_map(|it| &it.last().labels);
+    let custom = inherited
+        .chain(&strategy.flags.labels)
+        .filter(|(name, _)| !SYSTEM_LABELS.contains(&name.as_str()));
+    let mut labels: Map<_, _> = custom
+        .map(|(name, value)| (name.clone(), value.as_str().into()))
+        .collect();
     labels.retain(|_, value| value != "null");
     labels
 }

@@ -1,5 +1,5 @@
-//! Picks the records that Helm would read. See `prepareUpgrade` in Helm's `pkg/action/upgrade.go`, `availableName` in
-//! `install.go` and `prepareRollback` in `rollback.go`.
+//! Picks the records that Helm would read. See `prepareUpgrade` in Helm's `pkg/action/upgrade.go`,
+//! `availableName` in `install.go` and `prepareRollback` in `rollback.go`.
 
 use futures::FutureExt;
 use futures::future::{OptionFuture, join_all};
@@ -34,25 +34,37 @@ pub struct Stored {
     pub notes: Vec<String>,
 }
 
-/// Whether every revision went through, so that Helm's last write to each object was the deployed revision's.
+/// Whether every revision went through, so that Helm's last write to each object was the deployed
+/// revision's.
 pub fn is_clean(history: &History) -> bool {
-    history.entries.iter().all(|entry| matches!(entry.status, Status::Deployed | Status::Superseded))
+    history
+        .entries
+        .iter()
+        .all(|entry| matches!(entry.status, Status::Deployed | Status::Superseded))
 }
 
-/// The namespace that a record names, if it is kept in another, as Flux keeps a release with a target namespace.
+/// The namespace that a record names, if it is kept in another, as Flux keeps a release with a
+/// target namespace.
 pub fn target_namespace<'a>(record: &'a Record, history: &History) -> Option<&'a str> {
-    Some(record.namespace()).filter(|namespace| !namespace.is_empty() && *namespace != history.namespace)
+    Some(record.namespace())
+        .filter(|namespace| !namespace.is_empty() && *namespace != history.namespace)
 }
 
 impl Session {
     pub async fn history(&self, release: &str) -> Result<Option<History>> {
-        Ok(self.store.index(Some(self.cluster.namespace()), Some(release), None).await?.pop())
+        Ok(self
+            .store
+            .index(Some(self.cluster.namespace()), Some(release), None)
+            .await?
+            .pop())
     }
 
     pub fn no_such_release(&self, release: &str) -> Error {
         let (namespace, context) = (self.cluster.namespace(), self.cluster.context());
-        Error::cluster(format!("there is no release {release:?} in namespace {namespace} (context {context})"))
-            .hint("`helm list -A` shows the releases; choose a namespace with -n")
+        Error::cluster(format!(
+            "there is no release {release:?} in namespace {namespace} (context {context})"
+        ))
+        .hint("`helm list -A` shows the releases; choose a namespace with -n")
     }
 
     /// What ties a plan to this cluster: the release's last record, or else its namespace.
@@ -60,33 +72,64 @@ impl Session {
         if let Some(history) = history {
             return Anchor::Record(history.last().uid.clone());
         }
-        match self.cluster.get(&Resource::namespaces().named("", self.cluster.namespace())).await {
-            Ok(Some(namespace)) => {
-                Anchor::Namespace(text_at(&namespace, "/metadata/uid").unwrap_or_default().to_owned())
-            }
+        match self
+            .cluster
+            .get(&Resource::namespaces().named("", self.cluster.namespace()))
+            .await
+        {
+            Ok(Some(namespace)) => Anchor::Namespace(
+                text_at(&namespace, "/metadata/uid")
+                    .unwrap_or_default()
+                    .to_owned(),
+            ),
             Ok(None) => Anchor::MissingNamespace,
             Err(_) => Anchor::UnreadableNamespace,
         }
     }
 
-    /// The failed revisions and the deployed one, the latest first, without those that the caller reads anyway. One that
-    /// cannot be read is passed over: Helm does not need it either.
+    /// The failed revisions and the deployed one, the latest first, without those that the caller
+    /// reads anyway. One that cannot be read is passed over: Helm does not need it either.
     pub(super) async fn abandoned(&self, history: &History, except: &[u64]) -> Vec<Record> {
-        let entries = history.entries.iter().rev().filter(|entry| !except.contains(&entry.revision));
-        let entries = entries.filter(|entry| entry.status == Status::Failed || Some(*entry) == history.deployed());
-        join_all(entries.map(|entry| self.store.load(entry))).await.into_iter().flatten().collect()
+        let entries = history
+            .entries
+            .iter()
+            .rev()
+            .filter(|entry| !except.contains(&entry.revision));
+        let entries = entries
+            .filter(|entry| entry.status == Status::Failed || Some(*entry) == history.deployed());
+        join_all(entries.map(|entry| self.store.load(entry)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// The warning for a rollback to a revision that never went through.
     async fn failed_target(&self, history: &History, target: &Record) -> Warning {
-        let mut message = format!("revision {} failed, and this rolls back to it", target.revision());
-        let mut remedy = "No earlier revision went through either. Upgrade to a chart that works.".to_owned();
-        let candidates =
-            history.entries.iter().rev().filter(|it| matches!(it.status, Status::Deployed | Status::Superseded));
+        let mut message = format!(
+            "revision {} failed, and this rolls back to it",
+            target.revision()
+        );
+        let mut remedy =
+            "No earlier revision went through either. Upgrade to a chart that works.".to_owned();
+        let candidates = history
+            .entries
+            .iter()
+            .rev()
+            .filter(|it| matches!(it.status, Status::Deployed | Status::Superseded));
         // The release is at its last revision already, and a rollback is meant to leave that.
         for entry in candidates.filter(|entry| *entry != history.last()) {
-            if self.store.load(entry).await.is_ok_and(|record| !record.has_failed()) {
-                let which = if history.last().status == Status::Deployed { " before the current one" } else { "" };
+            if self
+                .store
+                .load(entry)
+                .await
+                .is_ok_and(|record| !record.has_failed())
+            {
+                let which = if history.last().status == Status::Deployed {
+                    " before the current one"
+                } else {
+                    ""
+                };
                 message += &format!("; revision {} is the last good one{which}", entry.revision);
                 let command = advice::drift(
                     "rollback",
@@ -97,21 +140,36 @@ impl Session {
                 break;
             }
         }
-        Warning::of_release(WarningReason::FailedRevision, &history.name, message, remedy)
+        Warning::of_release(
+            WarningReason::FailedRevision,
+            &history.name,
+            message,
+            remedy,
+        )
     }
 
     pub async fn stored(&self, release: &str, args: &Args) -> Result<Stored> {
         let installs = args.verb() == Verb::Install || args.is_set("install");
         // Nearly every command needs the deployed record, and the render waits for it.
-        let deployed = self.store.deployed(self.cluster.namespace(), release).map(Ok);
+        let deployed = self
+            .store
+            .deployed(self.cluster.namespace(), release)
+            .map(Ok);
         let (history, deployed) = futures::try_join!(self.history(release), deployed)?;
         let history = match history {
             Some(history) => history,
             None if installs => {
-                return Ok(Stored { operation: Operation::Install, history_is_clean: true, ..Stored::default() });
+                return Ok(Stored {
+                    operation: Operation::Install,
+                    history_is_clean: true,
+                    ..Stored::default()
+                });
             }
             None if args.verb() == Verb::Uninstall && args.is_set("ignore-not-found") => {
-                return Ok(Stored { operation: Operation::Uninstall, ..Stored::default() });
+                return Ok(Stored {
+                    operation: Operation::Uninstall,
+                    ..Stored::default()
+                });
             }
             None if args.verb() == Verb::Upgrade => {
                 let hint = "add --install to plan its first install, or choose a namespace with -n; `helm list -A` shows the releases";
@@ -121,7 +179,9 @@ impl Session {
         };
 
         let other = match args.verb() {
-            Verb::Upgrade => history.deployed().filter(|deployed| deployed.revision != history.last().revision),
+            Verb::Upgrade => history
+                .deployed()
+                .filter(|deployed| deployed.revision != history.last().revision),
             Verb::Rollback => Some(rollback_target(&history, args)?),
             Verb::Install | Verb::Uninstall => None,
         };
@@ -130,39 +190,70 @@ impl Session {
             _ => self.store.load(entry).await,
         };
         let load_other = OptionFuture::from(other.map(load)).map(Option::transpose);
-        let loaded: Vec<_> = [history.last()].into_iter().chain(other).map(|entry| entry.revision).collect();
-        let (last, other, abandoned) =
-            futures::try_join!(load(history.last()), load_other, self.abandoned(&history, &loaded).map(Ok))?;
+        let loaded: Vec<_> = [history.last()]
+            .into_iter()
+            .chain(other)
+            .map(|entry| entry.revision)
+            .collect();
+        let (last, other, abandoned) = futures::try_join!(
+            load(history.last()),
+            load_other,
+            self.abandoned(&history, &loaded).map(Ok)
+        )?;
 
-        let mut stored = Stored { history_is_clean: is_clean(&history), abandoned, ..Stored::default() };
-        let reinstalls = args.is_set("install") && history.last_by_name().status == Status::Uninstalled;
+        let mut stored = Stored {
+            history_is_clean: is_clean(&history),
+            abandoned,
+            ..Stored::default()
+        };
+        let reinstalls =
+            args.is_set("install") && history.last_by_name().status == Status::Uninstalled;
         match args.verb() {
             Verb::Upgrade if reinstalls && !is_reusable(last.status()) => {
                 stored.upgrade(&history, &last, other, self.cluster.context());
-                stored.block(&last, BlockerReason::Flags, misread_history(&history), "Drop --install.");
+                stored.block(
+                    &last,
+                    BlockerReason::Flags,
+                    misread_history(&history),
+                    "Drop --install.",
+                );
             }
-            Verb::Upgrade if !reinstalls && (last.status() != Status::Uninstalled || other.is_some()) => {
+            Verb::Upgrade
+                if !reinstalls && (last.status() != Status::Uninstalled || other.is_some()) =>
+            {
                 stored.upgrade(&history, &last, other, self.cluster.context());
             }
             Verb::Upgrade | Verb::Install => stored.install(&history, &last, args),
             Verb::Rollback => {
                 if let Some(target) = other.as_ref().filter(|target| target.has_failed()) {
-                    stored.warnings.push(self.failed_target(&history, target).await);
+                    stored
+                        .warnings
+                        .push(self.failed_target(&history, target).await);
                 }
-                (stored.operation, stored.baseline, stored.target) = (Operation::Rollback, Some(last.clone()), other);
+                (stored.operation, stored.baseline, stored.target) =
+                    (Operation::Rollback, Some(last.clone()), other);
             }
             Verb::Uninstall => stored.uninstall(&last, args),
         }
-        if last.status() == Status::Failed && stored.baseline.as_ref().is_none_or(|it| it.revision() != last.revision())
+        if last.status() == Status::Failed
+            && stored
+                .baseline
+                .as_ref()
+                .is_none_or(|it| it.revision() != last.revision())
         {
             stored.abandoned.insert(0, last.clone());
         }
         let mut last = last;
         if stored.operation == Operation::Upgrade && last.status() == Status::Uninstalled {
-            // Helm passes over it as over a failed one. A render, which always has --install, would not.
+            // Helm passes over it as over a failed one. A render, which always has --install, would
+            // not.
             last.set_status(Status::Failed, "");
         }
-        Ok(Stored { last: Some(last), history: Some(history), ..stored })
+        Ok(Stored {
+            last: Some(last),
+            history: Some(history),
+            ..stored
+        })
     }
 }
 
@@ -184,7 +275,10 @@ pub(super) fn manifests_of(records: &[Record], history: &History) -> Vec<Abandon
     let abandoned = |record: &Record| Abandoned {
         revision: record.revision(),
         has_failed: record.status() == Status::Failed,
-        is_outlived: history.entries.iter().any(|it| it.revision > record.revision() && it.status != Status::Failed),
+        is_outlived: history
+            .entries
+            .iter()
+            .any(|it| it.revision > record.revision() && it.status != Status::Failed),
         // Helm may have failed on this very text, and has then written nothing of it.
         objects: manifest::objects(record.manifest()).unwrap_or_default(),
     };
@@ -192,7 +286,8 @@ pub(super) fn manifests_of(records: &[Record], history: &History) -> Vec<Abandon
 }
 
 impl Stored {
-    /// The records that an upgrade renders on top of: the last one, then the baseline if that is another.
+    /// The records that an upgrade renders on top of: the last one, then the baseline if that is
+    /// another.
     pub fn upgraded(&self) -> Vec<&Record> {
         if self.operation != Operation::Upgrade {
             return Vec::new();
@@ -207,11 +302,28 @@ impl Stored {
         target_namespace(self.baseline.as_ref()?, self.history.as_ref()?)
     }
 
-    fn block(&mut self, last: &Record, reason: BlockerReason, message: String, remedy: impl Into<String>) {
-        self.blockers.push(Blocker::of_release(reason, last.name(), message, remedy.into()));
+    fn block(
+        &mut self,
+        last: &Record,
+        reason: BlockerReason,
+        message: String,
+        remedy: impl Into<String>,
+    ) {
+        self.blockers.push(Blocker::of_release(
+            reason,
+            last.name(),
+            message,
+            remedy.into(),
+        ));
     }
 
-    fn upgrade(&mut self, history: &History, last: &Record, deployed: Option<Record>, context: &str) {
+    fn upgrade(
+        &mut self,
+        history: &History,
+        last: &Record,
+        deployed: Option<Record>,
+        context: &str,
+    ) {
         let (status, revision) = (last.status(), last.revision());
         let deployed = deployed.filter(|_| status != Status::Deployed);
         if status.is_pending() || status.is_unfinished() && deployed.is_none() {
@@ -224,7 +336,12 @@ impl Stored {
             let remedy = format!(
                 "Wait if that operation is still running; its age alone does not prove it dead. Otherwise run `{command} --unlock`."
             );
-            self.block(last, BlockerReason::Pending, format!("revision {revision} is {status}{since}"), remedy);
+            self.block(
+                last,
+                BlockerReason::Pending,
+                format!("revision {revision} is {status}{since}"),
+                remedy,
+            );
         } else if let Some(deployed) = &deployed {
             self.notes.push(format!(
                 "Revision {revision} is {status}, so Helm starts from revision {}.",
@@ -238,17 +355,27 @@ impl Stored {
     fn install(&mut self, history: &History, last: &Record, args: &Args) {
         let (name, status) = (shell_word(last.name()), last.status());
         let is_misread = history.last_by_name().status != Status::Uninstalled;
-        let exists = || format!("the release exists, and revision {} is {status}", last.revision());
+        let exists = || {
+            format!(
+                "the release exists, and revision {} is {status}",
+                last.revision()
+            )
+        };
         let refusal = match args.verb() {
             Verb::Upgrade if is_misread && args.is_set("install") => {
                 Some((misread_history(history), remedy::REINSTALL.to_owned()))
             }
             Verb::Upgrade if is_misread => Some((exists(), remedy::REINSTALL.to_owned())),
-            Verb::Upgrade if !args.is_set("install") => Some((exists(), "Add --install.".to_owned())),
-            Verb::Install if !is_reusable(status) => {
-                Some((exists(), format!("Upgrade it instead: `helm drift upgrade {name} …`.")))
+            Verb::Upgrade if !args.is_set("install") => {
+                Some((exists(), "Add --install.".to_owned()))
             }
-            Verb::Install if !args.is_set("replace") => Some((exists(), "Add --replace.".to_owned())),
+            Verb::Install if !is_reusable(status) => Some((
+                exists(),
+                format!("Upgrade it instead: `helm drift upgrade {name} …`."),
+            )),
+            Verb::Install if !args.is_set("replace") => {
+                Some((exists(), "Add --replace.".to_owned()))
+            }
             _ => None,
         };
         if let Some((message, remedy)) = refusal {
@@ -268,21 +395,33 @@ impl Stored {
                     "Drop --keep-history to delete its history.",
                 );
             }
-            (Status::Uninstalled, false) => {
-                self.notes.push("It is already uninstalled; only its history is deleted.".into())
-            }
+            (Status::Uninstalled, false) => self
+                .notes
+                .push("It is already uninstalled; only its history is deleted.".into()),
             _ => self.baseline = Some(last.clone()),
         }
     }
 }
 
 fn rollback_target<'a>(history: &'a History, args: &Args) -> Result<&'a Entry> {
-    let hint = format!("`helm history {}` shows its revisions", shell_word(&history.name));
+    let hint = format!(
+        "`helm history {}` shows its revisions",
+        shell_word(&history.name)
+    );
     let asked = args.positionals().get(1).map_or(Ok(0), |text| {
-        text.parse::<u64>().map_err(|_| Error::cluster(format!("{text:?} is not a revision number")).hint(&hint))
+        text.parse::<u64>()
+            .map_err(|_| Error::cluster(format!("{text:?} is not a revision number")).hint(&hint))
     })?;
-    let revision = if asked == 0 { history.last().revision.saturating_sub(1) } else { asked };
-    history
-        .revision(revision)
-        .ok_or_else(|| Error::cluster(format!("release {} has no revision {revision}", history.name)).hint(hint))
+    let revision = if asked == 0 {
+        history.last().revision.saturating_sub(1)
+    } else {
+        asked
+    };
+    history.revision(revision).ok_or_else(|| {
+        Error::cluster(format!(
+            "release {} has no revision {revision}",
+            history.name
+        ))
+        .hint(hint)
+    })
 }

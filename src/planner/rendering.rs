@@ -21,8 +21,8 @@ use crate::plan::{DeletePolicy, HookRun, Strategy};
 use crate::release::{self, Record, manifest};
 use crate::util::error::Result;
 
-/// Renders the same inputs twice at once. The render that ends first is put in `first` without waiting for the other,
-/// which is returned. `history` is as for [`Helm::render`].
+/// Renders the same inputs twice at once. The render that ends first is put in `first` without
+/// waiting for the other, which is returned. `history` is as for [`Helm::render`].
 pub async fn twice(
     helm: &Helm,
     args: &Args,
@@ -31,9 +31,15 @@ pub async fn twice(
     first: &SetOnce<Record>,
 ) -> Result<Record> {
     let history = history.shared();
-    // Helm renders for the namespace that the record names, and its memory driver looks for the record only there.
+    // Helm renders for the namespace that the record names, and its memory driver looks for the
+    // record only there.
     let elsewhere = async {
-        match history.clone().await.last().map(|record| record.namespace()) {
+        match history
+            .clone()
+            .await
+            .last()
+            .map(|record| record.namespace())
+        {
             Some(named) if !named.is_empty() && named != namespace => named,
             _ => std::future::pending().await,
         }
@@ -51,7 +57,8 @@ fn preview_args(args: &Args, namespace: Option<&str>) -> Args {
     if args.is_set("force") || args.is_set("force-replace") {
         args.remove("force-conflicts");
     }
-    // It may yet turn out that there is nothing to upgrade. Where there is, this flag changes nothing.
+    // It may yet turn out that there is nothing to upgrade. Where there is, this flag changes
+    // nothing.
     if args.verb() == Verb::Upgrade {
         args.push("install", None);
     }
@@ -76,7 +83,11 @@ async fn twice_with(
 
     let stored: Vec<Record> = history.clone().await.into_iter().cloned().collect();
     let tells_time = in_background(move || {
-        Ok(volatile::may_tell_time(sooner.texts(), stored.iter().flat_map(Record::texts), Timestamp::now()))
+        Ok(volatile::may_tell_time(
+            sooner.texts(),
+            stored.iter().flat_map(Record::texts),
+            Timestamp::now(),
+        ))
     });
     match futures::try_join!(later, tells_time)? {
         (second, false) => Ok(second),
@@ -94,7 +105,11 @@ pub fn objects(record: &Record) -> impl Future<Output = Result<Vec<Value>>> + us
 }
 
 /// The `objects` of `first`, each with the places where another render differs.
-pub async fn with_volatile(objects: Vec<Value>, first: &Record, second: Option<&Record>) -> Result<Vec<Rendered>> {
+pub async fn with_volatile(
+    objects: Vec<Value>,
+    first: &Record,
+    second: Option<&Record>,
+) -> Result<Vec<Rendered>> {
     let twins = match second.filter(|second| second.manifest() != first.manifest()) {
         Some(second) => Some(self::objects(second).await?),
         None => None,
@@ -104,7 +119,11 @@ pub async fn with_volatile(objects: Vec<Value>, first: &Record, second: Option<&
 
 /// The events whose hooks are in the plan.
 fn events(strategy: &Strategy) -> Vec<&'static str> {
-    let mut events = if strategy.flags.no_hooks { Vec::new() } else { strategy.events().to_vec() };
+    let mut events = if strategy.flags.no_hooks {
+        Vec::new()
+    } else {
+        strategy.events().to_vec()
+    };
     events.extend(strategy.flags.include_tests.then_some("test"));
     events
 }
@@ -117,15 +136,30 @@ pub async fn changed_hooks(
     second: Option<&Record>,
     strategy: &Strategy,
 ) -> Result<Vec<ChangedHook>> {
-    let Some(baseline) = stored.baseline.as_ref().filter(|_| !strategy.flags.no_hooks) else { return Ok(Vec::new()) };
-    let runs = |hook: &release::Hook| strategy.events().iter().any(|event| hook.events.iter().any(|it| it == event));
+    let Some(baseline) = stored
+        .baseline
+        .as_ref()
+        .filter(|_| !strategy.flags.no_hooks)
+    else {
+        return Ok(Vec::new());
+    };
+    let runs = |hook: &release::Hook| {
+        strategy
+            .events()
+            .iter()
+            .any(|event| hook.events.iter().any(|it| it == event))
+    };
     let compare = |evidence| {
-        hook_changes::between(baseline, next, evidence, runs).map_err(|error| error.context("cannot compare the hooks"))
+        hook_changes::between(baseline, next, evidence, runs)
+            .map_err(|error| error.context("cannot compare the hooks"))
     };
     if !request.has_chart() {
         return compare(Evidence::Templates);
     }
-    let changed = compare(Evidence::Renders(Renders { second, marked: None }))?;
+    let changed = compare(Evidence::Renders(Renders {
+        second,
+        marked: None,
+    }))?;
     if !changed
         .iter()
         .flat_map(|hook| &hook.changes)
@@ -138,8 +172,20 @@ pub async fn changed_hooks(
         .collect();
     let args = preview_args(request.args, stored.target_namespace());
     // A chart may refuse such a revision. Its hooks' changes then all count.
-    let marked = request.helm.render(&args, async { history.iter().collect() }).await.ok();
-    hook_changes::between(baseline, next, Evidence::Renders(Renders { second, marked: marked.as_ref() }), runs)
+    let marked = request
+        .helm
+        .render(&args, async { history.iter().collect() })
+        .await
+        .ok();
+    hook_changes::between(
+        baseline,
+        next,
+        Evidence::Renders(Renders {
+            second,
+            marked: marked.as_ref(),
+        }),
+        runs,
+    )
 }
 
 /// The hooks that the operation runs, in their order.
@@ -152,11 +198,16 @@ pub fn hooks(
     let wanted = events(strategy);
 
     let mut hooks: Vec<_> = first.hooks().iter().enumerate().collect();
-    let stage = |events: &[String]| wanted.iter().position(|event| events.iter().any(|it| it == event));
+    let stage = |events: &[String]| {
+        wanted
+            .iter()
+            .position(|event| events.iter().any(|it| it == event))
+    };
     hooks.retain(|(_, hook)| stage(&hook.events).is_some());
     hooks.sort_by_key(|(_, hook)| (stage(&hook.events), hook.weight, &hook.name));
 
-    let (mut planned, mut of_first, mut of_second) = (Vec::new(), Allowance::default(), Allowance::default());
+    let (mut planned, mut of_first, mut of_second) =
+        (Vec::new(), Allowance::default(), Allowance::default());
     for (index, hook) in hooks {
         let events: Vec<_> = wanted
             .iter()
@@ -170,13 +221,25 @@ pub fn hooks(
         };
 
         let objects = parse(&hook.manifest, &mut of_first)?;
-        let twin = second.and_then(|second| second.hooks().get(index)).filter(|twin| twin.manifest != hook.manifest);
-        let twins = twin.map(|twin| parse(&twin.manifest, &mut of_second)).transpose()?;
-        let changes =
-            changed.iter().find(|it| it.index == Some(index)).map(|it| it.changes.clone()).unwrap_or_default();
+        let twin = second
+            .and_then(|second| second.hooks().get(index))
+            .filter(|twin| twin.manifest != hook.manifest);
+        let twins = twin
+            .map(|twin| parse(&twin.manifest, &mut of_second))
+            .transpose()?;
+        let changes = changed
+            .iter()
+            .find(|it| it.index == Some(index))
+            .map(|it| it.changes.clone())
+            .unwrap_or_default();
         let hook = |rendered| Hook {
             rendered,
-            run: HookRun { events: events.clone(), delete_policy, weight: hook.weight, changes: changes.clone() },
+            run: HookRun {
+                events: events.clone(),
+                delete_policy,
+                weight: hook.weight,
+                changes: changes.clone(),
+            },
         };
         planned.extend(compared(objects, twins).into_iter().map(hook));
     }
@@ -184,10 +247,18 @@ pub fn hooks(
 }
 
 fn parse(text: &str, allowance: &mut Allowance) -> Result<Vec<Value>> {
-    manifest::objects_within(text, allowance).map_err(|error| error.context("Helm cannot read the new manifest"))
+    manifest::objects_within(text, allowance)
+        .map_err(|error| error.context("Helm cannot read the new manifest"))
 }
 
 fn compared(objects: Vec<Value>, twins: Option<Vec<Value>>) -> Vec<Rendered> {
-    let volatile = twins.map_or_else(|| vec![Vec::new(); objects.len()], |twins| volatile::paths(&objects, &twins));
-    objects.into_iter().zip(volatile).map(|(object, volatile)| Rendered { object, volatile }).collect()
+    let volatile = twins.map_or_else(
+        || vec![Vec::new(); objects.len()],
+        |twins| volatile::paths(&objects, &twins),
+    );
+    objects
+        .into_iter()
+        .zip(volatile)
+        .map(|(object, volatile)| Rendered { object, volatile })
+        .collect()
 }

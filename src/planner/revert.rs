@@ -15,7 +15,8 @@ use crate::config::CrdPolicy;
 use crate::drift::ignore::Ignoring;
 use crate::drift::undo;
 use crate::findings::{
-    Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation, Unread, Warning, advice,
+    Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation,
+    Unread, Warning, advice,
 };
 use crate::k8s::object::{ObjectId, is_being_deleted};
 use crate::k8s::patch::Managers;
@@ -24,7 +25,8 @@ use crate::plan::run::pairing::{self, Manifests, Rendered};
 use crate::plan::run::quota::Ledger;
 use crate::plan::server::rejection::Rejection;
 use crate::plan::{
-    Behaviour, Flags, Foreseen, Intent, PredictedStep, Problem, ReleaseState, Step, Strategy, explain, remedy, revert,
+    Behaviour, Flags, Foreseen, Intent, PredictedStep, Problem, ReleaseState, Step, Strategy,
+    explain, remedy, revert,
 };
 use crate::release::History;
 use crate::util::error::{Error, Result};
@@ -48,17 +50,31 @@ impl Session {
         let progress = Progress::start("Reading the release");
         let release = request.release;
         for _ in 0..ATTEMPTS {
-            let history = Selection { release: Some(release), ..Selection::default() }.installed(self).await?.remove(0);
-            let Some(prediction) = self.predict_revert(request, &history, &progress).await? else { continue };
+            let history = Selection {
+                release: Some(release),
+                ..Selection::default()
+            }
+            .installed(self)
+            .await?
+            .remove(0);
+            let Some(prediction) = self.predict_revert(request, &history, &progress).await? else {
+                continue;
+            };
             let reverts = prediction.steps.iter().zip(&prediction.findings.objects);
-            let writes =
-                reverts.filter_map(|(step, report)| Write::revert(step, report, &prediction.strategy)).collect();
-            return Ok(Plan::new(&self.cluster, Basis::Previews(vec![prediction.into()]), writes));
+            let writes = reverts
+                .filter_map(|(step, report)| Write::revert(step, report, &prediction.strategy))
+                .collect();
+            return Ok(Plan::new(
+                &self.cluster,
+                Basis::Previews(vec![prediction.into()]),
+                writes,
+            ));
         }
         Err(revert::keeps_changing())
     }
 
-    /// A step that writes has what its object is to become in `original`. `None` if an object changed meanwhile.
+    /// A step that writes has what its object is to become in `original`. `None` if an object
+    /// changed meanwhile.
     async fn predict_revert(
         &self,
         request: &RevertRequest<'_>,
@@ -66,8 +82,12 @@ impl Session {
         progress: &Progress,
     ) -> Result<Option<Prediction>> {
         let surveying = self.drift(std::slice::from_ref(history), progress);
-        let (mut survey, (stored, reading, target_namespace), version, server_minor) =
-            futures::try_join!(surveying, self.read_objects(history), request.helm.version(), self.cluster.version())?;
+        let (mut survey, (stored, reading, target_namespace), version, server_minor) = futures::try_join!(
+            surveying,
+            self.read_objects(history),
+            request.helm.version(),
+            self.cluster.version()
+        )?;
         let mut findings = survey.releases.pop().ok_or_else(|| {
             Error::cluster(survey.unread.pop().map(|it| it.message).unwrap_or_default())
                 .context("cannot read the release")
@@ -84,26 +104,55 @@ impl Session {
             ..ReleaseState::default()
         };
         // A missing CRD comes back before its objects, and each missing object by a plain create.
-        let flags = Flags { crds: Some(CrdPolicy::Create), will_write: request.will_write, ..Flags::default() };
+        let flags = Flags {
+            crds: Some(CrdPolicy::Create),
+            will_write: request.will_write,
+            ..Flags::default()
+        };
         let settings = self.settings(&history.name);
-        let strategy = Strategy { helm: Behaviour::of(version), flags, state, settings };
+        let strategy = Strategy {
+            helm: Behaviour::of(version),
+            flags,
+            state,
+            settings,
+        };
 
-        let is_missing = |name: &&String| !stored.iter().any(|object| is_name_of(name, &ObjectId::of(object)));
+        let is_missing = |name: &&String| {
+            !stored
+                .iter()
+                .any(|object| is_name_of(name, &ObjectId::of(object)))
+        };
         if let Some(name) = request.objects.iter().find(is_missing) {
-            return Err(Error::cluster(format!("release {} has no {name}", history.name))
-                .hint(format!("`helm drift diff {}` names what has drifted", shell_word(&history.name))));
+            return Err(
+                Error::cluster(format!("release {} has no {name}", history.name)).hint(format!(
+                    "`helm drift diff {}` names what has drifted",
+                    shell_word(&history.name)
+                )),
+            );
         }
-        let is_chosen =
-            |id: &ObjectId| request.objects.is_empty() || request.objects.iter().any(|name| is_name_of(name, id));
-        let (mut steps, drift) = chosen_steps(&mut findings, stored, &reading, &strategy, &is_chosen);
-        let drifted = steps.iter().filter(|step| step.writes()).filter_map(|step| step.target.as_ref());
+        let is_chosen = |id: &ObjectId| {
+            request.objects.is_empty() || request.objects.iter().any(|name| is_name_of(name, id))
+        };
+        let (mut steps, drift) =
+            chosen_steps(&mut findings, stored, &reading, &strategy, &is_chosen);
+        let drifted = steps
+            .iter()
+            .filter(|step| step.writes())
+            .filter_map(|step| step.target.as_ref());
         let crds = reading.crds(&self.cluster, drifted).await;
         for step in steps.iter_mut().filter(|step| step.live.is_some()) {
-            step.crd = step.target.as_ref().and_then(|target| crds.get(&target.resource)).cloned();
+            step.crd = step
+                .target
+                .as_ref()
+                .and_then(|target| crds.get(&target.resource))
+                .cloned();
         }
 
         progress.set("Asking the API server");
-        let (predictor, quotas) = (Predictor::new(&self.cluster, &strategy, &steps), self.quotas(&steps, &strategy));
+        let (predictor, quotas) = (
+            Predictor::new(&self.cluster, &strategy, &steps),
+            self.quotas(&steps, &strategy),
+        );
         let trials = steps
             .into_iter()
             .zip(drift)
@@ -121,16 +170,35 @@ impl Session {
             }
         }
 
-        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &strategy).await;
-        findings.blockers.extend(unfinished_operation(history, self.cluster.context()));
-        Ok(Some(Prediction { findings: conclude(findings, &steps, &drift, &strategy), steps, strategy }))
+        self.settle(&mut findings, &mut steps, Ledger::new(&quotas), &strategy)
+            .await;
+        findings
+            .blockers
+            .extend(unfinished_operation(history, self.cluster.context()));
+        Ok(Some(Prediction {
+            findings: conclude(findings, &steps, &drift, &strategy),
+            steps,
+            strategy,
+        }))
     }
 
-    /// The stored objects of the revision that drift compares, the live ones, and its target namespace.
-    async fn read_objects(&self, history: &History) -> Result<(Vec<Value>, LiveReader, Option<String>)> {
-        let record = self.store.load(history.deployed().unwrap_or(history.last())).await?;
+    /// The stored objects of the revision that drift compares, the live ones, and its target
+    /// namespace.
+    async fn read_objects(
+        &self,
+        history: &History,
+    ) -> Result<(Vec<Value>, LiveReader, Option<String>)> {
+        let record = self
+            .store
+            .load(history.deployed().unwrap_or(history.last()))
+            .await?;
         let target_namespace = records::target_namespace(&record, history);
-        let (stored, reading) = self.read_old(Some(&record), target_namespace.unwrap_or(&history.namespace)).await?;
+        let (stored, reading) = self
+            .read_old(
+                Some(&record),
+                target_namespace.unwrap_or(&history.namespace),
+            )
+            .await?;
         Ok((stored, reading, target_namespace.map(String::from)))
     }
 }
@@ -139,7 +207,9 @@ impl Session {
 fn is_name_of(name: &str, id: &ObjectId) -> bool {
     name.split_once('/').is_some_and(|(kind, name)| {
         name == id.name
-            && [id.kind.clone(), format!("{}.{}", id.kind, id.group())].iter().any(|it| it.eq_ignore_ascii_case(kind))
+            && [id.kind.clone(), format!("{}.{}", id.kind, id.group())]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(kind))
     })
 }
 
@@ -150,22 +220,37 @@ async fn try_reverting(
     predictor: &Predictor<'_>,
 ) -> Result<Option<PredictedStep>, Unread> {
     let strategy = predictor.strategy;
-    let (Some(live), Some(stated), Some(target), true) = (&step.live, &step.new, step.target.clone(), step.writes())
+    let (Some(live), Some(stated), Some(target), true) =
+        (&step.live, &step.new, step.target.clone(), step.writes())
     else {
         let was_missing = step.creates();
-        return Ok(Some(predictor.predict(step).await?).filter(|step| !was_missing || step.live.is_none()));
+        return Ok(
+            Some(predictor.predict(step).await?).filter(|step| !was_missing || step.live.is_none())
+        );
     };
     let rules = Ignoring::new(&strategy.settings.ignore, &step.id, live);
-    let wanted = undo::undone(step.shape(strategy.state.server_minor), live, stated, &drift.changes, &rules);
+    let wanted = undo::undone(
+        step.shape(strategy.state.server_minor),
+        live,
+        stated,
+        &drift.changes,
+        &rules,
+    );
     step.original = Some(Arc::new(wanted));
-    let mut step = PredictedStep { after: step.original.clone(), ..step.into() };
-    let Some(request) = revert::request(&step, &target, strategy) else { return Ok(Some(step)) };
+    let mut step = PredictedStep {
+        after: step.original.clone(),
+        ..step.into()
+    };
+    let Some(request) = revert::request(&step, &target, strategy) else {
+        return Ok(Some(step));
+    };
     match predictor.send(&request).await {
         Ok(reply) => step.after = Some(Arc::new(reply.object)),
         Err(Rejection::Refused(problems)) => step.problems = problems,
         Err(Rejection::NoPermission(message)) => {
             step.unverified_reason = Some(NO_PERMISSION.into());
-            step.problems.extend(remedy::no_permission(message, strategy));
+            step.problems
+                .extend(remedy::no_permission(message, strategy));
         }
         Err(Rejection::Untestable(why)) => step.unverified_reason = Some(why),
         Err(Rejection::Unanswered(why)) => return Err(unanswered(&step, &why)),
@@ -174,7 +259,8 @@ async fn try_reverting(
     Ok(Some(step))
 }
 
-/// The steps of the chosen objects, each with its report of drift, which is taken out of `findings`.
+/// The steps of the chosen objects, each with its report of drift, which is taken out of
+/// `findings`.
 fn chosen_steps(
     findings: &mut Findings,
     mut stored: Vec<Value>,
@@ -184,29 +270,67 @@ fn chosen_steps(
 ) -> (Vec<Step>, Vec<ObjectReport>) {
     // A leftover field is drift, and is reverted. A leftover object stays.
     let is_object = |it: &Warning| {
-        findings
-            .objects
-            .iter()
-            .any(|object| object.is_leftover && object.is(&it.kind, it.namespace.as_deref(), &it.name))
+        findings.objects.iter().any(|object| {
+            object.is_leftover && object.is(&it.kind, it.namespace.as_deref(), &it.name)
+        })
     };
     findings.warnings.retain(is_object);
-    let versions = findings.objects.iter().flat_map(|report| [report.before.clone(), report.stated.clone()]);
+    let versions = findings
+        .objects
+        .iter()
+        .flat_map(|report| [report.before.clone(), report.stated.clone()]);
     findings.contents.add_objects(versions.flatten());
-    let mut reports: HashMap<_, _> = findings.objects.drain(..).map(|report| (report.id(), report)).collect();
-    let new = stored.iter().map(|object| Rendered { object: object.clone(), ..Rendered::default() }).collect();
-    stored.retain(|object| reading.live.catalog.target(&ObjectId::of(object), strategy.default_namespace()).is_some());
-    let all = pairing::steps(Manifests { stored, new, ..Manifests::default() }, &reading.live, strategy);
+    let mut reports: HashMap<_, _> = findings
+        .objects
+        .drain(..)
+        .map(|report| (report.id(), report))
+        .collect();
+    let new = stored
+        .iter()
+        .map(|object| Rendered {
+            object: object.clone(),
+            ..Rendered::default()
+        })
+        .collect();
+    stored.retain(|object| {
+        reading
+            .live
+            .catalog
+            .target(&ObjectId::of(object), strategy.default_namespace())
+            .is_some()
+    });
+    let all = pairing::steps(
+        Manifests {
+            stored,
+            new,
+            ..Manifests::default()
+        },
+        &reading.live,
+        strategy,
+    );
 
     let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
     for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
-        let defines_it = |other: &Step| other.creates() && other.new.as_deref() == step.crd.as_deref();
+        let defines_it =
+            |other: &Step| other.creates() && other.new.as_deref() == step.crd.as_deref();
         let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
-        // Drift names an object whose kind is not served as its manifest does, which may be without a namespace.
-        let unplaced = ObjectId { namespace: None, ..step.id.clone() };
-        let report = reports.remove(&step.id).or_else(|| reports.remove(&unplaced));
-        let report = report.or_else(|| gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing)));
+        // Drift names an object whose kind is not served as its manifest does, which may be without
+        // a namespace.
+        let unplaced = ObjectId {
+            namespace: None,
+            ..step.id.clone()
+        };
+        let report = reports
+            .remove(&step.id)
+            .or_else(|| reports.remove(&unplaced));
+        let report = report.or_else(|| {
+            gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing))
+        });
         let Some(report) = report else {
-            let reason = findings.unread.iter().find(|it| it.kind == step.id.kind && it.name == step.id.name);
+            let reason = findings
+                .unread
+                .iter()
+                .find(|it| it.kind == step.id.kind && it.name == step.id.name);
             unread.extend(reason.cloned());
             continue;
         };
@@ -218,14 +342,21 @@ fn chosen_steps(
         // Taking a finalizer off such an object would complete its deletion.
         let is_going = step.live.as_deref().is_some_and(is_being_deleted);
         if is_going {
-            findings
-                .notes
-                .push(format!("{} is being deleted, and is left alone. Revert again once it is gone.", step.id));
+            findings.notes.push(format!(
+                "{} is being deleted, and is left alone. Revert again once it is gone.",
+                step.id
+            ));
         }
-        step.intent = if report.action == Action::None || is_going { Intent::Leave } else { Intent::Write };
+        step.intent = if report.action == Action::None || is_going {
+            Intent::Leave
+        } else {
+            Intent::Write
+        };
         step.foreseen = Foreseen::default();
         if step.writes() && step.target.is_none() && !gets_its_crd {
-            step.foreseen.problems.push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
+            step.foreseen
+                .problems
+                .push(Problem::new(BlockerReason::MissingCrd, "its CRD is gone"));
         }
         step.is_applied_before_helm = false;
         steps.push(step);
@@ -248,7 +379,12 @@ fn unfinished_operation(history: &History, context: &str) -> Option<Blocker> {
 }
 
 /// The findings of a plan, without what they would say of Helm, which does not run.
-fn conclude(mut findings: Findings, steps: &[PredictedStep], drift: &[ObjectReport], strategy: &Strategy) -> Findings {
+fn conclude(
+    mut findings: Findings,
+    steps: &[PredictedStep],
+    drift: &[ObjectReport],
+    strategy: &Strategy,
+) -> Findings {
     let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
     let mut findings = Findings {
         operation: Operation::Revert,
@@ -259,20 +395,45 @@ fn conclude(mut findings: Findings, steps: &[PredictedStep], drift: &[ObjectRepo
     };
     for ((report, step), drift) in findings.objects.iter_mut().zip(steps).zip(drift) {
         report.changes.retain(Change::is_write);
-        report.changes.iter_mut().for_each(|change| change.cause = Cause::Reverted);
+        report
+            .changes
+            .iter_mut()
+            .for_each(|change| change.cause = Cause::Reverted);
         report.hidden = drift.hidden;
-        report.notes = if step.writes() { revert::remarks(step, drift, strategy) } else { Vec::new() };
+        report.notes = if step.writes() {
+            revert::remarks(step, drift, strategy)
+        } else {
+            Vec::new()
+        };
         if !report.is_reported() {
-            findings.notes.extend(report.notes.drain(..).map(|note| format!("{}: {note}.", step.id)));
+            findings.notes.extend(
+                report
+                    .notes
+                    .drain(..)
+                    .map(|note| format!("{}: {note}.", step.id)),
+            );
         }
-        if step.live.as_deref().is_some_and(|live| Managers::of(live).iter().any(|it| it.name == revert::MANAGER)) {
-            findings.notes.push(format!("An interrupted revert left fields of {} to be handed to Helm.", step.id));
+        if step.live.as_deref().is_some_and(|live| {
+            Managers::of(live)
+                .iter()
+                .any(|it| it.name == revert::MANAGER)
+        }) {
+            findings.notes.push(format!(
+                "An interrupted revert left fields of {} to be handed to Helm.",
+                step.id
+            ));
         }
         let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
         // A missing permission brings its own remedy.
-        let lacks_permission =
-            |it: &Blocker| it.reason == BlockerReason::Denied && step.problems.iter().any(|it| it.is_of_account);
-        for blocker in findings.blockers.iter_mut().filter(is_its).filter(|it| !lacks_permission(it)) {
+        let lacks_permission = |it: &Blocker| {
+            it.reason == BlockerReason::Denied && step.problems.iter().any(|it| it.is_of_account)
+        };
+        for blocker in findings
+            .blockers
+            .iter_mut()
+            .filter(is_its)
+            .filter(|it| !lacks_permission(it))
+        {
             blocker.remedy = revert::remedy(blocker.reason, step, &strategy.state.context);
         }
     }

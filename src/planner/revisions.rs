@@ -14,10 +14,18 @@ use crate::release::{Hook, Record, manifest};
 use crate::util::error::{Error, Result};
 use crate::util::text::shell_word;
 
-pub async fn compare(session: &Session, release: &str, from: &str, to: Option<&str>) -> Result<Findings> {
+pub async fn compare(
+    session: &Session,
+    release: &str,
+    from: &str,
+    to: Option<&str>,
+) -> Result<Findings> {
     let (old, new) = load(session, release, Some(from), to).await?;
     // A value may have moved into a Secret since.
-    let last = load(session, release, None, None).await.ok().map(|(last, _)| last);
+    let last = load(session, release, None, None)
+        .await
+        .ok()
+        .map(|(last, _)| last);
     let mut objects = differences(objects(&old)?, objects(&new)?);
     let is_run = |hook: &Hook| hook.events.iter().any(|event| event != "test");
     objects.extend(
@@ -36,50 +44,91 @@ pub async fn compare(session: &Session, release: &str, from: &str, to: Option<&s
         chart_version: Some(old.chart_version().to_owned()),
         next_chart_version: Some(new.chart_version().to_owned()),
         objects,
-        contents: session.contents(&[&old, &new].into_iter().chain(&last).collect::<Vec<_>>()).await,
+        contents: session
+            .contents(&[&old, &new].into_iter().chain(&last).collect::<Vec<_>>())
+            .await,
         ..session.findings(release, Operation::Compare)
     })
 }
 
 /// Two revisions of a release, by their numbers as typed. `None` stands for the last one.
-pub async fn load(session: &Session, release: &str, old: Option<&str>, new: Option<&str>) -> Result<(Record, Record)> {
-    let history = session.history(release).await?.ok_or_else(|| session.no_such_release(release))?;
+pub async fn load(
+    session: &Session,
+    release: &str,
+    old: Option<&str>,
+    new: Option<&str>,
+) -> Result<(Record, Record)> {
+    let history = session
+        .history(release)
+        .await?
+        .ok_or_else(|| session.no_such_release(release))?;
     let entry = |number: Option<&str>| {
-        let Some(number) = number else { return Ok(history.last()) };
-        number.parse().ok().and_then(|number| history.revision(number)).ok_or_else(|| {
-            Error::cluster(format!("release {release} has no revision {number}"))
-                .hint(format!("`helm history {}` shows its revisions", shell_word(release)))
-        })
+        let Some(number) = number else {
+            return Ok(history.last());
+        };
+        number
+            .parse()
+            .ok()
+            .and_then(|number| history.revision(number))
+            .ok_or_else(|| {
+                Error::cluster(format!("release {release} has no revision {number}")).hint(format!(
+                    "`helm history {}` shows its revisions",
+                    shell_word(release)
+                ))
+            })
     };
     let (old, new) = (entry(old)?, entry(new)?);
     futures::try_join!(session.store.load(old), session.store.load(new))
 }
 
-/// An object stays the same one when its API version changes, or when it starts to name the release's namespace.
+/// An object stays the same one when its API version changes, or when it starts to name the
+/// release's namespace.
 type Objects = BTreeMap<ObjectId, Value>;
 
 fn objects(record: &Record) -> Result<Objects> {
-    let keyed = manifest::objects(record.manifest())?.into_iter().map(|object| {
-        let id = ObjectId::of(&object);
-        let namespace = id.namespace.clone().filter(|namespace| namespace != record.namespace());
-        (ObjectId { api_version: id.group().to_owned(), namespace, ..id }, normalize(&object))
-    });
+    let keyed = manifest::objects(record.manifest())?
+        .into_iter()
+        .map(|object| {
+            let id = ObjectId::of(&object);
+            let namespace = id
+                .namespace
+                .clone()
+                .filter(|namespace| namespace != record.namespace());
+            (
+                ObjectId {
+                    api_version: id.group().to_owned(),
+                    namespace,
+                    ..id
+                },
+                normalize(&object),
+            )
+        });
     Ok(keyed.collect())
 }
 
 fn differences(mut old: Objects, new: Objects) -> Vec<ObjectReport> {
-    let mut reports: Vec<_> = new.into_iter().map(|(key, new)| describe(old.remove(&key), new)).collect();
+    let mut reports: Vec<_> = new
+        .into_iter()
+        .map(|(key, new)| describe(old.remove(&key), new))
+        .collect();
     reports.extend(old.into_values().map(|gone| {
         let report = ObjectReport::new(&ObjectId::of(&gone), Source::Manifest, Action::Delete);
         let gone = Arc::new(gone);
-        ObjectReport { before: Some(gone.clone()), stated: Some(gone), ..report }
+        ObjectReport {
+            before: Some(gone.clone()),
+            stated: Some(gone),
+            ..report
+        }
     }));
     reports
 }
 
 fn describe(old: Option<Value>, new: Value) -> ObjectReport {
     let (id, new) = (ObjectId::of(&new), Arc::new(new));
-    let changes = old.as_ref().map(|old| hook_changes::differences(old, &new)).unwrap_or_default();
+    let changes = old
+        .as_ref()
+        .map(|old| hook_changes::differences(old, &new))
+        .unwrap_or_default();
 
     let action = match old {
         None => Action::Create,
@@ -103,7 +152,17 @@ fn describe_hook(hook: ChangedHook, record: &Record) -> ObjectReport {
         _ => Action::Update,
     };
     let stated = new.clone().or(old.clone()).unwrap_or_default();
-    let events = hook.index.map(|index| record.hooks()[index].events.clone()).unwrap_or_default();
+    let events = hook
+        .index
+        .map(|index| record.hooks()[index].events.clone())
+        .unwrap_or_default();
     let report = ObjectReport::new(&ObjectId::of(&stated), Source::Hook, action);
-    ObjectReport { changes: hook.changes, events, before: old, after: new, stated: Some(stated), ..report }
+    ObjectReport {
+        changes: hook.changes,
+        events,
+        before: old,
+        after: new,
+        stated: Some(stated),
+        ..report
+    }
 }

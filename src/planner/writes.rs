@@ -92,44 +92,94 @@ impl Write {
     /// What it writes to, for the plan's fingerprint. The findings say what is written there.
     pub(super) fn facts(&self) -> Vec<Value> {
         match self {
-            Self::Repair(repair) => repair.releases.iter().flatten().map(|it| json!(["repair", it.0])).collect(),
+            Self::Repair(repair) => repair
+                .releases
+                .iter()
+                .flatten()
+                .map(|it| json!(["repair", it.0]))
+                .collect(),
             Self::Crds(crds) => crds.iter().map(|crd| json!(["crds", crd.target])).collect(),
-            Self::Run(Run { launch, recreations }) => {
+            Self::Run(Run {
+                launch,
+                recreations,
+            }) => {
                 let recreated = recreations.iter().map(|it| json!(["recreate", it.target]));
-                recreated.chain([json!(["run", launch.program, launch.arguments, launch.variables])]).collect()
+                recreated
+                    .chain([json!([
+                        "run",
+                        launch.program,
+                        launch.arguments,
+                        launch.variables
+                    ])])
+                    .collect()
             }
             Self::Converge(it) => vec![json!(["converge", it.target])],
             Self::Revert(it) => vec![json!(["revert", it.target])],
         }
     }
 
-    pub(super) fn repair(releases: &[Release], spool: &Spool, backup: Option<Backup>) -> Option<Self> {
-        let records = |release: &Release| release.records.iter().map(|it| (it.revision, it.slot)).collect::<Vec<_>>();
+    pub(super) fn repair(
+        releases: &[Release],
+        spool: &Spool,
+        backup: Option<Backup>,
+    ) -> Option<Self> {
+        let records = |release: &Release| {
+            release
+                .records
+                .iter()
+                .map(|it| (it.revision, it.slot))
+                .collect::<Vec<_>>()
+        };
         let releases: Vec<_> = releases.iter().map(records).collect();
         let is_needed = releases.iter().any(|records| !records.is_empty());
-        is_needed.then(|| Self::Repair(Repair { releases, backup, spool: spool.clone() }))
+        is_needed.then(|| {
+            Self::Repair(Repair {
+                releases,
+                backup,
+                spool: spool.clone(),
+            })
+        })
     }
 
     /// The requests are those that the plan tried.
     pub(super) fn crds(steps: &[PredictedStep], strategy: &Strategy) -> Option<Self> {
-        let accepted = steps.iter().filter(|step| step.is_applied_before_helm && step.problems.is_empty());
+        let accepted = steps
+            .iter()
+            .filter(|step| step.is_applied_before_helm && step.problems.is_empty());
         let crds = accepted.filter_map(|step| {
-            let changes = step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
+            let changes =
+                step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
             let request = changes.then(|| crd_request(step, strategy)).flatten();
-            Some(CrdWrite { target: step.target.clone()?, request, exists: step.live.is_some() })
+            Some(CrdWrite {
+                target: step.target.clone()?,
+                request,
+                exists: step.live.is_some(),
+            })
         });
-        Some(crds.collect::<Vec<_>>()).filter(|crds| !crds.is_empty()).map(Self::Crds)
+        Some(crds.collect::<Vec<_>>())
+            .filter(|crds| !crds.is_empty())
+            .map(Self::Crds)
     }
 
     pub(super) fn converge(step: &PredictedStep) -> Option<Self> {
         let target = step.target.clone().filter(|_| !step.converged.is_empty())?;
-        Some(Self::Converge(Convergence { target, fields: step.converged.clone() }))
+        Some(Self::Converge(Convergence {
+            target,
+            fields: step.converged.clone(),
+        }))
     }
 
-    pub(super) fn revert(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy) -> Option<Self> {
+    pub(super) fn revert(
+        step: &PredictedStep,
+        report: &ObjectReport,
+        strategy: &Strategy,
+    ) -> Option<Self> {
         let (target, stated, live) = (step.address()?, step.new.clone()?, step.live.clone());
-        let request = revert::request(step, &target, strategy).filter(|_| report.action != Action::None);
-        let is_unfinished = live.as_ref().is_some_and(|live| revert::handover(&target, live, &stated).is_some());
+        let request =
+            revert::request(step, &target, strategy).filter(|_| report.action != Action::None);
+        let is_unfinished = live
+            .as_ref()
+            .is_some_and(|live| revert::handover(&target, live, &stated).is_some());
         let (changed_fields, awaits_crd) = (report.changes.len(), step.target.is_none());
         (request.is_some() || is_unfinished).then_some(Self::Revert(Reversion {
             target,
@@ -144,14 +194,21 @@ impl Write {
 
 impl Run {
     pub fn plain(launch: Launch) -> Self {
-        Self { launch, recreations: Vec::new() }
+        Self {
+            launch,
+            recreations: Vec::new(),
+        }
     }
 }
 
 impl Recreation {
     pub(super) fn of(step: &PredictedStep) -> Option<Self> {
         let target = step.target.clone().filter(|_| step.is_recreated_by_us())?;
-        Some(Self { target, live: step.live.clone()?, deletion: request::clearing(step) })
+        Some(Self {
+            target,
+            live: step.live.clone()?,
+            deletion: request::clearing(step),
+        })
     }
 }
 

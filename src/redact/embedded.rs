@@ -12,9 +12,15 @@ const LONGEST_VALUE: usize = 4096;
 
 /// Where each value is that may be a secret, and what its name says of it.
 pub fn find(text: &str) -> Vec<(Range<usize>, Meaning)> {
-    let mut found: Vec<_> = url_passwords(text).chain(private_keys(text)).map(|it| (it, Meaning::Secret)).collect();
+    let mut found: Vec<_> = url_passwords(text)
+        .chain(private_keys(text))
+        .map(|it| (it, Meaning::Secret))
+        .collect();
     for Range { start, end } in names(text) {
-        let (name, after) = (&text[start..end], &text[end..text.floor_char_boundary(end + LONGEST_VALUE)]);
+        let (name, after) = (
+            &text[start..end],
+            &text[end..text.floor_char_boundary(end + LONGEST_VALUE)],
+        );
         if let Some(value) = value_after(&text[..start], name, after) {
             let meaning = Name::field(name).meaning_for(&after[value.clone()]);
             found.push((end + value.start..end + value.end, meaning));
@@ -55,27 +61,43 @@ fn value_after(before: &str, name: &str, after: &str) -> Option<Range<usize>> {
     let rest = assigned.unwrap_or(unspaced).trim_start_matches([' ', '\t']);
     let gap = &after[..after.len() - rest.len()];
     let word = rest.split(char::is_whitespace).next()?;
-    let is_alone =
-        || rest[word.len()..].trim_start_matches([' ', '\t']).chars().next().is_none_or(|it| "#\r\n".contains(it));
+    let is_alone = || {
+        rest[word.len()..]
+            .trim_start_matches([' ', '\t'])
+            .chars()
+            .next()
+            .is_none_or(|it| "#\r\n".contains(it))
+    };
 
     let (skipped, value) = match rest.chars().next()? {
-        quote @ ('"' | '\'') if assigned.is_some() || (is_flag || starts_line) && !gap.is_empty() => {
+        quote @ ('"' | '\'')
+            if assigned.is_some() || (is_flag || starts_line) && !gap.is_empty() =>
+        {
             (1, quoted(&rest[1..], quote)?)
         }
-        _ if gap == "=" && is_flag && before.is_empty() && !rest.contains(" -") => (0, rest.lines().next()?),
-        _ if gap == "=" && (starts_line || is_flag) && !word.contains(';') => (0, word.trim_end_matches(['"', '\''])),
+        _ if gap == "=" && is_flag && before.is_empty() && !rest.contains(" -") => {
+            (0, rest.lines().next()?)
+        }
+        _ if gap == "=" && (starts_line || is_flag) && !word.contains(';') => {
+            (0, word.trim_end_matches(['"', '\'']))
+        }
         _ if gap == "=" => (0, word.split(['&', ';', ',', '"', '\'']).next()?),
         _ if assigned.is_some() && gap.ends_with(' ') && starts_line && is_alone() => {
             (0, word.trim_end_matches([',', ';']))
         }
         // Prose also has a word after "--password".
-        _ if gap == " " && (is_flag || starts_line && is_alone()) && words::looks_random(word) => (0, word),
+        _ if gap == " " && (is_flag || starts_line && is_alone()) && words::looks_random(word) => {
+            (0, word)
+        }
         _ => return None,
     };
     let is_code = value.starts_with(['$', '{', '<', '%', '`', '\\'])
-        || ["$(", "${", "placeholder"].iter().any(|mark| value.contains(mark))
+        || ["$(", "${", "placeholder"]
+            .iter()
+            .any(|mark| value.contains(mark))
         || skipped == 0
-            && (value.starts_with(['=', '~', '-', '|', '>', '[', '(']) || value.ends_with([')', '(', ']', '{']));
+            && (value.starts_with(['=', '~', '-', '|', '>', '[', '('])
+                || value.ends_with([')', '(', ']', '{']));
     (!value.is_empty() && !is_code).then(|| gap.len() + skipped..gap.len() + skipped + value.len())
 }
 
@@ -93,9 +115,12 @@ fn quoted(text: &str, quote: char) -> Option<&str> {
 fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices("://").filter_map(|(at, separator)| {
         let start = at + separator.len();
-        let authority = text[start..].split(|it: char| it.is_whitespace() || "/\",".contains(it)).next()?;
+        let authority = text[start..]
+            .split(|it: char| it.is_whitespace() || "/\",".contains(it))
+            .next()?;
         let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
-        let is_placeholder = password.starts_with(['$', '<', '{']) || ["%s", "%v"].contains(&password);
+        let is_placeholder =
+            password.starts_with(['$', '<', '{']) || ["%s", "%v"].contains(&password);
         let start = start + user.len() + 1;
         (!password.is_empty() && !is_placeholder).then(|| start..start + password.len())
     })

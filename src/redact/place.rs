@@ -16,12 +16,21 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// `versions` may differ from `id` in name and even in kind, where two releases or a renamed object are compared.
+    /// `versions` may differ from `id` in name and even in kind, where two releases or a renamed
+    /// object are compared.
     pub fn of(id: &ObjectId, versions: &[&Value], mask_rules: &'a [Rule]) -> Self {
-        let own_ids = versions.iter().map(|it| ObjectId { namespace: id.namespace.clone(), ..ObjectId::of(it) });
+        let own_ids = versions.iter().map(|it| ObjectId {
+            namespace: id.namespace.clone(),
+            ..ObjectId::of(it)
+        });
         let ids: Vec<_> = own_ids.chain([id.clone()]).collect();
         let selects = |rule: &&Rule| {
-            ids.iter().any(|id| versions.iter().chain([&&Value::Null]).any(|version| rule.selects(id, version)))
+            ids.iter().any(|id| {
+                versions
+                    .iter()
+                    .chain([&&Value::Null])
+                    .any(|version| rule.selects(id, version))
+            })
         };
         Self {
             is_secret: ids.iter().any(|id| id.is("", "Secret")),
@@ -37,11 +46,13 @@ impl<'a> Scope<'a> {
 
     pub(super) fn covers(&self, pointer: &str) -> bool {
         self.covers_any()
-            && (secret::may_be_at(pointer, self.is_secret) || self.rules.iter().any(|rule| rule.covers(pointer)))
+            && (secret::may_be_at(pointer, self.is_secret)
+                || self.rules.iter().any(|rule| rule.covers(pointer)))
     }
 }
 
-/// One step on the way into an object. It borrows the steps before it, so that a walk allocates nothing.
+/// One step on the way into an object. It borrows the steps before it, so that a walk allocates
+/// nothing.
 #[derive(Clone, Copy, Default)]
 pub struct Place<'a> {
     parent: Option<&'a Place<'a>>,
@@ -57,21 +68,39 @@ impl<'a> Place<'a> {
         let name = match (key, item_name) {
             ("value", Some(name)) => Name::variable(name),
             ("value", None) => self.name,
-            _ if ["data", "binaryData", "env"].contains(&self.key) && self.index.is_none() => Name::variable(key),
+            _ if ["data", "binaryData", "env"].contains(&self.key) && self.index.is_none() => {
+                Name::variable(key)
+            }
             _ => Name::field(key),
         };
-        Self { parent: Some(self), key, index: None, name }
+        Self {
+            parent: Some(self),
+            key,
+            index: None,
+            name,
+        }
     }
 
     /// In a command line, an item is named by the flag before it.
     pub fn item(&'a self, index: usize, list: &'a Value) -> Self {
         let text = |index: usize| list[index].as_str().unwrap_or_default();
-        let flag = index.checked_sub(1).map(text).filter(|it| it.starts_with('-') && !it.contains(['=', ' ']));
-        let name = flag.filter(|_| !text(index).starts_with('-')).map_or(self.name, Name::field);
-        Self { parent: Some(self), key: self.key, index: Some(index), name }
+        let flag = index
+            .checked_sub(1)
+            .map(text)
+            .filter(|it| it.starts_with('-') && !it.contains(['=', ' ']));
+        let name = flag
+            .filter(|_| !text(index).starts_with('-'))
+            .map_or(self.name, Name::field);
+        Self {
+            parent: Some(self),
+            key: self.key,
+            index: Some(index),
+            name,
+        }
     }
 
-    /// Calls `work` with the place that `steps` lead to from here. `value` is what stands here, as far as is known.
+    /// Calls `work` with the place that `steps` lead to from here. `value` is what stands here, as
+    /// far as is known.
     pub fn follow<T>(
         &self,
         steps: &[Step],
@@ -81,9 +110,13 @@ impl<'a> Place<'a> {
     ) -> T {
         match steps {
             [] => work(self),
-            [Step::Field(key), rest @ ..] => self.field(key, item_name).follow(rest, &value[key], None, work),
+            [Step::Field(key), rest @ ..] => {
+                self.field(key, item_name)
+                    .follow(rest, &value[key], None, work)
+            }
             [Step::Item { index, label, .. }, rest @ ..] => {
-                self.item(*index, value).follow(rest, &value[index], Some(label), work)
+                self.item(*index, value)
+                    .follow(rest, &value[index], Some(label), work)
             }
         }
     }
@@ -102,8 +135,13 @@ impl<'a> Place<'a> {
     }
 
     fn pointer(&self) -> String {
-        let Some(parent) = self.parent else { return String::new() };
-        parent.pointer() + &self.index.map_or_else(|| pointer_step(self.key), |index| format!("/{index}"))
+        let Some(parent) = self.parent else {
+            return String::new();
+        };
+        parent.pointer()
+            + &self
+                .index
+                .map_or_else(|| pointer_step(self.key), |index| format!("/{index}"))
     }
 }
 

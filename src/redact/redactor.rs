@@ -36,13 +36,17 @@ impl Redactor {
     /// For a word that in capitals, as in a variable's name, would be no copy.
     pub(super) fn add_word(&mut self, word: &str) {
         if word.len() >= SHORTEST_SECRET {
-            self.verbatim
-                .extend(spellings::of(word).into_iter().filter(|it| it == word || !it.eq_ignore_ascii_case(word)));
+            self.verbatim.extend(
+                spellings::of(word)
+                    .into_iter()
+                    .filter(|it| it == word || !it.eq_ignore_ascii_case(word)),
+            );
         }
         self.searcher = OnceLock::new();
     }
 
-    /// Where the secrets are, in order. Those that overlap are joined, so that no part of either is left.
+    /// Where the secrets are, in order. Those that overlap are joined, so that no part of either is
+    /// left.
     pub(super) fn spans(&self, text: &str) -> Vec<Range<usize>> {
         if text.len() < SHORTEST_SECRET || self.secrets.is_empty() && self.verbatim.is_empty() {
             return Vec::new();
@@ -52,15 +56,25 @@ impl Redactor {
             Searcher::new(&spelled.chain(self.verbatim.iter().cloned()).collect())
         };
         // With more secrets than can be searched for, nothing is safe to show.
-        let Some(searcher) = self.searcher.get_or_init(build) else { return std::iter::once(0..text.len()).collect() };
+        let Some(searcher) = self.searcher.get_or_init(build) else {
+            return std::iter::once(0..text.len()).collect();
+        };
         let mut spans = searcher.spans(text);
         if self.has_lines && text.contains('\n') {
             let (unindented, ends) = spellings::unindented(text);
-            let in_text = |offset: usize| match ends[..ends.partition_point(|(end, _)| *end <= offset)].last() {
+            let in_text = |offset: usize| match ends
+                [..ends.partition_point(|(end, _)| *end <= offset)]
+                .last()
+            {
                 Some((end, end_in_text)) => end_in_text + offset - end,
                 None => offset,
             };
-            spans.extend(searcher.spans(&unindented).into_iter().map(|span| in_text(span.start)..in_text(span.end)));
+            spans.extend(
+                searcher
+                    .spans(&unindented)
+                    .into_iter()
+                    .map(|span| in_text(span.start)..in_text(span.end)),
+            );
         }
         joined(spans)
     }
@@ -69,21 +83,35 @@ impl Redactor {
         replaced(text, &self.spans(text), |_| HIDDEN)
     }
 
-    /// Also hides the parts of secrets, for the errors of a parser, which quote only as much as it has read.
+    /// Also hides the parts of secrets, for the errors of a parser, which quote only as much as it
+    /// has read.
     pub fn scrub_with_parts(&self, text: &str) -> String {
-        let is_part = |part: &str| self.secrets.iter().any(|it| it.len() <= LONGEST_WITH_PARTS && it.contains(part));
+        let is_part = |part: &str| {
+            self.secrets
+                .iter()
+                .any(|it| it.len() <= LONGEST_WITH_PARTS && it.contains(part))
+        };
         let mut spans = self.spans(text);
         for quote in QUOTES {
-            let quoted = pieces(text, |it| it == quote).filter(|span| span.start > 0 && span.end < text.len());
-            let uncut = quoted.map(|span| span.start..span.start + text[span].trim_end_matches("...").len());
-            spans.extend(uncut.filter(|span| span.len() >= SHORTEST_QUOTED_PART && is_part(&text[span.clone()])));
+            let quoted = pieces(text, |it| it == quote)
+                .filter(|span| span.start > 0 && span.end < text.len());
+            let uncut = quoted
+                .map(|span| span.start..span.start + text[span].trim_end_matches("...").len());
+            spans.extend(
+                uncut.filter(|span| {
+                    span.len() >= SHORTEST_QUOTED_PART && is_part(&text[span.clone()])
+                }),
+            );
         }
-        spans.extend(pieces(text, |it| it.is_whitespace() || QUOTES.contains(&it) || "()[]{}:,".contains(it)).filter(
-            |span| {
+        spans.extend(
+            pieces(text, |it| {
+                it.is_whitespace() || QUOTES.contains(&it) || "()[]{}:,".contains(it)
+            })
+            .filter(|span| {
                 let word = &text[span.clone()];
                 word.len() >= SHORTEST_BARE_PART && !words::is_plain_word(word) && is_part(word)
-            },
-        ));
+            }),
+        );
         replaced(text, &joined(spans), |_| HIDDEN)
     }
 }
@@ -97,7 +125,11 @@ impl<Secret: AsRef<str>> Extend<Secret> for Redactor {
 }
 
 /// `text` with a marker for each span, chosen by the span's number.
-pub fn replaced(text: &str, spans: &[Range<usize>], marker: impl Fn(usize) -> &'static str) -> String {
+pub fn replaced(
+    text: &str,
+    spans: &[Range<usize>],
+    marker: impl Fn(usize) -> &'static str,
+) -> String {
     let (mut result, mut copied) = (String::with_capacity(text.len()), 0);
     for (number, span) in spans.iter().enumerate() {
         result.extend([&text[copied..span.start], marker(number)]);

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-/// An automaton takes about 40 bytes for each one that it looks for, so it gets only this many of a text.
+/// An automaton takes about 40 bytes for each one that it looks for, so it gets only this many of a
+/// text.
 const LONGEST_HEAD: usize = 256;
 
 #[derive(Clone)]
@@ -32,8 +33,14 @@ impl Searcher {
             family.has_head_itself |= head == text;
             family.longer.extend((head != text).then(|| text.clone()));
         }
-        let heads = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(families.keys()).ok()?;
-        Some(Self { heads, families: families.into_values().collect() })
+        let heads = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .build(families.keys())
+            .ok()?;
+        Some(Self {
+            heads,
+            families: families.into_values().collect(),
+        })
     }
 
     /// Where the texts are in `haystack`, in order. Those that overlap are joined.
@@ -44,7 +51,10 @@ impl Searcher {
             begun.insert(number);
             found.extend(self.families[number].has_head_itself.then(|| head.range()));
         }
-        for text in begun.into_iter().flat_map(|number| &self.families[number].longer) {
+        for text in begun
+            .into_iter()
+            .flat_map(|number| &self.families[number].longer)
+        {
             found.extend(occurrences(text, haystack));
         }
         joined(found)
@@ -67,7 +77,8 @@ pub fn joined(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
 /// Ranges that cover every occurrence of `text`, in linear time.
 fn occurrences(text: &str, haystack: &str) -> Vec<Range<usize>> {
     let covering = |(start, _): (usize, &str)| {
-        // A text that repeats itself can occur again before its end, which `match_indices` passes over.
+        // A text that repeats itself can occur again before its end, which `match_indices` passes
+        // over.
         let reach = haystack.floor_char_boundary(start + 2 * text.len() - 1);
         start..start + haystack[start..reach].rfind(text).unwrap_or_default() + text.len()
     };
@@ -82,19 +93,31 @@ mod tests {
     fn exactly_the_bytes_of_every_occurrence_are_covered() {
         let mut random = fastrand::Rng::with_seed(7);
         let blocks = ["a".repeat(100), "é".repeat(43), "b".to_owned()];
-        let mut text = |most| (0..random.usize(1..=most)).map(|_| blocks[random.usize(..5) / 2].as_str()).collect();
+        let mut text = |most| {
+            (0..random.usize(1..=most))
+                .map(|_| blocks[random.usize(..5) / 2].as_str())
+                .collect()
+        };
         let mut long_finds = 0;
         for _ in 0..300 {
-            let (texts, haystack): (BTreeSet<String>, String) = ([text(6), text(6), text(4)].into(), text(30));
-            let (mut expected, mut covered) = (vec![false; haystack.len()], vec![false; haystack.len()]);
-            for (text, (start, _)) in texts.iter().flat_map(|text| haystack.char_indices().map(move |it| (text, it))) {
+            let (texts, haystack): (BTreeSet<String>, String) =
+                ([text(6), text(6), text(4)].into(), text(30));
+            let (mut expected, mut covered) =
+                (vec![false; haystack.len()], vec![false; haystack.len()]);
+            for (text, (start, _)) in texts
+                .iter()
+                .flat_map(|text| haystack.char_indices().map(move |it| (text, it)))
+            {
                 if haystack[start..].starts_with(text) {
                     expected[start..start + text.len()].fill(true);
                     long_finds += usize::from(text.len() > LONGEST_HEAD);
                 }
             }
             let spans = Searcher::new(&texts).unwrap().spans(&haystack);
-            assert!(spans.windows(2).all(|pair| pair[0].end <= pair[1].start), "{spans:?}");
+            assert!(
+                spans.windows(2).all(|pair| pair[0].end <= pair[1].start),
+                "{spans:?}"
+            );
             spans.into_iter().for_each(|span| covered[span].fill(true));
             assert!(covered == expected, "{texts:?} in {haystack}");
         }

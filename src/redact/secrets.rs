@@ -1,4 +1,5 @@
-//! Learns a release's secrets from its objects and values, and what else is printed that only looks like one.
+//! Learns a release's secrets from its objects and values, and what else is printed that only looks
+//! like one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -16,7 +17,8 @@ use crate::release::{Record, manifest};
 /// Last words of a Secret's keys whose values say who and where, and are expected in other objects.
 const PUBLIC_KEYS: &str = "user username host hostname port name namespace database db dbname type";
 
-/// Placeholders that charts have as passwords. Hiding each mention would spoil a plan, and give the password away.
+/// Placeholders that charts have as passwords. Hiding each mention would spoil a plan, and give the
+/// password away.
 const COMMON_WORDS: &str =
     "password secret secrets token default example postgres postgresql required optional cluster";
 
@@ -37,13 +39,16 @@ pub(super) enum Certainty {
 #[derive(Clone, Default)]
 pub struct Secrets {
     pub(super) values: BTreeMap<String, Certainty>,
-    /// The names of Secrets and of their keys, wherever the release has or mentions them, and the release's own.
+    /// The names of Secrets and of their keys, wherever the release has or mentions them, and the
+    /// release's own.
     pub(super) references: BTreeSet<String>,
-    /// What reads as a name in a field such as `secret`. It excuses no value that is known to be more than that.
+    /// What reads as a name in a field such as `secret`. It excuses no value that is known to be
+    /// more than that.
     pub(super) likely_references: BTreeSet<String>,
     /// The names of the release's objects.
     pub(super) names: BTreeSet<String>,
-    /// What says which software the release runs: images, and the names of its containers and its chart.
+    /// What says which software the release runs: images, and the names of its containers and its
+    /// chart.
     pub(super) software: BTreeSet<String>,
 }
 
@@ -57,8 +62,10 @@ impl Secrets {
     /// Learns from all of a revision: its manifest, every hook and its values.
     pub fn learn_record(&mut self, record: &Record, mask_rules: &[Rule]) {
         let documents = record.texts().flat_map(manifest::documents);
-        let documents = documents.filter(|document| !mask_rules.is_empty() || is_worth_parsing(document.text));
-        manifest::readable_objects(documents).for_each(|it| self.learn_object(&it, record.namespace(), mask_rules));
+        let documents =
+            documents.filter(|document| !mask_rules.is_empty() || is_worth_parsing(document.text));
+        manifest::readable_objects(documents)
+            .for_each(|it| self.learn_object(&it, record.namespace(), mask_rules));
         let raw = |field| record.raw(field).map_or("", |raw| raw.get());
         self.learn_values(&serde_json::from_str(raw("config")).unwrap_or_default());
         if let Ok(ChartDefaults { values }) = serde_json::from_str(raw("chart")) {
@@ -78,8 +85,14 @@ impl Secrets {
     /// Learns from one version of the object that `scope` is about.
     pub fn learn_version(&mut self, scope: &Scope<'_>, object: &Value) {
         if scope.is_secret {
-            let keys = ["data", "stringData"].into_iter().filter_map(|field| object[field].as_object()).flatten();
-            self.references.extend(keys.map(|(key, _)| key.clone()).chain([ObjectId::of(object).name]));
+            let keys = ["data", "stringData"]
+                .into_iter()
+                .filter_map(|field| object[field].as_object())
+                .flatten();
+            self.references.extend(
+                keys.map(|(key, _)| key.clone())
+                    .chain([ObjectId::of(object).name]),
+            );
         }
         self.learn_part(scope, &Path::default(), object);
     }
@@ -87,7 +100,9 @@ impl Secrets {
     /// Learns from what stands at `path` in some version of that object.
     pub fn learn_part(&mut self, scope: &Scope<'_>, path: &Path, part: &Value) {
         if !scope.is_crd || scope.covers_any() {
-            Place::default().follow(path.steps(), &Value::Null, None, |place| self.walk(scope, place, part));
+            Place::default().follow(path.steps(), &Value::Null, None, |place| {
+                self.walk(scope, place, part)
+            });
         }
     }
 
@@ -96,7 +111,8 @@ impl Secrets {
         self.walk_values(values, "", None, false);
     }
 
-    /// Learns from a chart's `values.yaml`, where what stands below a secret's name is mostly settings.
+    /// Learns from a chart's `values.yaml`, where what stands below a secret's name is mostly
+    /// settings.
     pub fn learn_defaults(&mut self, values: &Value) {
         self.walk_values(values, "", None, true);
     }
@@ -106,7 +122,8 @@ impl Secrets {
         self.add(value, Certainty::Possible);
     }
 
-    /// Notes a name that a report prints, so that a secret which is only a word of it does not hide it.
+    /// Notes a name that a report prints, so that a secret which is only a word of it does not hide
+    /// it.
     pub fn note_name(&mut self, name: &str) {
         self.names.insert(name.to_owned());
     }
@@ -133,9 +150,14 @@ impl Secrets {
                 }
             }
             Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, item)| self.walk(scope, &place.item(index, value), item));
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| self.walk(scope, &place.item(index, value), item));
             }
-            _ => text_of(value).into_iter().for_each(|text| self.learn_field(scope, place, &text)),
+            _ => text_of(value)
+                .into_iter()
+                .for_each(|text| self.learn_field(scope, place, &text)),
         }
     }
 
@@ -146,7 +168,9 @@ impl Secrets {
             return self.walk(scope, &Place::default(), &copy);
         }
         if place.is_covered_in(scope) {
-            let decoded = (scope.is_secret && place.parent_key() == "data").then(|| secret::decode(text)).flatten();
+            let decoded = (scope.is_secret && place.parent_key() == "data")
+                .then(|| secret::decode(text))
+                .flatten();
             if decoded.is_some() {
                 self.add(text, Certainty::Public);
             }
@@ -154,25 +178,43 @@ impl Secrets {
         }
         match place.name.meaning_for(text) {
             Meaning::SecretsName => self.likely_references.extend([text.to_owned()]),
-            Meaning::AboutSecret if place.key.ends_with("Name") => self.references.extend([text.to_owned()]),
+            Meaning::AboutSecret if place.key.ends_with("Name") => {
+                self.references.extend([text.to_owned()])
+            }
             meaning => self.learn_named(text, meaning),
         }
         match place.key {
             "name" | "key" if names::meaning(place.parent_key()) != Meaning::Unrelated => {
                 let is_sure = place.key == "name" || place.parent_key().ends_with("Ref");
-                if is_sure { &mut self.references } else { &mut self.likely_references }.insert(text.to_owned());
+                if is_sure {
+                    &mut self.references
+                } else {
+                    &mut self.likely_references
+                }
+                .insert(text.to_owned());
             }
-            "image" | "app.kubernetes.io/name" | "helm.sh/chart" => self.software.extend([text.to_owned()]),
+            "image" | "app.kubernetes.io/name" | "helm.sh/chart" => {
+                self.software.extend([text.to_owned()])
+            }
             "name" if place.parent_key() == "containers" => self.software.extend([text.to_owned()]),
             _ => self.learn_embedded(text),
         }
     }
 
     fn learn_covered(&mut self, place: &Place<'_>, text: &str) {
-        let is_public = words::split(place.key).last().is_some_and(|word| words::is_among(word, PUBLIC_KEYS));
+        let is_public = words::split(place.key)
+            .last()
+            .is_some_and(|word| words::is_among(word, PUBLIC_KEYS));
         match Name::variable(place.key).meaning_for(text) {
             Meaning::Secret => self.learn_named(text, Meaning::Secret),
-            _ => self.add(text, if is_public { Certainty::Public } else { Certainty::Likely }),
+            _ => self.add(
+                text,
+                if is_public {
+                    Certainty::Public
+                } else {
+                    Certainty::Likely
+                },
+            ),
         }
         self.learn_embedded(text);
     }
@@ -186,23 +228,37 @@ impl Secrets {
         };
         self.add(text, certainty);
         // A chart may take it encoded, and apply `b64dec`.
-        if let Some(decoded) = secret::decode(text).filter(|it| it.trim().bytes().all(|byte| byte.is_ascii_graphic())) {
+        if let Some(decoded) =
+            secret::decode(text).filter(|it| it.trim().bytes().all(|byte| byte.is_ascii_graphic()))
+        {
             self.add(&decoded, Certainty::Possible);
         }
     }
 
     fn learn_embedded(&mut self, text: &str) {
-        for (span, _) in embedded::find(text).into_iter().filter(|(_, meaning)| meaning.may_be_secret()) {
+        for (span, _) in embedded::find(text)
+            .into_iter()
+            .filter(|(_, meaning)| meaning.may_be_secret())
+        {
             let value = &text[span];
             self.add(value, Certainty::Possible);
             if value.contains('%') {
-                self.add(&percent_encoding::percent_decode_str(value).decode_utf8_lossy(), Certainty::Possible);
+                self.add(
+                    &percent_encoding::percent_decode_str(value).decode_utf8_lossy(),
+                    Certainty::Possible,
+                );
             }
         }
     }
 
     /// `inherited` is what the name of a map above says of everything in it.
-    fn walk_values(&mut self, value: &Value, name: &str, inherited: Option<Certainty>, is_default: bool) {
+    fn walk_values(
+        &mut self,
+        value: &Value,
+        name: &str,
+        inherited: Option<Certainty>,
+        is_default: bool,
+    ) {
         match value {
             Value::Object(fields) => {
                 let inherited = match names::meaning(name) {
@@ -218,13 +274,17 @@ impl Secrets {
                     self.walk_values(field, name, inherited.filter(|_| !is_detail()), is_default);
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.walk_values(item, name, inherited, is_default)),
+            Value::Array(items) => items
+                .iter()
+                .for_each(|item| self.walk_values(item, name, inherited, is_default)),
             _ => {
                 let Some(text) = text_of(value) else { return };
                 match (Name::variable(name).meaning_for(&text), inherited) {
                     (Meaning::Secret, _) => self.learn_named(&text, Meaning::Secret),
                     _ if is_default && !words::looks_random(&text) => {}
-                    (Meaning::Unrelated, Some(certainty)) if words::is_literal(&text) => self.add(&text, certainty),
+                    (Meaning::Unrelated, Some(certainty)) if words::is_literal(&text) => {
+                        self.add(&text, certainty)
+                    }
                     (meaning, _) => self.learn_named(&text, meaning),
                 }
                 self.learn_embedded(&text);
@@ -234,7 +294,10 @@ impl Secrets {
 
     /// The values that are not printed anyway, as a common word or a part of a name.
     pub fn private_values(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().filter(|(value, certainty)| !self.is_printed(value, **certainty)).map(|(it, _)| it.as_str())
+        self.values
+            .iter()
+            .filter(|(value, certainty)| !self.is_printed(value, **certainty))
+            .map(|(it, _)| it.as_str())
     }
 
     pub(super) fn is_printed(&self, value: &str, certainty: Certainty) -> bool {
@@ -244,10 +307,14 @@ impl Secrets {
             Certainty::Public => is_within(&self.names),
             _ if words::looks_random(value) && certainty == Certainty::Sure => false,
             _ if self.references.contains(value) => true,
-            _ if certainty <= Certainty::Ambiguous && self.likely_references.contains(value) => true,
+            _ if certainty <= Certainty::Ambiguous && self.likely_references.contains(value) => {
+                true
+            }
             _ if words::is_plain_word(value) => is_within(&self.names) || is_within(&self.software),
             Certainty::Sure => false,
-            _ => self.names.contains(value) || !words::looks_random(value) && is_within(&self.names),
+            _ => {
+                self.names.contains(value) || !words::looks_random(value) && is_within(&self.names)
+            }
         }
     }
 }

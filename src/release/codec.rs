@@ -1,4 +1,5 @@
-//! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a Secret.
+//! The layers between a storage object and a record's JSON: base64 of gzip, and base64 again in a
+//! Secret.
 //!
 //! See `encodeRelease` and `decodeRelease` in Helm's `pkg/storage/driver/util.go`.
 
@@ -22,7 +23,8 @@ const MAX_STORED_BYTES: usize = 1 << 20;
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 
 pub fn unpack(object: &Value) -> Result<String> {
-    let stored = text_at(object, "/data/release").ok_or_else(|| Error::input("it has no `release` key"))?;
+    let stored =
+        text_at(object, "/data/release").ok_or_else(|| Error::input("it has no `release` key"))?;
     let mut bytes = from_base64(stored.as_bytes())?;
     if is_secret(object) {
         bytes = from_base64(&bytes)?;
@@ -38,10 +40,17 @@ pub fn pack(json: &str, object: &Value) -> Result<Value> {
     let stored = STANDARD.encode(gzip(json.as_bytes())?);
     if stored.len() > MAX_STORED_BYTES {
         let size = stored.len();
-        return Err(Error::input(format!("the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}")));
+        return Err(Error::input(format!(
+            "the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}"
+        )));
     }
     let mut object = object.clone();
-    object["data"]["release"] = if is_secret(&object) { STANDARD.encode(stored) } else { stored }.into();
+    object["data"]["release"] = if is_secret(&object) {
+        STANDARD.encode(stored)
+    } else {
+        stored
+    }
+    .into();
     Ok(object)
 }
 
@@ -67,12 +76,21 @@ fn is_secret(object: &Value) -> bool {
 
 fn from_base64(text: &[u8]) -> Result<Vec<u8>> {
     // Go skips line breaks, which `base64` and `echo` leave in a record that was edited by hand.
-    let unwrapped = || text.iter().copied().filter(|byte| !matches!(byte, b'\r' | b'\n')).collect::<Vec<_>>();
-    STANDARD.decode(text).or_else(|_| STANDARD.decode(unwrapped())).map_err(|_| Error::input("it is not valid base64"))
+    let unwrapped = || {
+        text.iter()
+            .copied()
+            .filter(|byte| !matches!(byte, b'\r' | b'\n'))
+            .collect::<Vec<_>>()
+    };
+    STANDARD
+        .decode(text)
+        .or_else(|_| STANDARD.decode(unwrapped()))
+        .map_err(|_| Error::input("it is not valid base64"))
 }
 
 fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
-    // glibc can't reuse a compressor's large aligned block, so a new one for each record would cost 140 kB for good.
+    // glibc can't reuse a compressor's large aligned block, so a new one for each record would cost
+    // 140 kB for good.
     thread_local!(static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new_gzip(Compression::best(), 15)));
     // More than deflate can ever need.
     let mut packed = Vec::with_capacity(bytes.len() + bytes.len() / 4 + 64);
@@ -94,7 +112,9 @@ fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {
         .read_to_end(&mut unpacked)
         .map_err(|error| Error::input(format!("its gzip data is broken ({error})")))?;
     if unpacked.len() > limit {
-        return Err(Error::input(format!("it unpacks to more than the limit of {MAX_UNPACKED_MIB} MiB")));
+        return Err(Error::input(format!(
+            "it unpacks to more than the limit of {MAX_UNPACKED_MIB} MiB"
+        )));
     }
     Ok(unpacked)
 }

@@ -24,7 +24,8 @@ impl Record {
         serde_json::to_string(&self.fields).expect("raw JSON can always be written")
     }
 
-    /// A copy of the Secret or ConfigMap that holds this record instead. Fails when it would be too large.
+    /// A copy of the Secret or ConfigMap that holds this record instead. Fails when it would be too
+    /// large.
     pub fn to_storage(&self, object: &Value) -> Result<Value> {
         codec::pack(&self.to_json(), object)
     }
@@ -47,11 +48,14 @@ impl Record {
         if edits.iter().all(|edit| *edit == HookEdit::Keep) {
             return;
         }
-        let edited = self.paired_hooks().zip(edits).filter_map(|(hook, edit)| match edit {
-            HookEdit::Keep => Some(hook),
-            HookEdit::Rewrite { kind, manifest } => Some(rewritten(hook, kind, manifest)),
-            HookEdit::Remove => None,
-        });
+        let edited = self
+            .paired_hooks()
+            .zip(edits)
+            .filter_map(|(hook, edit)| match edit {
+                HookEdit::Keep => Some(hook),
+                HookEdit::Rewrite { kind, manifest } => Some(rewritten(hook, kind, manifest)),
+                HookEdit::Remove => None,
+            });
         self.set_hooks(edited.collect());
     }
 
@@ -62,7 +66,11 @@ impl Record {
             let is_same = |(hook, _): &(Hook, RawObject)| {
                 (&hook.name, &hook.path, &hook.events) == (&old.name, &old.path, &old.events)
             };
-            if let Some(last_run) = current.next_if(is_same).as_ref().and_then(|(_, now)| now.raw("last_run")) {
+            if let Some(last_run) = current
+                .next_if(is_same)
+                .as_ref()
+                .and_then(|(_, now)| now.raw("last_run"))
+            {
                 fields.set("last_run", last_run);
             }
             (old, fields)
@@ -81,8 +89,19 @@ impl Record {
     }
 }
 
-fn rewritten((hook, mut fields): (Hook, RawObject), kind: String, manifest: String) -> (Hook, RawObject) {
+fn rewritten(
+    (hook, mut fields): (Hook, RawObject),
+    kind: String,
+    manifest: String,
+) -> (Hook, RawObject) {
     fields.set("kind", &kind);
     fields.set("manifest", &manifest);
-    (Hook { kind, manifest, ..hook }, fields)
+    (
+        Hook {
+            kind,
+            manifest,
+            ..hook
+        },
+        fields,
+    )
 }

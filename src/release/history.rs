@@ -16,7 +16,8 @@ pub struct Entry {
     pub namespace: String,
     pub release: String,
     pub revision: u64,
-    /// The label's. Helm finds the deployed revision by it, but checks for a pending one in the body.
+    /// The label's. Helm finds the deployed revision by it, but checks for a pending one in the
+    /// body.
     pub status: Status,
     pub object_name: String,
     pub uid: String,
@@ -26,7 +27,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Reads a storage object, or just its metadata. `None` for an object that isn't one of Helm's records.
+    /// Reads a storage object, or just its metadata. `None` for an object that isn't one of Helm's
+    /// records.
     pub fn from_metadata(object: &Value) -> Option<Self> {
         if label(object, "owner")? != "helm" {
             return None;
@@ -38,9 +40,15 @@ impl Entry {
             revision: label(object, "version")?.parse().ok()?,
             status: Status::from_name(label(object, "status").unwrap_or_default()),
             object_name: text_at(object, "/metadata/name")?.to_owned(),
-            uid: text_at(object, "/metadata/uid").unwrap_or_default().to_owned(),
-            created: text_at(object, "/metadata/creationTimestamp").and_then(|time| time.parse().ok()),
-            labels: labels.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect(),
+            uid: text_at(object, "/metadata/uid")
+                .unwrap_or_default()
+                .to_owned(),
+            created: text_at(object, "/metadata/creationTimestamp")
+                .and_then(|time| time.parse().ok()),
+            labels: labels
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+                .collect(),
         })
     }
 }
@@ -57,11 +65,15 @@ pub struct History {
 impl History {
     /// One history for each release, ordered by namespace and name.
     pub fn group(mut entries: Vec<Entry>) -> Vec<Self> {
-        entries.sort_by(|a, b| (&a.namespace, &a.release, a.revision).cmp(&(&b.namespace, &b.release, b.revision)));
+        entries.sort_by(|a, b| {
+            (&a.namespace, &a.release, a.revision).cmp(&(&b.namespace, &b.release, b.revision))
+        });
         let mut histories: Vec<Self> = Vec::new();
         for entry in entries {
             match histories.last_mut() {
-                Some(history) if history.namespace == entry.namespace && history.name == entry.release => {
+                Some(history)
+                    if history.namespace == entry.namespace && history.name == entry.release =>
+                {
                     history.entries.push(entry);
                 }
                 _ => histories.push(Self {
@@ -78,14 +90,20 @@ impl History {
         self.entries.last().expect("a history is never empty")
     }
 
-    /// The record that `upgrade --install` takes for the last. The server lists by name, so v9 comes after v10.
+    /// The record that `upgrade --install` takes for the last. The server lists by name, so v9
+    /// comes after v10.
     pub fn last_by_name(&self) -> &Entry {
-        self.entries.iter().max_by_key(|entry| &entry.object_name).expect("a history is never empty")
+        self.entries
+            .iter()
+            .max_by_key(|entry| &entry.object_name)
+            .expect("a history is never empty")
     }
 
     /// The highest deployed revision.
     pub fn deployed(&self) -> Option<&Entry> {
-        self.entries.iter().rfind(|entry| entry.status == Status::Deployed)
+        self.entries
+            .iter()
+            .rfind(|entry| entry.status == Status::Deployed)
     }
 
     pub fn revision(&self, revision: u64) -> Option<&Entry> {
@@ -101,13 +119,22 @@ mod tests {
 
     fn entry(namespace: &str, revision: &str, owner: &str, status: &str) -> Option<Entry> {
         let labels = json!({"owner": owner, "name": "shop", "version": revision, "status": status});
-        Entry::from_metadata(&json!({"metadata": {"name": "record", "namespace": namespace, "labels": labels}}))
+        Entry::from_metadata(
+            &json!({"metadata": {"name": "record", "namespace": namespace, "labels": labels}}),
+        )
     }
 
     #[test]
     fn revisions_are_ordered_as_numbers_within_each_namespace() {
-        let entries = [("b", "1", "failed"), ("a", "10", "failed"), ("a", "9", "deployed"), ("a", "2", "deployed")];
-        let entries = entries.map(|(namespace, revision, status)| entry(namespace, revision, "helm", status).unwrap());
+        let entries = [
+            ("b", "1", "failed"),
+            ("a", "10", "failed"),
+            ("a", "9", "deployed"),
+            ("a", "2", "deployed"),
+        ];
+        let entries = entries.map(|(namespace, revision, status)| {
+            entry(namespace, revision, "helm", status).unwrap()
+        });
         let histories = History::group(entries.to_vec());
         assert_eq!(histories.len(), 2);
         assert_eq!(histories[0].last().revision, 10);

@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::k8s::yaml::{self, Allowance};
 use crate::util::error::{Error, Result};
 
-/// One YAML document of a manifest. The documents' `separator` and `text`, joined, are the manifest.
+/// One YAML document of a manifest. The documents' `separator` and `text`, joined, are the
+/// manifest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Document<'a> {
     /// The `---` line before it; empty at the start of the manifest.
@@ -24,29 +25,45 @@ pub fn documents(manifest: &str) -> Vec<Document<'_>> {
     for (index, line) in manifest.split_inclusive('\n').enumerate() {
         if line.starts_with("---") {
             if offset > 0 {
-                documents.push(Document { separator, text: &manifest[start..offset], line: first_line });
+                documents.push(Document {
+                    separator,
+                    text: &manifest[start..offset],
+                    line: first_line,
+                });
             }
             (separator, start, first_line) = (line, offset + line.len(), index + 2);
         }
         offset += line.len();
     }
-    documents.push(Document { separator, text: &manifest[start..], line: first_line });
+    documents.push(Document {
+        separator,
+        text: &manifest[start..],
+        line: first_line,
+    });
     documents
 }
 
 impl Document<'_> {
     /// The template that Helm says it came from.
     pub fn source(&self) -> Option<&str> {
-        self.text.lines().next()?.strip_prefix("# Source: ").map(str::trim_end)
+        self.text
+            .lines()
+            .next()?
+            .strip_prefix("# Source: ")
+            .map(str::trim_end)
     }
 
     /// Null for a document with nothing but comments.
     pub fn parse(&self, allowance: &mut Allowance) -> Result<Value> {
         let after_dashes = self.separator.get(3..).unwrap_or_default().trim();
         if !after_dashes.is_empty() && !after_dashes.starts_with('#') {
-            return Err(Error::input(format!("line {} of the manifest: text follows `---`", self.line - 1)));
+            return Err(Error::input(format!(
+                "line {} of the manifest: text follows `---`",
+                self.line - 1
+            )));
         }
-        // Kubernetes reads by line and ends each one, which a block scalar at the very end can tell.
+        // Kubernetes reads by line and ends each one, which a block scalar at the very end can
+        // tell.
         let parsed = if self.text.ends_with('\n') {
             yaml::parse_within(self.text, allowance)
         } else {
@@ -57,7 +74,10 @@ impl Document<'_> {
 
     /// `line` counts within this document.
     fn error(&self, line: usize, problem: &str) -> Error {
-        let place = format!("line {} of the manifest", self.line + line.saturating_sub(1));
+        let place = format!(
+            "line {} of the manifest",
+            self.line + line.saturating_sub(1)
+        );
         Error::input(match self.source() {
             Some(source) => format!("{source} ({place}): {problem}"),
             None => format!("{place}: {problem}"),
@@ -71,9 +91,13 @@ pub fn objects(manifest: &str) -> Result<Vec<Value>> {
 }
 
 /// The objects of those documents that can be read. The limits hold for all of them together.
-pub fn readable_objects<'a>(documents: impl IntoIterator<Item = Document<'a>>) -> impl Iterator<Item = Value> {
+pub fn readable_objects<'a>(
+    documents: impl IntoIterator<Item = Document<'a>>,
+) -> impl Iterator<Item = Value> {
     let mut allowance = Allowance::default();
-    documents.into_iter().flat_map(move |document| objects_within(document.text, &mut allowance).unwrap_or_default())
+    documents
+        .into_iter()
+        .flat_map(move |document| objects_within(document.text, &mut allowance).unwrap_or_default())
 }
 
 /// Like [`objects`], for one of many texts that share the limits.
@@ -88,12 +112,15 @@ pub fn objects_within(manifest: &str, allowance: &mut Allowance) -> Result<Vec<V
     Ok(objects)
 }
 
-/// The `apiVersion` and `kind` that an item of a typed list, such as an IngressList, takes when it states neither.
+/// The `apiVersion` and `kind` that an item of a typed list, such as an IngressList, takes when it
+/// states neither.
 pub fn implied_type(list: &Value, item: &Value) -> Option<(String, String)> {
     let is_blank = |field| item[field].as_str().is_none_or(str::is_empty);
     let kind = list["kind"].as_str()?;
-    (item.is_object() && is_blank("apiVersion") && is_blank("kind"))
-        .then_some((list["apiVersion"].as_str()?.to_owned(), kind.strip_suffix("List").unwrap_or(kind).to_owned()))
+    (item.is_object() && is_blank("apiVersion") && is_blank("kind")).then_some((
+        list["apiVersion"].as_str()?.to_owned(),
+        kind.strip_suffix("List").unwrap_or(kind).to_owned(),
+    ))
 }
 
 /// To Kubernetes a List is whatever has `items`. Nested ones are opened breadth first.
@@ -103,7 +130,10 @@ fn flatten(document: Value, objects: &mut Vec<Value>) -> Result<(), &'static str
         if !value.is_object() {
             return Err("this is not a Kubernetes object");
         }
-        for (field, problem) in [("kind", "the object has no kind"), ("apiVersion", "the object has no apiVersion")] {
+        for (field, problem) in [
+            ("kind", "the object has no kind"),
+            ("apiVersion", "the object has no apiVersion"),
+        ] {
             if value[field].as_str().is_none_or(str::is_empty) {
                 return Err(problem);
             }
@@ -135,13 +165,25 @@ mod tests {
     use super::*;
 
     fn kinds(manifest: &str) -> Vec<String> {
-        objects(manifest).unwrap().iter().map(|object| object["kind"].as_str().unwrap().to_owned()).collect()
+        objects(manifest)
+            .unwrap()
+            .iter()
+            .map(|object| object["kind"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     #[test]
     fn documents_joined_are_the_manifest() {
-        for manifest in ["", "---", "a: 1\r\n--- # two\r\n\r\n---\n---\nb: |\n  ---\n", "\n---\na: 1"] {
-            let joined: String = documents(manifest).iter().flat_map(|part| [part.separator, part.text]).collect();
+        for manifest in [
+            "",
+            "---",
+            "a: 1\r\n--- # two\r\n\r\n---\n---\nb: |\n  ---\n",
+            "\n---\na: 1",
+        ] {
+            let joined: String = documents(manifest)
+                .iter()
+                .flat_map(|part| [part.separator, part.text])
+                .collect();
             assert_eq!(joined, manifest);
         }
     }
@@ -164,12 +206,19 @@ mod tests {
     #[test]
     fn dashes_split_only_at_the_start_of_a_line() {
         let found = objects("apiVersion: v1\r\nkind: A\r\ntext: |\r\n  ---\r\n  end").unwrap();
-        assert_eq!(found, [json!({"apiVersion": "v1", "kind": "A", "text": "---\nend\n"})]);
+        assert_eq!(
+            found,
+            [json!({"apiVersion": "v1", "kind": "A", "text": "---\nend\n"})]
+        );
     }
 
     #[test]
     fn errors_name_the_template_and_line_but_no_value() {
-        let error = |body: &str| objects(&format!("---\n# Source: shop/a.yaml\n{body}")).unwrap_err().message;
+        let error = |body: &str| {
+            objects(&format!("---\n# Source: shop/a.yaml\n{body}"))
+                .unwrap_err()
+                .message
+        };
         insta::assert_snapshot!(
             [
                 error("{}"),

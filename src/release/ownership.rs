@@ -22,7 +22,10 @@ pub struct Owner<'a> {
 impl<'a> Owner<'a> {
     pub fn of(object: &'a Value) -> Option<Self> {
         let namespace = annotation(object, RELEASE_NAMESPACE).unwrap_or_default();
-        Some(Self { release: annotation(object, RELEASE_NAME)?, namespace })
+        Some(Self {
+            release: annotation(object, RELEASE_NAME)?,
+            namespace,
+        })
     }
 
     /// Helm's own check, which an object must pass to join a release unasked.
@@ -32,18 +35,28 @@ impl<'a> Owner<'a> {
 
     /// The release, other than this one, that the object is marked for.
     pub fn rival(self, object: &Value) -> Option<Owner<'_>> {
-        Owner::of(object).filter(|other| (other.release, other.namespace) != (self.release, self.namespace))
+        Owner::of(object)
+            .filter(|other| (other.release, other.namespace) != (self.release, self.namespace))
     }
 
-    /// Marks the object as Helm does. `drops` says whether a map of labels or annotations with a null is lost whole.
+    /// Marks the object as Helm does. `drops` says whether a map of labels or annotations with a
+    /// null is lost whole.
     pub fn mark(self, object: &mut Value, drops: impl Fn(&str, &Map<String, Value>) -> bool) {
-        let Some(metadata) = object.get_mut("metadata").filter(|metadata| metadata.is_object()) else { return };
+        let Some(metadata) = object
+            .get_mut("metadata")
+            .filter(|metadata| metadata.is_object())
+        else {
+            return;
+        };
         for name in METADATA_MAPS {
             let mut entries = metadata[name].as_object().cloned().unwrap_or_default();
             if entries.values().any(Value::is_null) && drops(name, &entries) {
                 entries.clear();
             }
-            entries.values_mut().filter(|value| value.is_null()).for_each(|value| *value = "".into());
+            entries
+                .values_mut()
+                .filter(|value| value.is_null())
+                .for_each(|value| *value = "".into());
             metadata[name] = Value::Object(entries);
         }
         metadata["labels"][MANAGED_BY] = "Helm".into();
@@ -60,7 +73,9 @@ impl std::fmt::Display for Owner<'_> {
 
 /// Gives the object the namespace that it will live in, or none if it is cluster-scoped.
 pub fn place(object: &mut Value, id: &ObjectId) {
-    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return;
+    };
     match &id.namespace {
         Some(namespace) => metadata.insert("namespace".into(), namespace.as_str().into()),
         None => metadata.remove("namespace"),
@@ -71,17 +86,23 @@ pub fn place(object: &mut Value, id: &ObjectId) {
 pub fn unreadable_entry(object: &Value) -> Option<String> {
     METADATA_MAPS.into_iter().find_map(|name| {
         let entries = object["metadata"][name].as_object()?;
-        let (key, _) = entries.iter().find(|(_, value)| !value.is_string() && !value.is_null())?;
+        let (key, _) = entries
+            .iter()
+            .find(|(_, value)| !value.is_string() && !value.is_null())?;
         Some(format!("metadata.{name}[{key}]"))
     })
 }
 
 /// Takes Helm's marks off, and the maps that held nothing else.
 pub fn unmark(object: &mut Value) {
-    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return;
+    };
     metadata.retain(|name, entries| match entries {
         Value::Object(entries) if METADATA_MAPS.contains(&name.as_str()) => {
-            entries.retain(|key, _| ![MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key.as_str()));
+            entries.retain(|key, _| {
+                ![MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE].contains(&key.as_str())
+            });
             !entries.is_empty()
         }
         _ => true,

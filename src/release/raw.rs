@@ -1,4 +1,5 @@
-//! A JSON object whose values stay the text they were, so that big integers and unknown fields survive an edit.
+//! A JSON object whose values stay the text they were, so that big integers and unknown fields
+//! survive an edit.
 
 use std::fmt;
 
@@ -14,19 +15,25 @@ pub struct RawObject(Vec<(String, Box<RawValue>)>);
 impl RawObject {
     /// Of two fields with one name the last counts, as in Go.
     pub fn raw(&self, field: &str) -> Option<&RawValue> {
-        self.0.iter().rfind(|(name, _)| name == field).map(|(_, value)| &**value)
+        self.0
+            .iter()
+            .rfind(|(name, _)| name == field)
+            .map(|(_, value)| &**value)
     }
 
     /// An absent or null field gives the default. The error never quotes the value.
     pub fn read<T: DeserializeOwned + Default>(&self, field: &str) -> Result<T> {
-        let parsed = self.raw(field).map_or(Ok(None), |raw| serde_json::from_str(raw.get()));
+        let parsed = self
+            .raw(field)
+            .map_or(Ok(None), |raw| serde_json::from_str(raw.get()));
         parsed
             .map(Option::unwrap_or_default)
             .map_err(|_| Error::input(format!("its field `{field}` has the wrong type")))
     }
 
     pub fn set(&mut self, field: &str, value: &(impl Serialize + ?Sized)) {
-        let value = serde_json::value::to_raw_value(value).expect("records hold only what JSON can express");
+        let value = serde_json::value::to_raw_value(value)
+            .expect("records hold only what JSON can express");
         match self.0.iter_mut().rfind(|(name, _)| name == field) {
             Some((_, slot)) => *slot = value,
             None => self.0.push((field.to_owned(), value)),

@@ -86,20 +86,36 @@ impl Record {
 
     fn read(json: &str) -> Result<Self> {
         let fields: RawObject = serde_json::from_str(json).map_err(|error| {
-            Error::input(format!("it is not a release in JSON (line {}, column {})", error.line(), error.column()))
+            Error::input(format!(
+                "it is not a release in JSON (line {}, column {})",
+                error.line(),
+                error.column()
+            ))
         })?;
         let name: String = fields.read("name")?;
         if name.is_empty() {
             return Err(Error::input("it names no release"));
         }
         if fields.read::<Vec<IgnoredAny>>("hooks")?.len() > MAX_HOOKS {
-            return Err(Error::input(format!("it has more hooks than the limit of {MAX_HOOKS}")));
+            return Err(Error::input(format!(
+                "it has more hooks than the limit of {MAX_HOOKS}"
+            )));
         }
         let manifest: String = fields.read("manifest")?;
-        let hooks = fields.read::<Vec<RawObject>>("hooks")?.iter().map(Hook::read).collect::<Result<Vec<_>>>()?;
+        let hooks = fields
+            .read::<Vec<RawObject>>("hooks")?
+            .iter()
+            .map(Hook::read)
+            .collect::<Result<Vec<_>>>()?;
         let texts = hooks.iter().map(|hook| &hook.manifest).chain([&manifest]);
-        if texts.flat_map(|text| text.matches("\n---")).nth(MAX_DOCUMENTS).is_some() {
-            return Err(Error::input(format!("it has more YAML documents than the limit of {MAX_DOCUMENTS}")));
+        if texts
+            .flat_map(|text| text.matches("\n---"))
+            .nth(MAX_DOCUMENTS)
+            .is_some()
+        {
+            return Err(Error::input(format!(
+                "it has more YAML documents than the limit of {MAX_DOCUMENTS}"
+            )));
         }
         let info: RawObject = fields.read("info")?;
         Ok(Self {
@@ -134,13 +150,16 @@ impl Record {
 
     #[must_use]
     pub fn with_revision(&self, revision: u64) -> Self {
-        let mut record = Self { revision, ..self.clone() };
+        let mut record = Self {
+            revision,
+            ..self.clone()
+        };
         Arc::make_mut(&mut record.fields).set("version", &revision);
         record
     }
 
-    /// Whether its operation did not go through. A failed rollback marks the revision before it superseded, even one that
-    /// had failed too, and then only its description tells.
+    /// Whether its operation did not go through. A failed rollback marks the revision before it
+    /// superseded, even one that had failed too, and then only its description tells.
     pub fn has_failed(&self) -> bool {
         let is_described_so = || {
             let description = self.description();
@@ -168,11 +187,15 @@ impl Record {
 
     /// The manifest, then each hook's.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        [self.manifest()].into_iter().chain(self.hooks.iter().map(|hook| hook.manifest.as_str()))
+        [self.manifest()]
+            .into_iter()
+            .chain(self.hooks.iter().map(|hook| hook.manifest.as_str()))
     }
 
     pub fn is_server_side(&self) -> bool {
-        self.fields.read::<String>("apply_method").is_ok_and(|method| method == "ssa")
+        self.fields
+            .read::<String>("apply_method")
+            .is_ok_and(|method| method == "ssa")
     }
 
     pub fn chart_name(&self) -> &str {
@@ -185,7 +208,12 @@ impl Record {
 
     /// The chart is most of a record, so it is scanned again only on request.
     fn chart(&self) -> &ChartMetadata {
-        self.chart.get_or_init(|| self.fields.read::<Chart>("chart").unwrap_or_default().metadata)
+        self.chart.get_or_init(|| {
+            self.fields
+                .read::<Chart>("chart")
+                .unwrap_or_default()
+                .metadata
+        })
     }
 
     pub fn last_deployed(&self) -> Option<Timestamp> {
@@ -204,9 +232,16 @@ impl Record {
     /// The hooks that were started and have no recorded end.
     pub fn running_hooks(&self) -> impl Iterator<Item = &Hook> {
         let is_running = |fields: &RawObject| {
-            fields.read::<RawObject>("last_run").and_then(|run| run.read("phase")) == Ok("Running".to_owned())
+            fields
+                .read::<RawObject>("last_run")
+                .and_then(|run| run.read("phase"))
+                == Ok("Running".to_owned())
         };
-        self.hooks.iter().zip(self.raw_hooks()).filter(move |(_, fields)| is_running(fields)).map(|(hook, _)| hook)
+        self.hooks
+            .iter()
+            .zip(self.raw_hooks())
+            .filter(move |(_, fields)| is_running(fields))
+            .map(|(hook, _)| hook)
     }
 
     pub(super) fn raw_hooks(&self) -> Vec<RawObject> {
@@ -226,6 +261,10 @@ impl Record {
 /// A record holds values and Secrets, so only its name is shown.
 impl fmt::Debug for Record {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Record({}/{} revision {})", self.namespace, self.name, self.revision)
+        write!(
+            formatter,
+            "Record({}/{} revision {})",
+            self.namespace, self.name, self.revision
+        )
     }
 }

@@ -35,16 +35,25 @@ const NAMES: [(Status, &str); 8] = [
 impl Status {
     /// Any name that Helm doesn't use is `Unknown`.
     pub fn from_name(name: &str) -> Self {
-        NAMES.iter().find(|(_, known)| *known == name).map_or(Self::Unknown, |(status, _)| *status)
+        NAMES
+            .iter()
+            .find(|(_, known)| *known == name)
+            .map_or(Self::Unknown, |(status, _)| *status)
     }
 
     pub fn name(self) -> &'static str {
-        NAMES.iter().find(|(status, _)| *status == self).map_or("unknown", |(_, name)| name)
+        NAMES
+            .iter()
+            .find(|(status, _)| *status == self)
+            .map_or("unknown", |(_, name)| name)
     }
 
     /// Whether Helm takes another operation to be in progress.
     pub fn is_pending(self) -> bool {
-        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback)
+        matches!(
+            self,
+            Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback
+        )
     }
 
     /// Whether an operation began and has not recorded its end.

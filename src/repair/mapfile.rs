@@ -11,16 +11,20 @@ use crate::util::error::{Error, Result};
 pub fn parse(text: &str, name: &str) -> Result<Vec<Mapping>> {
     let outline: Outline = parse_yaml(text, name)?;
     match (outline.mappings, outline.pluto) {
-        (Some(_), Some(_)) => Err(Error::input(format!("{name} has both `mappings` and `deprecated-versions`"))
-            .hint("Keep each format in a file of its own.")),
+        (Some(_), Some(_)) => Err(Error::input(format!(
+            "{name} has both `mappings` and `deprecated-versions`"
+        ))
+        .hint("Keep each format in a file of its own.")),
         (Some(entries), None) if entries.iter().any(|entry| entry.deprecated.is_some()) => {
             let file: File<MapKubeApis> = parse_yaml(text, name)?;
             Ok(file.mappings.into_iter().map(Mapping::from).collect())
         }
         (Some(_), None) => Ok(parse_yaml::<File<Mapping>>(text, name)?.mappings),
-        (None, Some(_)) => {
-            Ok(parse_yaml::<Pluto>(text, name)?.entries.into_iter().filter_map(PlutoEntry::read).collect())
-        }
+        (None, Some(_)) => Ok(parse_yaml::<Pluto>(text, name)?
+            .entries
+            .into_iter()
+            .filter_map(PlutoEntry::read)
+            .collect()),
         (None, None) => Err(Error::input(format!("{name} holds no mappings"))
             .hint("A mapping file has a `mappings` list, or pluto's `deprecated-versions`.")),
     }
@@ -79,9 +83,19 @@ impl std::str::FromStr for Header {
 
     fn from_str(lines: &str) -> Result<Self, Self::Err> {
         let field = |name: &str| {
-            let value =
-                lines.lines().find_map(|line| line.trim().strip_prefix(name)?.trim_start().strip_prefix(':'))?;
-            Some(value.split_whitespace().next()?.trim_matches(['"', '\'']).to_owned())
+            let value = lines.lines().find_map(|line| {
+                line.trim()
+                    .strip_prefix(name)?
+                    .trim_start()
+                    .strip_prefix(':')
+            })?;
+            Some(
+                value
+                    .split_whitespace()
+                    .next()?
+                    .trim_matches(['"', '\''])
+                    .to_owned(),
+            )
         };
         match (field("apiVersion"), field("kind")) {
             (Some(api_version), kind) => Ok(Self(ApiKind { api_version, kind })),
@@ -102,9 +116,14 @@ impl TryFrom<String> for Header {
 struct OrBlank<Parsed>(Option<Parsed>);
 
 impl<'de, Parsed: std::str::FromStr<Err: std::fmt::Display>> Deserialize<'de> for OrBlank<Parsed> {
-    fn deserialize<Source: serde::Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+    fn deserialize<Source: serde::Deserializer<'de>>(
+        source: Source,
+    ) -> Result<Self, Source::Error> {
         let text = String::deserialize(source)?;
-        let parsed = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
+        let parsed = Some(text.trim())
+            .filter(|text| !text.is_empty())
+            .map(str::parse)
+            .transpose();
         parsed.map(Self).map_err(serde::de::Error::custom)
     }
 }
@@ -129,15 +148,28 @@ impl PlutoEntry {
     fn read(self) -> Option<Mapping> {
         let stated = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let (kind, removed_in) = (stated(self.kind), stated(self.removed_in));
-        let to = stated(self.replacement_api).map(|api_version| ApiKind { api_version, kind: None });
-        // pluto only warns, so there a blank replacement is often just a gap. It must not drop what has a successor.
+        let to = stated(self.replacement_api).map(|api_version| ApiKind {
+            api_version,
+            kind: None,
+        });
+        // pluto only warns, so there a blank replacement is often just a gap. It must not drop what
+        // has a successor.
         let known = removals::step(&self.version, kind.as_deref().unwrap_or_default());
         if to.is_none() && (removed_in.is_none() || known.is_some()) {
             return None;
         }
         // The versions are the component's own.
         let is_kubernetes = stated(self.component).is_none_or(|component| component == "k8s");
-        let removed_in = removed_in.filter(|_| is_kubernetes).and_then(|version| version.parse().ok());
-        Some(Mapping { from: ApiKind { api_version: self.version, kind }, to, removed_in })
+        let removed_in = removed_in
+            .filter(|_| is_kubernetes)
+            .and_then(|version| version.parse().ok());
+        Some(Mapping {
+            from: ApiKind {
+                api_version: self.version,
+                kind,
+            },
+            to,
+            removed_in,
+        })
     }
 }

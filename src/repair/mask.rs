@@ -22,10 +22,18 @@ impl Mask<'_> {
     pub fn texts(&self, texts: [&str; 2]) -> [String; 2] {
         let mut documents = texts.map(|text| yaml::parse(text).unwrap_or_default());
         let mut hidden = HashSet::new();
-        documents.iter_mut().for_each(|document| self.hide_covered(document, None, &mut hidden));
-        // YAML may quote, fold or indent a secret, so it is looked for in the values, not only in the text.
-        let masked =
-            |document: &Value| self.secrets.object(&Scope::of(&ObjectId::of(document), &[], &[]), document, None);
+        documents
+            .iter_mut()
+            .for_each(|document| self.hide_covered(document, None, &mut hidden));
+        // YAML may quote, fold or indent a secret, so it is looked for in the values, not only in
+        // the text.
+        let masked = |document: &Value| {
+            self.secrets.object(
+                &Scope::of(&ObjectId::of(document), &[], &[]),
+                document,
+                None,
+            )
+        };
         if hidden.is_empty() && documents.iter().all(|document| masked(document).is_none()) {
             return texts.map(|text| self.secrets.text(text));
         }
@@ -36,13 +44,23 @@ impl Mask<'_> {
                     *value = HIDDEN.into();
                 }
             });
-            if document.is_null() { String::new() } else { yaml::emit(&masked(&document).unwrap_or(document)) }
+            if document.is_null() {
+                String::new()
+            } else {
+                yaml::emit(&masked(&document).unwrap_or(document))
+            }
         })
     }
 
     fn hide_covered(&self, object: &mut Value, list: Option<&Value>, hidden: &mut HashSet<String>) {
-        if let Some(mut items) = object.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take) {
-            items.iter_mut().for_each(|item| self.hide_covered(item, Some(object), hidden));
+        if let Some(mut items) = object
+            .get_mut("items")
+            .and_then(Value::as_array_mut)
+            .map(std::mem::take)
+        {
+            items
+                .iter_mut()
+                .for_each(|item| self.hide_covered(item, Some(object), hidden));
             object["items"] = items.into();
             return;
         }
@@ -50,12 +68,18 @@ impl Mask<'_> {
         if let Some(implied) = list.and_then(|list| manifest::implied_type(list, object)) {
             (id.api_version, id.kind) = implied;
         }
-        id.namespace.get_or_insert_with(|| self.namespace.to_owned());
-        let rules: Vec<&Rule> = self.rules.iter().filter(|rule| rule.selects(&id, object)).collect();
+        id.namespace
+            .get_or_insert_with(|| self.namespace.to_owned());
+        let rules: Vec<&Rule> = self
+            .rules
+            .iter()
+            .filter(|rule| rule.selects(&id, object))
+            .collect();
         let may_be_secret = id.kind.is_empty() || id.kind == "Secret";
         visit(object, &mut String::new(), &mut |pointer, value| {
             let names_object = matches!(pointer, "" | "/apiVersion" | "/kind" | "/metadata/name");
-            let is_covered = secret::may_be_at(pointer, may_be_secret) || rules.iter().any(|rule| rule.covers(pointer));
+            let is_covered = secret::may_be_at(pointer, may_be_secret)
+                || rules.iter().any(|rule| rule.covers(pointer));
             if is_covered && !names_object {
                 hidden.insert(std::mem::replace(value, HIDDEN.into()).to_string());
             }
@@ -66,10 +90,15 @@ impl Mask<'_> {
 /// Calls `leaf` with every scalar and its JSON pointer.
 fn visit(value: &mut Value, pointer: &mut String, leaf: &mut impl FnMut(&str, &mut Value)) {
     let children: Vec<(String, &mut Value)> = match value {
-        Value::Object(map) => map.iter_mut().map(|(key, child)| (pointer_step(key), child)).collect(),
-        Value::Array(items) => {
-            items.iter_mut().enumerate().map(|(index, child)| (format!("/{index}"), child)).collect()
-        }
+        Value::Object(map) => map
+            .iter_mut()
+            .map(|(key, child)| (pointer_step(key), child))
+            .collect(),
+        Value::Array(items) => items
+            .iter_mut()
+            .enumerate()
+            .map(|(index, child)| (format!("/{index}"), child))
+            .collect(),
         _ => return leaf(pointer, value),
     };
     for (step, child) in children {

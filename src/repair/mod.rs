@@ -1,4 +1,5 @@
-//! Repairs of stored releases, as values: which APIs are gone, what takes their place, and how to take a repair back.
+//! Repairs of stored releases, as values: which APIs are gone, what takes their place, and how to
+//! take a repair back.
 
 mod convert;
 pub mod mapfile;

@@ -27,7 +27,15 @@ pub struct Report {
 impl Report {
     pub fn new(context: &str, releases: Vec<Release>) -> Self {
         let context = context.to_owned();
-        Self { schema_version: 1, context, target_version: None, backup: None, undo: None, releases, is_undo: false }
+        Self {
+            schema_version: 1,
+            context,
+            target_version: None,
+            backup: None,
+            undo: None,
+            releases,
+            is_undo: false,
+        }
     }
 }
 
@@ -54,12 +62,20 @@ pub struct Release {
 
 impl Release {
     pub fn fail(&mut self, revision: Option<u64>, error: Error) {
-        self.errors.push(Problem { revision, message: error.message, remedy: error.hint });
+        self.errors.push(Problem {
+            revision,
+            message: error.message,
+            remedy: error.hint,
+        });
     }
 
     /// Whether something that is wrong now stays wrong.
     pub fn has_failed(&self) -> bool {
-        let is_blocked = |object: &Object| object.reason.is_some_and(|reason| reason != Obstacle::AfterUpgrade);
+        let is_blocked = |object: &Object| {
+            object
+                .reason
+                .is_some_and(|reason| reason != Obstacle::AfterUpgrade)
+        };
         !self.errors.is_empty() || (!self.skipped && self.objects.iter().any(is_blocked))
     }
 
@@ -117,15 +133,24 @@ impl Object {
 
     /// One line, such as "Ingress/web: extensions/v1beta1 → networking.k8s.io/v1".
     pub fn summary(&self) -> String {
-        let hook = if self.source == Source::Hook { " (hook)" } else { "" };
+        let hook = if self.source == Source::Hook {
+            " (hook)"
+        } else {
+            ""
+        };
         let change = match (&self.to, self.reason) {
             (Some(to), _) if to.kind == self.kind => format!("→ {}", to.api_version),
             (Some(to), _) => format!("→ {to}"),
             (None, None) => "is dropped from the record".to_owned(),
-            (None, Some(Obstacle::AfterUpgrade)) => "will break, and cannot be repaired yet".to_owned(),
+            (None, Some(Obstacle::AfterUpgrade)) => {
+                "will break, and cannot be repaired yet".to_owned()
+            }
             (None, Some(_)) => "cannot be repaired".to_owned(),
         };
-        format!("{}/{}{hook}  {} {change}", self.kind, self.name, self.api_version)
+        format!(
+            "{}/{}{hook}  {} {change}",
+            self.kind, self.name, self.api_version
+        )
     }
 }
 

@@ -14,7 +14,8 @@ pub struct Removal {
 const WORKLOADS: &str = "Deployment StatefulSet DaemonSet ReplicaSet ControllerRevision";
 const ROLES: &str = "Role ClusterRole RoleBinding ClusterRoleBinding";
 const WEBHOOKS: &str = "MutatingWebhookConfiguration ValidatingWebhookConfiguration";
-const REVIEWS: &str = "SubjectAccessReview LocalSubjectAccessReview SelfSubjectAccessReview SelfSubjectRulesReview";
+const REVIEWS: &str =
+    "SubjectAccessReview LocalSubjectAccessReview SelfSubjectAccessReview SelfSubjectRulesReview";
 const FLOW_CONTROL: &str = "FlowSchema PriorityLevelConfiguration";
 const POLICIES: &str = "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding";
 const MUTATING_POLICIES: &str = "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding";
@@ -22,8 +23,9 @@ const DEVICES: &str = "DeviceClass ResourceClaim ResourceClaimTemplate ResourceS
 
 /// The version that removed it, the `apiVersion`, its kinds, and the next `apiVersion`, if any.
 ///
-/// The version is `APILifecycleRemoved` in `k8s.io/api`, or else the release whose `register.go` lost the kind. Claims
-/// before `resource.k8s.io/v1alpha3` have no successor, since nothing of their spec carries over.
+/// The version is `APILifecycleRemoved` in `k8s.io/api`, or else the release whose `register.go`
+/// lost the kind. Claims before `resource.k8s.io/v1alpha3` have no successor, since nothing of
+/// their spec carries over.
 #[rustfmt::skip]
 const REMOVALS: &[(u32, &str, &str, &str)] = &[
     (16, "extensions/v1beta1", "Deployment DaemonSet ReplicaSet", "apps/v1"),
@@ -95,15 +97,23 @@ const REMOVALS: &[(u32, &str, &str, &str)] = &[
 ];
 
 pub fn step(api_version: &str, kind: &str) -> Option<Removal> {
-    let row = REMOVALS.iter().find(|row| row.1 == api_version && row.2.split(' ').any(|known| known == kind))?;
-    Some(Removal { removed_in: row.0, successor: Some(row.3).filter(|successor| !successor.is_empty()) })
+    let row = REMOVALS
+        .iter()
+        .find(|row| row.1 == api_version && row.2.split(' ').any(|known| known == kind))?;
+    Some(Removal {
+        removed_in: row.0,
+        successor: Some(row.3).filter(|successor| !successor.is_empty()),
+    })
 }
 
 /// When Kubernetes removed this API, and the version that has taken its place in the end.
 pub fn removal(api_version: &str, kind: &str) -> Option<Removal> {
     let first = step(api_version, kind)?;
     let later = first.successor.and_then(|next| removal(next, kind));
-    Some(later.map_or(first, |later| Removal { successor: later.successor, ..first }))
+    Some(later.map_or(first, |later| Removal {
+        successor: later.successor,
+        ..first
+    }))
 }
 
 /// Whether Kubernetes itself defines the group, so that no CRD can be behind it.

@@ -50,7 +50,11 @@ pub struct Repaired {
 }
 
 pub fn repair(record: &Record, rules: &Rules) -> Repaired {
-    let mut work = Work { rules, allowance: Allowance::default(), repaired: Repaired::default() };
+    let mut work = Work {
+        rules,
+        allowance: Allowance::default(),
+        repaired: Repaired::default(),
+    };
     let manifest = work.manifest(record.manifest(), Source::Manifest);
     let hooks = record.hooks().iter().map(|hook| {
         let manifest = work.manifest(&hook.manifest, Source::Hook);
@@ -59,8 +63,14 @@ pub fn repair(record: &Record, rules: &Rules) -> Repaired {
         }
         match manifest::objects(&manifest).as_deref() {
             Ok([]) => HookEdit::Remove,
-            Ok([only]) if !hook.kind.ends_with("List") => HookEdit::Rewrite { kind: ObjectId::of(only).kind, manifest },
-            _ => HookEdit::Rewrite { kind: hook.kind.clone(), manifest },
+            Ok([only]) if !hook.kind.ends_with("List") => HookEdit::Rewrite {
+                kind: ObjectId::of(only).kind,
+                manifest,
+            },
+            _ => HookEdit::Rewrite {
+                kind: hook.kind.clone(),
+                manifest,
+            },
         }
     });
     let hooks: Vec<HookEdit> = hooks.collect();
@@ -99,7 +109,10 @@ impl Work<'_> {
     }
 
     fn document(&mut self, document: &Document<'_>, source: Source) -> Option<Edit> {
-        let old = document.parse(&mut self.allowance).map_err(|error| self.repaired.unreadable.push(error)).ok()?;
+        let old = document
+            .parse(&mut self.allowance)
+            .map_err(|error| self.repaired.unreadable.push(error))
+            .ok()?;
         if !self.has_findings(&old, None) {
             return None;
         }
@@ -109,13 +122,19 @@ impl Work<'_> {
             Some(new) if new == old => document.text.to_owned(),
             Some(new) => yaml::rewrite(document.text, &old, &new),
         };
-        Some(Edit { findings, before: document.text.to_owned(), after })
+        Some(Edit {
+            findings,
+            before: document.text.to_owned(),
+            after,
+        })
     }
 
     /// Nearly every document is fine, and this spares it a copy.
     fn has_findings(&self, object: &Value, list: Option<&Value>) -> bool {
         match object["items"].as_array() {
-            Some(items) => items.iter().any(|item| self.has_findings(item, Some(object))),
+            Some(items) => items
+                .iter()
+                .any(|item| self.has_findings(item, Some(object))),
             None => type_of(object, list).is_some_and(|of| self.rules.decide(&of).is_some()),
         }
     }
@@ -128,27 +147,44 @@ impl Work<'_> {
         source: Source,
         found: &mut Vec<Finding>,
     ) -> Option<Value> {
-        if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take) {
+        if let Some(items) = object
+            .get_mut("items")
+            .and_then(Value::as_array_mut)
+            .map(std::mem::take)
+        {
             let had_items = !items.is_empty();
-            let kept: Vec<Value> =
-                items.into_iter().filter_map(|item| self.object(item, Some(&object), source, found)).collect();
+            let kept: Vec<Value> = items
+                .into_iter()
+                .filter_map(|item| self.object(item, Some(&object), source, found))
+                .collect();
             if had_items && kept.is_empty() {
                 return None;
             }
             object["items"] = kept.into();
             return Some(object);
         }
-        let Some((from, decision)) = type_of(&object, list).and_then(|of| Some((of.clone(), self.rules.decide(&of)?)))
+        let Some((from, decision)) =
+            type_of(&object, list).and_then(|of| Some((of.clone(), self.rules.decide(&of)?)))
         else {
             return Some(object);
         };
-        let id = ObjectId { api_version: from.api_version.clone(), kind: from.kind.clone(), ..ObjectId::of(&object) };
+        let id = ObjectId {
+            api_version: from.api_version.clone(),
+            kind: from.kind.clone(),
+            ..ObjectId::of(&object)
+        };
         let mut notes = decision.notes;
         if let Action::Convert(to) = &decision.action {
             notes.extend(convert(&mut object, &from, to));
         }
         let is_dropped = decision.action == Action::Drop;
-        found.push(Finding { source, object: id, action: decision.action, removed_in: decision.removed_in, notes });
+        found.push(Finding {
+            source,
+            object: id,
+            action: decision.action,
+            removed_in: decision.removed_in,
+            notes,
+        });
         (!is_dropped).then_some(object)
     }
 }
@@ -158,17 +194,27 @@ fn type_of(object: &Value, list: Option<&Value>) -> Option<ApiType> {
     if list.is_none() && object.get("items").is_some() {
         return None;
     }
-    let stated = || Some((object["apiVersion"].as_str()?.to_owned(), object["kind"].as_str()?.to_owned()));
-    let (api_version, kind) = list.and_then(|list| manifest::implied_type(list, object)).or_else(stated)?;
+    let stated = || {
+        Some((
+            object["apiVersion"].as_str()?.to_owned(),
+            object["kind"].as_str()?.to_owned(),
+        ))
+    };
+    let (api_version, kind) = list
+        .and_then(|list| manifest::implied_type(list, object))
+        .or_else(stated)?;
     Some(ApiType { api_version, kind })
 }
 
 /// The HelmRelease, as `namespace/name`, that Flux has stamped on the revision's objects.
 pub fn flux_owner(record: &Record) -> Option<String> {
     const NAME: &str = "helm.toolkit.fluxcd.io/name";
-    let stamped = manifest::documents(record.manifest()).into_iter().filter(|document| document.text.contains(NAME));
+    let stamped = manifest::documents(record.manifest())
+        .into_iter()
+        .filter(|document| document.text.contains(NAME));
     manifest::readable_objects(stamped).find_map(|object| {
-        let namespace = label(&object, "helm.toolkit.fluxcd.io/namespace").unwrap_or(record.namespace());
+        let namespace =
+            label(&object, "helm.toolkit.fluxcd.io/namespace").unwrap_or(record.namespace());
         Some(format!("{namespace}/{}", label(&object, NAME)?))
     })
 }

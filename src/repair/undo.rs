@@ -27,7 +27,9 @@ impl Part {
         match self {
             Self::Manifest => one.record.manifest() == other.record.manifest(),
             Self::Hooks => one.record.hooks() == other.record.hooks(),
-            Self::Status => one.record.status() == other.record.status() && one.label() == other.label(),
+            Self::Status => {
+                one.record.status() == other.record.status() && one.label() == other.label()
+            }
         }
     }
 }
@@ -48,7 +50,10 @@ struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     fn read(object: &'a Value) -> Result<Self> {
-        Ok(Self { object, record: Record::from_storage(object)? })
+        Ok(Self {
+            object,
+            record: Record::from_storage(object)?,
+        })
     }
 
     fn label(&self) -> &Value {
@@ -62,7 +67,11 @@ pub fn undo(original: &Value, repaired: &Value, current: &Value) -> Result<Undon
         return Err(Error::input("this is not the record that was repaired")
             .hint("The release has been installed anew since, or this is another cluster."));
     }
-    let (original, repaired, current) = (Stored::read(original)?, Stored::read(repaired)?, Stored::read(current)?);
+    let (original, repaired, current) = (
+        Stored::read(original)?,
+        Stored::read(repaired)?,
+        Stored::read(current)?,
+    );
     let mut undone = Undone::default();
     let mut record = current.record.clone();
     for part in [Part::Manifest, Part::Hooks, Part::Status] {
@@ -77,14 +86,18 @@ pub fn undo(original: &Value, repaired: &Value, current: &Value) -> Result<Undon
         match part {
             Part::Manifest => record.set_manifest(original.record.manifest().to_owned()),
             Part::Hooks => record.restore_hooks(&original.record),
-            Part::Status => record.set_status(original.record.status(), &original.record.description()),
+            Part::Status => {
+                record.set_status(original.record.status(), &original.record.description())
+            }
         }
     }
     if undone.restored.is_empty() {
         return Ok(undone);
     }
     let mut object = current.object.clone();
-    if current.object["data"]["release"] == repaired.object["data"]["release"] && undone.refused.is_empty() {
+    if current.object["data"]["release"] == repaired.object["data"]["release"]
+        && undone.refused.is_empty()
+    {
         object["data"]["release"] = original.object["data"]["release"].clone();
     } else {
         object = record.to_storage(&object)?;
@@ -92,5 +105,8 @@ pub fn undo(original: &Value, repaired: &Value, current: &Value) -> Result<Undon
     if undone.restored.contains(&Part::Status) {
         object["metadata"]["labels"]["status"] = original.label().clone();
     }
-    Ok(Undone { object: Some(object), ..undone })
+    Ok(Undone {
+        object: Some(object),
+        ..undone
+    })
 }

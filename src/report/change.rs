@@ -23,7 +23,13 @@ pub struct Row {
 
 impl Row {
     pub fn of(change: &Change, now: Timestamp) -> Self {
-        let Change { stored, live, after, chart, .. } = change;
+        let Change {
+            stored,
+            live,
+            after,
+            chart,
+            ..
+        } = change;
         let (old, new) = match change.cause {
             Cause::Chart | Cause::Reverted => (live, after),
             Cause::Kept => (&None, live),
@@ -41,29 +47,52 @@ impl Row {
             Cause::Removed => old_text,
             _ if old.is_none() => format!("+ {new_text}"),
             _ if new.is_none() => format!("- {old_text}"),
-            _ => shortened_hashes(&old_text, &new_text).unwrap_or_else(|| format!("{old_text} → {new_text}")),
+            _ => shortened_hashes(&old_text, &new_text)
+                .unwrap_or_else(|| format!("{old_text} → {new_text}")),
         };
         let block = (!(is_short || change.volatile && live.is_none())).then(|| blocks(old, new));
-        Self { path: inert(&change.path.to_string()).into_owned(), values, remark: remark(change, now), block }
+        Self {
+            path: inert(&change.path.to_string()).into_owned(),
+            values,
+            remark: remark(change, now),
+            block,
+        }
     }
 }
 
 /// Two checksums say only that something else changed, which their beginnings say as well.
 fn shortened_hashes(old: &str, new: &str) -> Option<String> {
     let start = |text: &str| {
-        (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text[..12].to_owned())
+        (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            .then(|| text[..12].to_owned())
     };
-    start(old).zip(start(new)).filter(|(old, new)| old != new).map(|(old, new)| format!("{old}… → {new}…"))
+    start(old)
+        .zip(start(new))
+        .filter(|(old, new)| old != new)
+        .map(|(old, new)| format!("{old}… → {new}…"))
 }
 
 fn remark(change: &Change, now: Timestamp) -> String {
-    let when = change.time.as_ref().and_then(|time| time.parse().ok()).map(|time| format!(", {}", ago(time, now)));
-    let who = change.manager.as_ref().map(|manager| format!("{}{}", inert(manager), when.unwrap_or_default()));
-    let by = |verb: &str| who.as_ref().map_or(verb.to_owned(), |who| format!("{verb} by {who}"));
+    let when = change
+        .time
+        .as_ref()
+        .and_then(|time| time.parse().ok())
+        .map(|time| format!(", {}", ago(time, now)));
+    let who = change
+        .manager
+        .as_ref()
+        .map(|manager| format!("{}{}", inert(manager), when.unwrap_or_default()));
+    let by = |verb: &str| {
+        who.as_ref()
+            .map_or(verb.to_owned(), |who| format!("{verb} by {who}"))
+    };
     let cause = match change.cause {
         Cause::Chart => None,
         Cause::Reverted if change.live.is_none() => Some("restores what was removed".to_owned()),
-        Cause::Reverted => Some(format!("reverts {}", who.as_deref().unwrap_or("a live edit"))),
+        Cause::Reverted => Some(format!(
+            "reverts {}",
+            who.as_deref().unwrap_or("a live edit")
+        )),
         Cause::Kept => Some(by("kept, added")),
         Cause::Ignored => who.is_some().then(|| by("set")),
         Cause::Edited => Some(by("edited")),
@@ -78,7 +107,8 @@ fn remark(change: &Change, now: Timestamp) -> String {
     let remarks = [
         cause,
         has_three.then(|| format!("the last revision had {}", short(&change.stored))),
-        (change.is_write() && change.chart.is_some()).then(|| format!("the chart says {}", short(&change.chart))),
+        (change.is_write() && change.chart.is_some())
+            .then(|| format!("the chart says {}", short(&change.chart))),
         change.volatile.then(|| "differs on each render".to_owned()),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
@@ -101,13 +131,24 @@ fn flow(value: &Value) -> String {
                 && text.trim() == text
                 && !text.contains(['→', ','])
                 && serde_json::from_str::<Value>(text).is_err();
-            if is_plain || redact::starts_hidden(text) { text.clone() } else { value.to_string() }
+            if is_plain || redact::starts_hidden(text) {
+                text.clone()
+            } else {
+                value.to_string()
+            }
         }
-        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(flow).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(fields) => {
             format!(
                 "{{{}}}",
-                fields.iter().map(|(name, value)| format!("{name}: {}", flow(value))).collect::<Vec<_>>().join(", ")
+                fields
+                    .iter()
+                    .map(|(name, value)| format!("{name}: {}", flow(value)))
+                    .collect::<Vec<_>>()
+                    .join(", ")
             )
         }
         _ => value.to_string(),
@@ -117,18 +158,30 @@ fn flow(value: &Value) -> String {
 /// The two values as texts to diff. JSON on one long line, as dashboards are, is spread over many.
 fn blocks(old: &Option<Value>, new: &Option<Value>) -> (String, String) {
     let spread = |value: &Option<Value>| {
-        let line = value.as_ref()?.as_str().filter(|text| !text.trim_end().contains('\n'))?;
-        serde_json::from_str::<Value>(line).ok().map(|json| format!("{json:#}\n"))
+        let line = value
+            .as_ref()?
+            .as_str()
+            .filter(|text| !text.trim_end().contains('\n'))?;
+        serde_json::from_str::<Value>(line)
+            .ok()
+            .map(|json| format!("{json:#}\n"))
     };
-    spread(old).zip(spread(new)).filter(|(old, new)| old != new).unwrap_or_else(|| (block(old), block(new)))
+    spread(old)
+        .zip(spread(new))
+        .filter(|(old, new)| old != new)
+        .unwrap_or_else(|| (block(old), block(new)))
 }
 
-/// Marks the rows that a blocker's message calls immutable. True if that says all that the message does.
+/// Marks the rows that a blocker's message calls immutable. True if that says all that the message
+/// does.
 pub fn mark_immutable(rows: &mut [(Row, Cause)], message: &str) -> bool {
     let mut is_said = true;
     for part in message.split("; ") {
         let path = part.strip_suffix(": field is immutable");
-        match rows.iter_mut().find(|(row, _)| Some(row.path.as_str()) == path) {
+        match rows
+            .iter_mut()
+            .find(|(row, _)| Some(row.path.as_str()) == path)
+        {
             Some((row, _)) if row.remark.is_empty() => row.remark = "immutable".into(),
             Some((row, _)) => row.remark += "; immutable",
             None => is_said = false,

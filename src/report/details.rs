@@ -13,7 +13,8 @@ use crate::util::text::count;
 use serde_json::Value;
 
 const CONTEXT_LINES: usize = 2;
-/// Without `--show-objects`, one value or object gets at most this many lines, and a CRD this many changes.
+/// Without `--show-objects`, one value or object gets at most this many lines, and a CRD this many
+/// changes.
 const MOST_LINES: usize = 80;
 const MOST_CRD_CHANGES: usize = 5;
 /// A remark that would pass this goes on a line of its own.
@@ -33,16 +34,32 @@ impl Page {
             Action::Recreate | Action::Replace => ('±', Style::new().magenta()),
             Action::Fail => ('✗', Style::new().red()),
             Action::Update | Action::Drifted => ('~', Style::new().yellow()),
-            Action::None if changes.iter().any(|change| change.cause == Cause::Ignored) => ('!', Style::new().yellow()),
+            Action::None if changes.iter().any(|change| change.cause == Cause::Ignored) => {
+                ('!', Style::new().yellow())
+            }
             Action::None | Action::Keep => ('=', Style::new().cyan()),
         };
-        let title = self.paint(style.clone().bold(), &format!("{mark} {}", summary::title(object, release)));
-        self.lines.push(format!("{title}  {}", self.paint(style, &summary::fate(object))));
+        let title = self.paint(
+            style.clone().bold(),
+            &format!("{mark} {}", summary::title(object, release)),
+        );
+        self.lines.push(format!(
+            "{title}  {}",
+            self.paint(style, &summary::fate(object))
+        ));
 
         let is_crd = object.id().is_crd();
-        let shown = if is_crd && !self.is_unabridged { MOST_CRD_CHANGES.min(changes.len()) } else { changes.len() };
-        let fields = changes[..shown].iter().filter(|change| !change.path.steps().is_empty());
-        let mut rows: Vec<_> = fields.map(|change| (Row::of(change, self.look.now), change.cause)).collect();
+        let shown = if is_crd && !self.is_unabridged {
+            MOST_CRD_CHANGES.min(changes.len())
+        } else {
+            changes.len()
+        };
+        let fields = changes[..shown]
+            .iter()
+            .filter(|change| !change.path.steps().is_empty());
+        let mut rows: Vec<_> = fields
+            .map(|change| (Row::of(change, self.look.now), change.cause))
+            .collect();
         for (row, _) in rows.iter_mut().filter(|_| is_crd) {
             row.path = schema_path(&row.path);
             // A schema's descriptions are long, and its field names say enough.
@@ -57,24 +74,40 @@ impl Page {
                 .into();
             }
         }
-        let blockers = release.blockers.iter().filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name));
+        let blockers = release
+            .blockers
+            .iter()
+            .filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name));
         // A hook can share its name with an object that the run deletes.
         let blockers = blockers.filter(|_| object.action != Action::Delete);
-        let blockers: Vec<_> = blockers.map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message))).collect();
+        let blockers: Vec<_> = blockers
+            .map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message)))
+            .collect();
         self.rows(&rows);
         self.left_out(changes.len() - shown, "change");
         self.whole_object(object, action, release);
 
-        object.notes.iter().for_each(|note| self.indented(Style::new().dim(), note));
+        object
+            .notes
+            .iter()
+            .for_each(|note| self.indented(Style::new().dim(), note));
         for (blocker, is_said) in blockers {
-            if is_said { self.indented(Style::new(), &blocker.remedy) } else { self.blocker(blocker) }
+            if is_said {
+                self.indented(Style::new(), &blocker.remedy)
+            } else {
+                self.blocker(blocker)
+            }
         }
     }
 
-    /// The text of an object that comes or goes. An uninstall would print the whole release, and a CRD pages.
+    /// The text of an object that comes or goes. An uninstall would print the whole release, and a
+    /// CRD pages.
     fn whole_object(&mut self, object: &ObjectReport, action: Action, release: &Findings) {
-        let is_wanted = self.is_unabridged || release.operation != Operation::Uninstall && !object.id().is_crd();
-        let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else { return };
+        let is_wanted = self.is_unabridged
+            || release.operation != Operation::Uninstall && !object.id().is_crd();
+        let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else {
+            return;
+        };
         let text = || yaml::emit(&without_identity(stated));
         match action {
             Action::Create => self.block("", &text()),
@@ -86,10 +119,17 @@ impl Page {
     pub fn rows(&mut self, rows: &[(Row, Cause)]) {
         let paths = column_width(rows.iter().map(|(row, _)| &row.path));
         let fits = |row: &&Row| {
-            INDENT.len() + paths + measure_text_width(&format!("   {}   {}", row.values, row.remark)) <= WIDEST_LINE
+            INDENT.len()
+                + paths
+                + measure_text_width(&format!("   {}   {}", row.values, row.remark))
+                <= WIDEST_LINE
         };
         let values = column_width(
-            rows.iter().map(|(row, _)| row).filter(|row| !row.remark.is_empty()).filter(fits).map(|row| &row.values),
+            rows.iter()
+                .map(|(row, _)| row)
+                .filter(|row| !row.remark.is_empty())
+                .filter(fits)
+                .map(|row| &row.values),
         );
         for (row, cause) in rows {
             let style = match cause {
@@ -99,12 +139,21 @@ impl Page {
                 _ => Style::new().cyan(),
             };
             let remark = self.paint(style, &row.remark);
-            let aligned = format!("{INDENT}{}   {}   {remark}", padded(&row.path, paths), padded(&row.values, values));
+            let aligned = format!(
+                "{INDENT}{}   {}   {remark}",
+                padded(&row.path, paths),
+                padded(&row.values, values)
+            );
             if measure_text_width(aligned.trim_end()) <= WIDEST_LINE {
                 self.lines.push(aligned);
             } else {
-                self.lines.push(format!("{INDENT}{}   {}", padded(&row.path, paths), row.values));
-                self.lines.extend((!remark.is_empty()).then(|| format!("{INDENT}  ↳ {remark}")));
+                self.lines.push(format!(
+                    "{INDENT}{}   {}",
+                    padded(&row.path, paths),
+                    row.values
+                ));
+                self.lines
+                    .extend((!remark.is_empty()).then(|| format!("{INDENT}  ↳ {remark}")));
             }
             if let Some((old, new)) = &row.block {
                 self.block(old, new);
@@ -113,10 +162,23 @@ impl Page {
     }
 
     fn block(&mut self, old: &str, new: &str) {
-        let (old, new) = lines::narrowed(old, new, if self.is_unabridged { usize::MAX } else { 2 * WIDEST_LINE });
+        let (old, new) = lines::narrowed(
+            old,
+            new,
+            if self.is_unabridged {
+                usize::MAX
+            } else {
+                2 * WIDEST_LINE
+            },
+        );
         let mut lines = lines::diff(&old, &new, CONTEXT_LINES, self.look.colour);
-        let left_out = if self.is_unabridged { 0 } else { lines.split_off(MOST_LINES.min(lines.len())).len() };
-        self.lines.extend(lines.into_iter().map(|line| format!("{INDENT}  {line}")));
+        let left_out = if self.is_unabridged {
+            0
+        } else {
+            lines.split_off(MOST_LINES.min(lines.len())).len()
+        };
+        self.lines
+            .extend(lines.into_iter().map(|line| format!("{INDENT}  {line}")));
         self.left_out(left_out, "line");
     }
 
@@ -124,13 +186,23 @@ impl Page {
         if number > 0 {
             self.indented(
                 Style::new().dim(),
-                &format!("… and {}; --show-objects shows all", count(number, &format!("more {noun}"))),
+                &format!(
+                    "… and {}; --show-objects shows all",
+                    count(number, &format!("more {noun}"))
+                ),
             );
         }
     }
 
     pub fn blocker(&mut self, blocker: &Blocker) {
-        self.indented(Style::new().red(), &format!("{}: {}", crate::findings::word(blocker.reason), blocker.message));
+        self.indented(
+            Style::new().red(),
+            &format!(
+                "{}: {}",
+                crate::findings::word(blocker.reason),
+                blocker.message
+            ),
+        );
         self.indented(Style::new(), &blocker.remedy);
     }
 }
@@ -144,8 +216,12 @@ fn without_identity(object: &Value) -> Value {
     }
     ownership::unmark(&mut rest);
     if let Some(fields) = rest.as_object_mut() {
-        fields
-            .retain(|name, value| name != "metadata" || value.as_object().is_none_or(|metadata| !metadata.is_empty()));
+        fields.retain(|name, value| {
+            name != "metadata"
+                || value
+                    .as_object()
+                    .is_none_or(|metadata| !metadata.is_empty())
+        });
     }
     rest
 }

@@ -27,9 +27,16 @@ pub struct Disclosure<'a> {
 
 pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
     let mut contents = std::mem::take(&mut findings.contents);
-    disclosure.given_values.iter().for_each(|values| contents.secrets.learn_values(values));
-    let rules = disclosure.config.settings(&findings.namespace, &findings.name, &findings.context).mask;
-    let mask = (!disclosure.show_secrets).then(|| learn(findings, contents, &rules, &disclosure.known_secrets));
+    disclosure
+        .given_values
+        .iter()
+        .for_each(|values| contents.secrets.learn_values(values));
+    let rules = disclosure
+        .config
+        .settings(&findings.namespace, &findings.name, &findings.context)
+        .mask;
+    let mask = (!disclosure.show_secrets)
+        .then(|| learn(findings, contents, &rules, &disclosure.known_secrets));
     for object in &mut findings.objects {
         object.after.take_if(|_| !disclosure.show_objects);
         // These were kept only to be learnt from.
@@ -46,7 +53,10 @@ pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
         hide_in_remarks(findings, &mask);
     }
     // Only now, since a secret that had been cut or rewrapped would not be found.
-    findings.blockers.iter_mut().for_each(|blocker| blocker.message = shortened(&blocker.message));
+    findings
+        .blockers
+        .iter_mut()
+        .for_each(|blocker| blocker.message = shortened(&blocker.message));
 }
 
 fn shortened(message: &str) -> String {
@@ -55,18 +65,39 @@ fn shortened(message: &str) -> String {
 }
 
 fn learn(findings: &Findings, contents: Contents, rules: &[Rule], known: &[String]) -> Secrets {
-    let Contents { objects, mut secrets } = contents;
+    let Contents {
+        objects,
+        mut secrets,
+    } = contents;
     known.iter().for_each(|value| secrets.learn(value));
     secrets.note_release(&findings.name, &findings.namespace);
-    let subjects = findings.blockers.iter().map(|it| &it.name).chain(findings.risks.iter().map(|it| &it.name));
+    let subjects = findings
+        .blockers
+        .iter()
+        .map(|it| &it.name)
+        .chain(findings.risks.iter().map(|it| &it.name));
     let subjects = subjects.chain(findings.warnings.iter().map(|it| &it.name));
-    subjects.chain(findings.unread.iter().map(|it| &it.name)).for_each(|name| secrets.note_name(name));
-    objects.iter().for_each(|object| secrets.learn_object(object, &findings.namespace, rules));
+    subjects
+        .chain(findings.unread.iter().map(|it| &it.name))
+        .for_each(|name| secrets.note_name(name));
+    objects
+        .iter()
+        .for_each(|object| secrets.learn_object(object, &findings.namespace, rules));
     for object in &findings.objects {
         let (versions, scope) = (versions(object), scope(object, rules));
         secrets.note_name(&object.name);
-        versions.iter().for_each(|version| secrets.learn_version(&scope, version));
-        for Change { path, stored, live, after, chart, .. } in &object.changes {
+        versions
+            .iter()
+            .for_each(|version| secrets.learn_version(&scope, version));
+        for Change {
+            path,
+            stored,
+            live,
+            after,
+            chart,
+            ..
+        } in &object.changes
+        {
             for part in [stored, live, after, chart].into_iter().flatten() {
                 secrets.learn_part(&scope, path, part);
             }
@@ -76,7 +107,10 @@ fn learn(findings: &Findings, contents: Contents, rules: &[Rule], known: &[Strin
 }
 
 fn versions(object: &ObjectReport) -> Vec<&Value> {
-    [&object.before, &object.after, &object.stated].into_iter().filter_map(Option::as_deref).collect()
+    [&object.before, &object.after, &object.stated]
+        .into_iter()
+        .filter_map(Option::as_deref)
+        .collect()
 }
 
 fn scope<'a>(object: &ObjectReport, rules: &'a [Rule]) -> Scope<'a> {
@@ -87,14 +121,24 @@ fn scope<'a>(object: &ObjectReport, rules: &'a [Rule]) -> Scope<'a> {
 fn masked_object(object: &ObjectReport, mask: &Mask, rules: &[Rule]) -> ObjectReport {
     let scope = scope(object, rules);
     let whole = |version: &Option<Arc<Value>>, old| {
-        version.as_ref().map(|version| mask.object(&scope, version, old).map_or_else(|| version.clone(), Arc::new))
+        version.as_ref().map(|version| {
+            mask.object(&scope, version, old)
+                .map_or_else(|| version.clone(), Arc::new)
+        })
     };
     let old = object.before.as_deref();
     ObjectReport {
         name: mask.name(&object.name),
-        unverified_because: object.unverified_because.as_deref().map(|why| mask.wording(why)),
+        unverified_because: object
+            .unverified_because
+            .as_deref()
+            .map(|why| mask.wording(why)),
         notes: object.notes.iter().map(|note| mask.message(note)).collect(),
-        changes: object.changes.iter().map(|change| masked_change(change, object, mask, &scope)).collect(),
+        changes: object
+            .changes
+            .iter()
+            .map(|change| masked_change(change, object, mask, &scope))
+            .collect(),
         before: whole(&object.before, None),
         after: whole(&object.after, old),
         stated: whole(&object.stated, old),
@@ -103,18 +147,37 @@ fn masked_object(object: &ObjectReport, mask: &Mask, rules: &[Rule]) -> ObjectRe
 }
 
 fn masked_change(change: &Change, object: &ObjectReport, mask: &Mask, scope: &Scope<'_>) -> Change {
-    let Change { path, cause, stored, live, after, chart, .. } = change;
+    let Change {
+        path,
+        cause,
+        stored,
+        live,
+        after,
+        chart,
+        ..
+    } = change;
     let part = |part: &Option<Value>, version: &Option<Arc<Value>>, old: &Option<Value>| {
         let version = version.as_deref().unwrap_or(&Value::Null);
-        part.as_ref().map(|part| mask.part(scope, version, path, part, old.as_ref()).unwrap_or_else(|| part.clone()))
+        part.as_ref().map(|part| {
+            mask.part(scope, version, path, part, old.as_ref())
+                .unwrap_or_else(|| part.clone())
+        })
     };
-    let old = if *cause == Cause::Edited { stored } else { live };
+    let old = if *cause == Cause::Edited {
+        stored
+    } else {
+        live
+    };
     Change {
         path: mask.path(scope, path),
         stored: part(stored, &object.before, old),
         live: part(live, &object.before, old),
         after: part(after, &object.stated, old),
-        chart: part(chart, &object.stated, if old.is_some() { old } else { after }),
+        chart: part(
+            chart,
+            &object.stated,
+            if old.is_some() { old } else { after },
+        ),
         manager: change.manager.clone(),
         time: change.time.clone(),
         ..*change
@@ -122,14 +185,34 @@ fn masked_change(change: &Change, object: &ObjectReport, mask: &Mask, scope: &Sc
 }
 
 fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {
-    let blockers = findings.blockers.iter_mut().map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
-    let warnings = findings.warnings.iter_mut().map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
-    let risks = findings.risks.iter_mut().map(|it| (&mut it.name, &mut it.message, None));
-    let unread = findings.unread.iter_mut().map(|it| (&mut it.name, &mut it.message, None));
+    let blockers = findings
+        .blockers
+        .iter_mut()
+        .map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+    let warnings = findings
+        .warnings
+        .iter_mut()
+        .map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+    let risks = findings
+        .risks
+        .iter_mut()
+        .map(|it| (&mut it.name, &mut it.message, None));
+    let unread = findings
+        .unread
+        .iter_mut()
+        .map(|it| (&mut it.name, &mut it.message, None));
     for (name, message, remedy) in blockers.chain(warnings).chain(risks).chain(unread) {
         (*name, *message) = (mask.name(name), mask.message(message));
-        remedy.into_iter().for_each(|remedy| *remedy = mask.wording(remedy));
+        remedy
+            .into_iter()
+            .for_each(|remedy| *remedy = mask.wording(remedy));
     }
-    findings.notes.iter_mut().for_each(|note| *note = mask.message(note));
-    findings.changed_before_failure.iter_mut().for_each(|object| *object = mask.name(object));
+    findings
+        .notes
+        .iter_mut()
+        .for_each(|note| *note = mask.message(note));
+    findings
+        .changed_before_failure
+        .iter_mut()
+        .for_each(|object| *object = mask.name(object));
 }

@@ -1,4 +1,5 @@
-//! What is shown of a plan or of drift. Renderers see only a [`Report`], and a report is always masked.
+//! What is shown of a plan or of drift. Renderers see only a [`Report`], and a report is always
+//! masked.
 
 mod change;
 mod details;
@@ -57,9 +58,20 @@ pub struct Look {
 }
 
 impl Report {
-    pub fn new(mut releases: Vec<Findings>, unread: Vec<Unread>, disclosure: &Disclosure<'_>) -> Self {
-        releases.iter_mut().for_each(|findings| mask::release(findings, disclosure));
-        Self { schema_version: SCHEMA_VERSION, releases, unread, shows_objects: disclosure.show_objects }
+    pub fn new(
+        mut releases: Vec<Findings>,
+        unread: Vec<Unread>,
+        disclosure: &Disclosure<'_>,
+    ) -> Self {
+        releases
+            .iter_mut()
+            .for_each(|findings| mask::release(findings, disclosure));
+        Self {
+            schema_version: SCHEMA_VERSION,
+            releases,
+            unread,
+            shows_objects: disclosure.show_objects,
+        }
     }
 
     pub fn releases(&self) -> &[Findings] {
@@ -68,12 +80,17 @@ impl Report {
 
     /// Whether it is the drift of any number of releases but one, which opens with a table.
     fn is_survey(&self) -> bool {
-        let is_drift = self.releases.iter().all(|release| release.operation == Operation::Drift);
+        let is_drift = self
+            .releases
+            .iter()
+            .all(|release| release.operation == Operation::Drift);
         is_drift && (self.releases.len() != 1 || !self.unread.is_empty())
     }
 
     pub fn has_blockers(&self) -> bool {
-        self.releases.iter().any(|release| !release.blockers.is_empty())
+        self.releases
+            .iter()
+            .any(|release| !release.blockers.is_empty())
     }
 
     pub fn has_differences(&self) -> bool {
@@ -82,7 +99,9 @@ impl Report {
 
     /// Everything that could not be read: releases, then objects.
     pub fn unread(&self) -> impl Iterator<Item = &Unread> {
-        self.unread.iter().chain(self.releases.iter().flat_map(|release| &release.unread))
+        self.unread
+            .iter()
+            .chain(self.releases.iter().flat_map(|release| &release.unread))
     }
 
     pub fn render(&self, format: Format, look: Look) -> Result<String> {
@@ -95,14 +114,19 @@ impl Report {
     }
 }
 
-/// Indented JSON in which nothing can steer a terminal. JSON itself escapes only the lowest control characters.
+/// Indented JSON in which nothing can steer a terminal. JSON itself escapes only the lowest control
+/// characters.
 pub fn json(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value).map_err(unwritable)?;
-    Ok(escaped_in_json(&text, |character| character != '\n' && steers_terminal(character)) + "\n")
+    Ok(escaped_in_json(&text, |character| {
+        character != '\n' && steers_terminal(character)
+    }) + "\n")
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {
-    Ok(yaml::emit(&serde_json::to_value(value).map_err(unwritable)?))
+    Ok(yaml::emit(
+        &serde_json::to_value(value).map_err(unwritable)?,
+    ))
 }
 
 fn unwritable(error: serde_json::Error) -> Error {

@@ -18,18 +18,28 @@ pub struct Page {
 
 impl Page {
     pub fn new(look: Look, is_unabridged: bool) -> Self {
-        Self { lines: Vec::new(), look, is_unabridged }
+        Self {
+            lines: Vec::new(),
+            look,
+            is_unabridged,
+        }
     }
 
     pub fn text(self) -> String {
-        self.lines.iter().map(|line| format!("{}\n", line.trim_end_matches(' '))).collect()
+        self.lines
+            .iter()
+            .map(|line| format!("{}\n", line.trim_end_matches(' ')))
+            .collect()
     }
 
     pub fn paint(&self, style: Style, text: &str) -> String {
         if text.is_empty() {
             String::new()
         } else {
-            style.force_styling(self.look.colour).apply_to(inert(text)).to_string()
+            style
+                .force_styling(self.look.colour)
+                .apply_to(inert(text))
+                .to_string()
         }
     }
 
@@ -38,7 +48,8 @@ impl Page {
     }
 
     pub fn indented(&mut self, style: Style, text: &str) {
-        self.lines.push(format!("{INDENT}{}", self.paint(style, text)));
+        self.lines
+            .push(format!("{INDENT}{}", self.paint(style, text)));
     }
 
     pub fn gap(&mut self) {
@@ -51,13 +62,19 @@ impl Page {
         if !entries.is_empty() {
             self.gap();
             self.say(style.bold(), title);
-            entries.iter().for_each(|entry| self.indented(Style::new(), entry));
+            entries
+                .iter()
+                .for_each(|entry| self.indented(Style::new(), entry));
         }
     }
 }
 
 pub fn column_width<'a>(cells: impl Iterator<Item = &'a String>) -> usize {
-    cells.map(|cell| measure_text_width(cell)).filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0)
+    cells
+        .map(|cell| measure_text_width(cell))
+        .filter(|width| *width <= WIDEST_COLUMN)
+        .max()
+        .unwrap_or(0)
 }
 
 pub fn padded(cell: &str, width: usize) -> String {

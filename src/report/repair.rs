@@ -11,8 +11,16 @@ use crate::util::text::{ago, count, inert};
 /// What was found, and what would be written.
 pub fn findings(report: &Report) -> String {
     let mut text = String::new();
-    for release in report.releases.iter().filter(|release| is_worth_showing(release)) {
-        text += &format!("{}\n\n{}\n", inert(&heading(report, release)), body(report, release));
+    for release in report
+        .releases
+        .iter()
+        .filter(|release| is_worth_showing(release))
+    {
+        text += &format!(
+            "{}\n\n{}\n",
+            inert(&heading(report, release)),
+            body(report, release)
+        );
     }
     text + &inert(&totals(report)) + "\n"
 }
@@ -27,20 +35,35 @@ pub fn results(report: &Report, shown: &[usize]) -> String {
         }
     }
     lines.push(written(report));
-    lines.iter().map(|line| format!("{}\n", inert(line))).collect()
+    lines
+        .iter()
+        .map(|line| format!("{}\n", inert(line)))
+        .collect()
 }
 
 /// Whatever comes from a chart or a cluster stands inside a fence, where it can only be text.
 pub fn markdown(report: &Report) -> String {
     let mut text = String::from("### release-fix\n\n");
-    for release in report.releases.iter().filter(|release| is_worth_showing(release)) {
+    for release in report
+        .releases
+        .iter()
+        .filter(|release| is_worth_showing(release))
+    {
         // A diff block colours by the first column, which is where the lines of a diff go.
         let body = body(report, release).replace(&format!("\n{DIFF_MARGIN}"), "\n");
-        text += &fenced("diff", &format!("{}\n\n{body}", inert(&heading(report, release))));
+        text += &fenced(
+            "diff",
+            &format!("{}\n\n{body}", inert(&heading(report, release))),
+        );
         text.push('\n');
     }
     text += &format!("{}\n", totals(report));
-    if report.releases.iter().flat_map(|release| &release.records).any(|record| record.written) {
+    if report
+        .releases
+        .iter()
+        .flat_map(|release| &release.records)
+        .any(|record| record.written)
+    {
         text += &format!("\n{}\n", written(report));
     }
     if let Some(undo) = &report.undo {
@@ -56,7 +79,11 @@ fn is_worth_showing(release: &Release) -> bool {
 }
 
 fn heading(report: &Report, release: &Release) -> String {
-    let context = if report.context.is_empty() { String::new() } else { format!(" (context {})", report.context) };
+    let context = if report.context.is_empty() {
+        String::new()
+    } else {
+        format!(" (context {})", report.context)
+    };
     format!("Release {} in {}{context}", release.name, release.namespace)
 }
 
@@ -65,13 +92,28 @@ fn body(report: &Report, release: &Release) -> String {
     let say = |text: &mut String, line: &str| *text += &format!("{}\n", inert(line));
     for object in &release.objects {
         say(&mut text, &object_line(object));
-        object.notes.iter().for_each(|note| say(&mut text, &format!("    {note}")));
-        for diff in object.diffs.iter().map(|index| &release.diffs[*index]).filter(|_| !release.skipped) {
+        object
+            .notes
+            .iter()
+            .for_each(|note| say(&mut text, &format!("    {note}")));
+        for diff in object
+            .diffs
+            .iter()
+            .map(|index| &release.diffs[*index])
+            .filter(|_| !release.skipped)
+        {
             if diff.revisions != object.revisions {
-                say(&mut text, &format!("    In {}:", revisions(&diff.revisions)));
+                say(
+                    &mut text,
+                    &format!("    In {}:", revisions(&diff.revisions)),
+                );
             }
             // These are inert already, and may be coloured.
-            text.extend(diff.lines.iter().map(|line| format!("{DIFF_MARGIN}{line}\n")));
+            text.extend(
+                diff.lines
+                    .iter()
+                    .map(|line| format!("{DIFF_MARGIN}{line}\n")),
+            );
         }
         if !object.diffs.is_empty() && !release.skipped {
             text.push('\n');
@@ -80,15 +122,32 @@ fn body(report: &Report, release: &Release) -> String {
     let mut lines = release.stuck.as_ref().map(stuck_lines).unwrap_or_default();
     for record in release.records.iter().filter(|_| report.is_undo) {
         let parts: Vec<&str> = record.parts.iter().map(|part| part.name()).collect();
-        lines.push(format!("~ Revision {}  restore its {}", record.revision, parts.join(", ")));
+        lines.push(format!(
+            "~ Revision {}  restore its {}",
+            record.revision,
+            parts.join(", ")
+        ));
     }
-    if let Some(owner) = release.managed_by.as_ref().filter(|_| release.needs_repair()) {
+    if let Some(owner) = release
+        .managed_by
+        .as_ref()
+        .filter(|_| release.needs_repair())
+    {
         lines.push(format!(
             "! Flux manages this release (HelmRelease {owner}), and upgrades it once its last record changes."
         ));
-        lines.extend(release.skipped.then(|| "    Left out. Name the release, or give --include-managed.".to_owned()));
+        lines.extend(
+            release
+                .skipped
+                .then(|| "    Left out. Name the release, or give --include-managed.".to_owned()),
+        );
     }
-    lines.extend(release.warnings.iter().map(|warning| format!("! {warning}")));
+    lines.extend(
+        release
+            .warnings
+            .iter()
+            .map(|warning| format!("! {warning}")),
+    );
     lines.extend(release.errors.iter().flat_map(problem_lines));
     lines.iter().for_each(|line| say(&mut text, line));
     format!("{}\n", text.trim_end_matches('\n'))
@@ -101,17 +160,29 @@ fn object_line(object: &Object) -> String {
         (None, Some(Obstacle::AfterUpgrade)) => '!',
         (None, Some(_)) => '✗',
     };
-    let removed = object.removed_in.as_ref().map(|version| format!("removed in {version}; ")).unwrap_or_default();
-    format!("{mark} {}  ({removed}{})", object.summary(), revisions(&object.revisions))
+    let removed = object
+        .removed_in
+        .as_ref()
+        .map(|version| format!("removed in {version}; "))
+        .unwrap_or_default();
+    format!(
+        "{mark} {}  ({removed}{})",
+        object.summary(),
+        revisions(&object.revisions)
+    )
 }
 
 fn stuck_lines(stuck: &Stuck) -> Vec<String> {
     let since = stuck.since.as_ref().and_then(|since| since.parse().ok());
-    let since = since.map(|since| format!(", begun {}", ago(since, Timestamp::now()))).unwrap_or_default();
-    let Stuck { revision, status, .. } = stuck;
+    let since = since
+        .map(|since| format!(", begun {}", ago(since, Timestamp::now())))
+        .unwrap_or_default();
+    let Stuck {
+        revision, status, ..
+    } = stuck;
     if !stuck.unlock {
-        let advice =
-            (!stuck.is_requested).then(|| "    If that operation is dead, --unlock marks it failed.".to_owned());
+        let advice = (!stuck.is_requested)
+            .then(|| "    If that operation is dead, --unlock marks it failed.".to_owned());
         let state = format!("! Revision {revision} is {status}{since}, which stops upgrades.");
         return [state].into_iter().chain(advice).collect();
     }
@@ -128,43 +199,94 @@ fn stuck_lines(stuck: &Stuck) -> Vec<String> {
         });
     }
     lines.extend(stuck.leftovers.iter().map(|object| {
-        let place = object.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-        let doubt = if object.verified { "" } else { " (could not be read, so it may not exist)" };
+        let place = object
+            .namespace
+            .as_ref()
+            .map(|namespace| format!(" in {namespace}"))
+            .unwrap_or_default();
+        let doubt = if object.verified {
+            ""
+        } else {
+            " (could not be read, so it may not exist)"
+        };
         format!("     {}/{}{place}{doubt}", object.kind, object.name)
     }));
     lines
 }
 
 fn problem_lines(problem: &Problem) -> Vec<String> {
-    let place = problem.revision.map(|revision| format!("Revision {revision}: ")).unwrap_or_default();
+    let place = problem
+        .revision
+        .map(|revision| format!("Revision {revision}: "))
+        .unwrap_or_default();
     let remedy = problem.remedy.iter().map(|remedy| format!("    {remedy}"));
-    [format!("✗ {place}{}", problem.message)].into_iter().chain(remedy).collect()
+    [format!("✗ {place}{}", problem.message)]
+        .into_iter()
+        .chain(remedy)
+        .collect()
 }
 
 /// "revision 2", "revisions 1-3, 7".
 fn revisions(numbers: &[u64]) -> String {
-    let runs = numbers.chunk_by(|one, next| one.checked_add(1) == Some(*next)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!("revision{} {}", if numbers.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(", "))
+    let runs = numbers
+        .chunk_by(|one, next| one.checked_add(1) == Some(*next))
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+    format!(
+        "revision{} {}",
+        if numbers.len() == 1 { "" } else { "s" },
+        runs.collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn totals(report: &Report) -> String {
-    let releases = |test: fn(&Release) -> bool| report.releases.iter().filter(|release| test(release)).count();
-    let records: usize = report.releases.iter().map(|release| release.records.len()).sum();
+    let releases = |test: fn(&Release) -> bool| {
+        report
+            .releases
+            .iter()
+            .filter(|release| test(release))
+            .count()
+    };
+    let records: usize = report
+        .releases
+        .iter()
+        .map(|release| release.records.len())
+        .sum();
     let verb = if report.is_undo { "restore" } else { "repair" };
-    let ahead = report.target_version.as_ref().map(|version| format!(" for Kubernetes {version}")).unwrap_or_default();
+    let ahead = report
+        .target_version
+        .as_ref()
+        .map(|version| format!(" for Kubernetes {version}"))
+        .unwrap_or_default();
     let checked = format!("{} checked{ahead}", count(report.releases.len(), "release"));
-    let waits = |release: &Release| release.objects.iter().any(|object| object.reason == Some(Obstacle::AfterUpgrade));
+    let waits = |release: &Release| {
+        release
+            .objects
+            .iter()
+            .any(|object| object.reason == Some(Obstacle::AfterUpgrade))
+    };
     let tallies = [
-        (releases(|release| !release.records.is_empty()), format!("to {verb} ({})", count(records, "record"))),
+        (
+            releases(|release| !release.records.is_empty()),
+            format!("to {verb} ({})", count(records, "record")),
+        ),
         (releases(waits), "to repair after the upgrade".to_owned()),
-        (releases(|release| release.stuck.as_ref().is_some_and(|stuck| !stuck.unlock)), "still locked".to_owned()),
-        (releases(|release| release.skipped), "left to Flux".to_owned()),
+        (
+            releases(|release| release.stuck.as_ref().is_some_and(|stuck| !stuck.unlock)),
+            "still locked".to_owned(),
+        ),
+        (
+            releases(|release| release.skipped),
+            "left to Flux".to_owned(),
+        ),
         (releases(Release::has_failed), "with errors".to_owned()),
     ];
-    let tallies = tallies.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
+    let tallies = tallies
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("{number} {what}"));
     match tallies.collect::<Vec<_>>().join(", ") {
         tallies if tallies.is_empty() => format!("{checked}: nothing to {verb}."),
         tallies => format!("{checked}: {tallies}."),
@@ -173,8 +295,19 @@ fn totals(report: &Report) -> String {
 
 fn written(report: &Report) -> String {
     let records = report.releases.iter().flat_map(|release| &release.records);
-    let (planned, written) = (records.clone().count(), records.filter(|record| record.written).count());
-    let verb = if report.is_undo { "Restored" } else { "Repaired" };
-    let share = if written == planned { String::new() } else { format!("{written} of ") };
+    let (planned, written) = (
+        records.clone().count(),
+        records.filter(|record| record.written).count(),
+    );
+    let verb = if report.is_undo {
+        "Restored"
+    } else {
+        "Repaired"
+    };
+    let share = if written == planned {
+        String::new()
+    } else {
+        format!("{written} of ")
+    };
     format!("{verb} {share}{}.", count(planned, "record"))
 }

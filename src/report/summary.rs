@@ -1,4 +1,5 @@
-//! The sentences that text and Markdown share: heading, what happens to an object, totals and verdict.
+//! The sentences that text and Markdown share: heading, what happens to an object, totals and
+//! verdict.
 //!
 //! They quote names from the cluster, and the renderers escape them.
 
@@ -6,7 +7,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::config::RiskReason;
-use crate::findings::{Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word};
+use crate::findings::{
+    Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word,
+};
 use crate::release::Status;
 use crate::util::text::{count, some_of};
 
@@ -14,7 +17,13 @@ use crate::util::text::{count, some_of};
 pub const MOST_NAMED: usize = 3;
 
 pub fn heading(release: &Findings) -> String {
-    let Findings { name, namespace, context, revision, .. } = release;
+    let Findings {
+        name,
+        namespace,
+        context,
+        revision,
+        ..
+    } = release;
     let title = release.operation.title();
     if release.operation == Operation::Crds {
         return format!("{title} {name} (context {context})");
@@ -26,27 +35,51 @@ pub fn heading(release: &Findings) -> String {
     };
     let charts = match (&release.chart_version, &release.next_chart_version) {
         (Some(old), Some(new)) if old != new => Some(format!("chart {old} → {new}")),
-        (old, new) => new.as_ref().or(old.as_ref()).map(|version| format!("chart {version}")),
+        (old, new) => new
+            .as_ref()
+            .or(old.as_ref())
+            .map(|version| format!("chart {version}")),
     };
-    let method = matches!(release.operation, Operation::Upgrade | Operation::Install | Operation::Rollback).then(
-        || match release.method {
-            Method::Replace => "forced replacement".to_owned(),
-            method => format!("{} apply", word(method)),
-        },
-    );
-    let details = [revisions, charts, method].into_iter().flatten().collect::<Vec<_>>().join(", ");
-    format!("{title} {name} in {namespace} (context {context}){}{details}", if details.is_empty() { "" } else { ": " })
+    let method = matches!(
+        release.operation,
+        Operation::Upgrade | Operation::Install | Operation::Rollback
+    )
+    .then(|| match release.method {
+        Method::Replace => "forced replacement".to_owned(),
+        method => format!("{} apply", word(method)),
+    });
+    let details = [revisions, charts, method]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(", ");
+    format!(
+        "{title} {name} in {namespace} (context {context}){}{details}",
+        if details.is_empty() { "" } else { ": " }
+    )
 }
 
 /// Whether the object gets an entry of its own. Hooks that run unchanged are only named.
 pub fn is_listed(object: &ObjectReport) -> bool {
-    object.is_reported() && (object.source != Source::Hook || object.action == Action::Fail || object.is_changed_hook())
+    object.is_reported()
+        && (object.source != Source::Hook
+            || object.action == Action::Fail
+            || object.is_changed_hook())
 }
 
 /// `Kind/name`, with the namespace where it is not the release's.
 pub fn title(object: &ObjectReport, release: &Findings) -> String {
-    let elsewhere = object.namespace.as_ref().filter(|namespace| **namespace != release.namespace);
-    format!("{}{}", object.id(), elsewhere.map(|namespace| format!(" in {namespace}")).unwrap_or_default())
+    let elsewhere = object
+        .namespace
+        .as_ref()
+        .filter(|namespace| **namespace != release.namespace);
+    format!(
+        "{}{}",
+        object.id(),
+        elsewhere
+            .map(|namespace| format!(" in {namespace}"))
+            .unwrap_or_default()
+    )
 }
 
 /// What happens to the object.
@@ -54,8 +87,12 @@ pub fn fate(object: &ObjectReport) -> String {
     let has = |cause| object.changes.iter().any(|change| change.cause == cause);
     let action = match object.action {
         Action::Delete if object.source == Source::Hook => "no longer a hook",
-        action if object.is_changed_hook() && object.is_whole() && action != Action::Fail => "new hook",
-        action if object.is_changed_hook() && action != Action::Fail => "hook, changed since the last revision",
+        action if object.is_changed_hook() && object.is_whole() && action != Action::Fail => {
+            "new hook"
+        }
+        action if object.is_changed_hook() && action != Action::Fail => {
+            "hook, changed since the last revision"
+        }
         Action::None if object.source == Source::Crds && object.before.is_none() => {
             "is in crds/ but not in the cluster"
         }
@@ -73,14 +110,28 @@ pub fn fate(object: &ObjectReport) -> String {
         Action::Drifted => "drifted",
         Action::Missing => "missing from the cluster",
     };
-    format!("{action}{}", if object.restarts { ", restarts its pods" } else { "" })
+    format!(
+        "{action}{}",
+        if object.restarts {
+            ", restarts its pods"
+        } else {
+            ""
+        }
+    )
 }
 
 pub fn totals(release: &Findings) -> String {
-    let objects = || release.objects.iter().filter(|object| object.source != Source::Hook);
+    let objects = || {
+        release
+            .objects
+            .iter()
+            .filter(|object| object.source != Source::Hook)
+    };
     let with = |action| objects().filter(|object| object.action == action).count();
     let left_different = objects()
-        .filter(|it| it.action == Action::None && it.changes.iter().any(|it| it.cause == Cause::Ignored))
+        .filter(|it| {
+            it.action == Action::None && it.changes.iter().any(|it| it.cause == Cause::Ignored)
+        })
         .count();
     let labels = [
         (Action::Create, "to create"),
@@ -99,7 +150,12 @@ pub fn totals(release: &Findings) -> String {
         (release.unread.len(), "unread"),
         (with(Action::None) - left_different, "unchanged"),
     ];
-    let of_objects = tally(labels.map(|(action, label)| (with(action), label)).into_iter().chain(others));
+    let of_objects = tally(
+        labels
+            .map(|(action, label)| (with(action), label))
+            .into_iter()
+            .chain(others),
+    );
 
     let in_manifest = |cause| {
         objects()
@@ -108,44 +164,72 @@ pub fn totals(release: &Findings) -> String {
             .filter(move |it| it.cause == cause && !it.is_not_taken)
             .count()
     };
-    let fields = [(Cause::Reverted, "reverted"), (Cause::Kept, "kept"), (Cause::Ignored, "ignored")]
-        .map(|(cause, label)| (in_manifest(cause), label));
+    let fields = [
+        (Cause::Reverted, "reverted"),
+        (Cause::Kept, "kept"),
+        (Cause::Ignored, "ignored"),
+    ]
+    .map(|(cause, label)| (in_manifest(cause), label));
     let mut fields = fields.into_iter().filter(|(number, _)| *number > 0);
     let of_fields = fields.next().map(|(number, label)| {
-        fields.fold(format!("{} {label}", count(number, "live edit")), |text, (number, label)| {
-            format!("{text}, {number} {label}")
-        })
+        fields.fold(
+            format!("{} {label}", count(number, "live edit")),
+            |text, (number, label)| format!("{text}, {number} {label}"),
+        )
     });
     let hidden = Some(objects().map(|object| object.hidden).sum()).filter(|hidden| *hidden > 0);
-    let hidden = hidden.map(|hidden| format!("{} hidden by ignore rules", count(hidden, "difference")));
-    let hooks =
-        Some(release.objects.iter().filter(|object| object.is_changed_hook()).count()).filter(|hooks| *hooks > 0);
+    let hidden =
+        hidden.map(|hidden| format!("{} hidden by ignore rules", count(hidden, "difference")));
+    let hooks = Some(
+        release
+            .objects
+            .iter()
+            .filter(|object| object.is_changed_hook())
+            .count(),
+    )
+    .filter(|hooks| *hooks > 0);
     let hooks = hooks.map(|hooks| format!("{} changed", count(hooks, "hook")));
-    let sentences = [Some(of_objects.unwrap_or_else(|| "No objects".to_owned())), hooks, of_fields, hidden];
-    sentences.into_iter().flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
+    let sentences = [
+        Some(of_objects.unwrap_or_else(|| "No objects".to_owned())),
+        hooks,
+        of_fields,
+        hidden,
+    ];
+    sentences
+        .into_iter()
+        .flatten()
+        .map(|sentence| sentence + ".")
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn tally<'a>(counts: impl Iterator<Item = (usize, &'a str)>) -> Option<String> {
-    let parts: Vec<_> =
-        counts.filter(|(number, _)| *number > 0).map(|(number, label)| format!("{number} {label}")).collect();
+    let parts: Vec<_> = counts
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, label)| format!("{number} {label}"))
+        .collect();
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
 /// The one thing to know, where the totals do not say it.
 pub fn verdict(release: &Findings) -> Option<String> {
     let operation = match release.operation {
-        Operation::Upgrade | Operation::Install | Operation::Rollback | Operation::Uninstall => word(release.operation),
+        Operation::Upgrade | Operation::Install | Operation::Rollback | Operation::Uninstall => {
+            word(release.operation)
+        }
         _ => "command".to_owned(),
     };
     let is_drift = release.operation == Operation::Drift;
     match &release.changed_before_failure[..] {
         [] if !release.blockers.is_empty() => Some(format!("This {operation} would fail.")),
-        changed if !release.blockers.is_empty() => {
-            Some(format!("This {operation} would fail, after {} had already changed.", some_of(changed, MOST_NAMED)))
-        }
-        _ if !release.unread.is_empty() => {
-            Some(format!("This is incomplete: {} could not be read.", count(release.unread.len(), "object")))
-        }
+        changed if !release.blockers.is_empty() => Some(format!(
+            "This {operation} would fail, after {} had already changed.",
+            some_of(changed, MOST_NAMED)
+        )),
+        _ if !release.unread.is_empty() => Some(format!(
+            "This is incomplete: {} could not be read.",
+            count(release.unread.len(), "object")
+        )),
         _ if release.has_differences() => None,
         _ if is_drift => Some(match trouble(release) {
             _ if !release.warnings.is_empty() => {
@@ -154,10 +238,9 @@ pub fn verdict(release: &Findings) -> Option<String> {
             Some(status) => format!("No drift, but the release's status is {status}."),
             None => "No drift.".to_owned(),
         }),
-        _ if release
-            .objects
-            .iter()
-            .any(|it| it.action != Action::None && it.source != Source::Hook && !it.is_leftover) =>
+        _ if release.objects.iter().any(|it| {
+            it.action != Action::None && it.source != Source::Hook && !it.is_leftover
+        }) =>
         {
             None
         }
@@ -173,7 +256,11 @@ fn trouble(release: &Findings) -> Option<Status> {
 /// Each warning with its reason.
 pub fn warnings(release: &Findings) -> Vec<(String, String)> {
     let sentence = |it: &Warning| format!("{}/{}: {}. {}", it.kind, it.name, it.message, it.remedy);
-    release.warnings.iter().map(|warning| (word(warning.reason), sentence(warning))).collect()
+    release
+        .warnings
+        .iter()
+        .map(|warning| (word(warning.reason), sentence(warning)))
+        .collect()
 }
 
 /// Whether there is nothing wrong, apart from any differences.
@@ -191,15 +278,27 @@ pub fn unverified(release: &Findings) -> Vec<String> {
         _ => object.action != Action::Fail,
     };
     let unverified = release.objects.iter().filter(matters);
-    let reasons = unverified.filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
-    grouped(reasons).into_iter().map(|(reason, names)| format!("{}: {reason}", some_of(&names, MOST_NAMED))).collect()
+    let reasons = unverified
+        .filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
+    grouped(reasons)
+        .into_iter()
+        .map(|(reason, names)| format!("{}: {reason}", some_of(&names, MOST_NAMED)))
+        .collect()
 }
 
 /// Each risk with its reason. Objects that run the same risk share a sentence.
 pub fn risks(release: &Findings) -> Vec<(RiskReason, String)> {
-    let risks = release.risks.iter().map(|risk| ((risk.reason, &risk.message), format!("{}/{}", risk.kind, risk.name)));
+    let risks = release.risks.iter().map(|risk| {
+        (
+            (risk.reason, &risk.message),
+            format!("{}/{}", risk.kind, risk.name),
+        )
+    });
     let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
-        RiskReason::Replace => (reason, format!("{}: {message}.", some_of(&names, MOST_NAMED))),
+        RiskReason::Replace => (
+            reason,
+            format!("{}: {message}.", some_of(&names, MOST_NAMED)),
+        ),
         _ => (reason, format!("{}: {message}.", names.join(", "))),
     };
     grouped(risks).into_iter().map(sentence).collect()
@@ -211,14 +310,21 @@ pub fn hooks(release: &Findings) -> Vec<(&str, Vec<String>)> {
         .objects
         .iter()
         .filter(|_| release.operation != Operation::Compare)
-        .flat_map(|object| object.events.iter().map(|event| (event.as_str(), title(object, release))));
+        .flat_map(|object| {
+            object
+                .events
+                .iter()
+                .map(|event| (event.as_str(), title(object, release)))
+        });
     let mut events = grouped(runs);
     events.sort_by_key(|(event, _)| (*event == "test", event.starts_with("post-")));
     events
 }
 
 /// The names under each key, with the keys in the order in which they first come.
-fn grouped<Key: Clone + Eq + Hash>(pairs: impl Iterator<Item = (Key, String)>) -> Vec<(Key, Vec<String>)> {
+fn grouped<Key: Clone + Eq + Hash>(
+    pairs: impl Iterator<Item = (Key, String)>,
+) -> Vec<(Key, Vec<String>)> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());
     for (key, name) in pairs {
         let place = *places.entry(key.clone()).or_insert(groups.len());
@@ -240,7 +346,17 @@ pub fn state(release: &Findings) -> String {
         (release.has_differences(), "drifted"),
         (!release.warnings.is_empty(), "leftovers"),
     ];
-    let state = states.into_iter().find(|(applies, _)| *applies).map(|(_, state)| state);
-    let words: Vec<_> = state.into_iter().chain(trouble(release).map(Status::name)).collect();
-    if words.is_empty() { "clean".to_owned() } else { words.join(",") }
+    let state = states
+        .into_iter()
+        .find(|(applies, _)| *applies)
+        .map(|(_, state)| state);
+    let words: Vec<_> = state
+        .into_iter()
+        .chain(trouble(release).map(Status::name))
+        .collect();
+    if words.is_empty() {
+        "clean".to_owned()
+    } else {
+        words.join(",")
+    }
 }

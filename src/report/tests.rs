@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{Config, RiskReason};
-use crate::findings::{Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason};
+use crate::findings::{
+    Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason,
+};
 use crate::k8s::object::ObjectId;
 use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
 
@@ -21,8 +23,13 @@ fn render(findings: Findings, format: Format, config: &str, show_objects: bool) 
         known_secrets: Vec::new(),
         given_values: Vec::new(),
     };
-    let look = Look { colour: false, now: "2026-01-02T05:10:00Z".parse().unwrap() };
-    Report::new(vec![findings], Vec::new(), &disclosure).render(format, look).unwrap()
+    let look = Look {
+        colour: false,
+        now: "2026-01-02T05:10:00Z".parse().unwrap(),
+    };
+    Report::new(vec![findings], Vec::new(), &disclosure)
+        .render(format, look)
+        .unwrap()
 }
 
 fn config_map(name: &str, data: Value) -> Value {
@@ -40,7 +47,12 @@ fn shop() -> Findings {
     };
     let stored = chart("shop/web:1.4.0", "8Gi");
     let [web, tls, db] = stored.each_ref().map(installed);
-    let web = edited(&web, "kubectl-edit", json!({"spec": {"replicas": 5}}), json!({"f:spec": {"f:replicas": {}}}));
+    let web = edited(
+        &web,
+        "kubectl-edit",
+        json!({"spec": {"replicas": 5}}),
+        json!({"f:spec": {"f:replicas": {}}}),
+    );
     let oncall = json!({"metadata": {"annotations": {"example.com/oncall": "payments"}}});
     let web = edited(
         &web,
@@ -48,9 +60,18 @@ fn shop() -> Findings {
         oncall,
         json!({"f:metadata": {"f:annotations": {"f:example.com/oncall": {}}}}),
     );
-    let tls =
-        edited(&tls, "kubectl-edit", json!({"spec": {"duration": "720h"}}), json!({"f:spec": {"f:duration": {}}}));
-    plan(&helm_3(), &stored, &[web, tls, db], &chart("shop/web:1.5.0", "20Gi"))
+    let tls = edited(
+        &tls,
+        "kubectl-edit",
+        json!({"spec": {"duration": "720h"}}),
+        json!({"f:spec": {"f:duration": {}}}),
+    );
+    plan(
+        &helm_3(),
+        &stored,
+        &[web, tls, db],
+        &chart("shop/web:1.5.0", "20Gi"),
+    )
 }
 
 #[test]
@@ -69,13 +90,23 @@ fn chart_text_stays_text_in_every_format() {
     let new = config_map("a|`<b>\x1b", json!({hostile: hostile}));
     for format in FORMATS {
         let mut findings = plan(&helm_3(), &[], &[], std::slice::from_ref(&new));
-        findings.blockers.push(Blocker::of_release(BlockerReason::Denied, "shop", hostile.into(), String::new()));
+        findings.blockers.push(Blocker::of_release(
+            BlockerReason::Denied,
+            "shop",
+            hostile.into(),
+            String::new(),
+        ));
         let output = render(findings, format, "", true);
-        assert!(!output.chars().any(|it| it != '\n' && steers_terminal(it)), "{output}");
+        assert!(
+            !output.chars().any(|it| it != '\n' && steers_terminal(it)),
+            "{output}"
+        );
         if format == Format::Markdown {
             let outside: String = output.split("\n````").step_by(2).collect();
             assert!(
-                !["<script", "<b>", "@team", "[x]", "\n#  "].iter().any(|markup| outside.contains(markup)),
+                !["<script", "<b>", "@team", "[x]", "\n#  "]
+                    .iter()
+                    .any(|markup| outside.contains(markup)),
                 "{outside}"
             );
             assert_eq!(outside.matches("</details>").count(), 1, "{outside}");
@@ -85,12 +116,24 @@ fn chart_text_stays_text_in_every_format() {
 
 #[test]
 fn markdown_fits_a_comment_and_says_what_was_cut() {
-    let new: Vec<_> =
-        (0..400).map(|number| config_map(&format!("c{number}"), json!({"text": "a line\n".repeat(40)}))).collect();
+    let new: Vec<_> = (0..400)
+        .map(|number| {
+            config_map(
+                &format!("c{number}"),
+                json!({"text": "a line\n".repeat(40)}),
+            )
+        })
+        .collect();
     let output = render(plan(&helm_3(), &[], &[], &new), Format::Markdown, "", false);
     assert!(output.chars().count() <= 65_536 && output.starts_with("### "));
-    assert!(output.contains("| ConfigMap/c399 |") && output.contains("folded sections"), "{output}");
-    assert_eq!(output.matches("<details>").count(), output.matches("</details>").count());
+    assert!(
+        output.contains("| ConfigMap/c399 |") && output.contains("folded sections"),
+        "{output}"
+    );
+    assert_eq!(
+        output.matches("<details>").count(),
+        output.matches("</details>").count()
+    );
 }
 
 #[test]
@@ -100,30 +143,65 @@ fn a_version_is_masked_by_its_own_kind_and_name() {
     for new in [secret, config_map("new", json!({"key": "Zq12"}))] {
         let mut pair = ObjectReport::new(&ObjectId::of(&old), Source::Manifest, Action::Update);
         (pair.before, pair.after) = (Some(old.clone().into()), Some(new.into()));
-        let findings = Findings { objects: vec![pair], ..Findings::default() };
-        let output = render(findings, Format::Json, "mask: [{paths: [/data], target: {name: new}}]", true);
-        assert!(output.contains(r#""key": "(hidden)""#) && !output.contains("Zq"), "{output}");
+        let findings = Findings {
+            objects: vec![pair],
+            ..Findings::default()
+        };
+        let output = render(
+            findings,
+            Format::Json,
+            "mask: [{paths: [/data], target: {name: new}}]",
+            true,
+        );
+        assert!(
+            output.contains(r#""key": "(hidden)""#) && !output.contains("Zq"),
+            "{output}"
+        );
     }
 }
 
 #[test]
 fn every_remark_and_name_is_masked() {
-    let secret =
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "zq12345"}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "zq12345"}});
     let mut findings = plan(&helm_3(), &[], &[], &[config_map("for-zq12345", json!({}))]);
     findings.contents.add_objects([secret.into()]);
     let (id, text) = (findings.objects[0].id(), || "about zq12345".to_owned());
-    findings.blockers.push(Blocker::of_object(BlockerReason::Denied, &id, text(), text()));
-    findings.risks.push(Risk::new(RiskReason::DeleteData, &id, text()));
+    findings.blockers.push(Blocker::of_object(
+        BlockerReason::Denied,
+        &id,
+        text(),
+        text(),
+    ));
+    findings
+        .risks
+        .push(Risk::new(RiskReason::DeleteData, &id, text()));
     findings.unread.push(Unread::new(&id, text()));
-    let ObjectId { kind, namespace, name, .. } = id.clone();
+    let ObjectId {
+        kind,
+        namespace,
+        name,
+        ..
+    } = id.clone();
     let reason = WarningReason::Leftover;
-    findings.warnings.push(Warning { reason, kind, namespace, name, message: text(), remedy: text() });
+    findings.warnings.push(Warning {
+        reason,
+        kind,
+        namespace,
+        name,
+        message: text(),
+        remedy: text(),
+    });
     (findings.notes, findings.changed_before_failure) = (vec![text()], vec![id.to_string()]);
-    (findings.objects[0].notes, findings.objects[0].unverified_because) = (vec![text()], Some(text()));
+    (
+        findings.objects[0].notes,
+        findings.objects[0].unverified_because,
+    ) = (vec![text()], Some(text()));
     for format in FORMATS {
         let output = render(findings.clone(), format, "", true);
-        assert!(output.contains("for-(hidden)") && !output.contains("zq"), "{output}");
+        assert!(
+            output.contains("for-(hidden)") && !output.contains("zq"),
+            "{output}"
+        );
     }
 }
 
@@ -135,7 +213,10 @@ fn the_published_schema_is_that_of_the_types() {
     if std::env::var_os("UPDATE_SCHEMAS").is_some() {
         std::fs::write(file, &generated).unwrap();
     }
-    assert!(std::fs::read_to_string(file).unwrap() == generated, "run this test with UPDATE_SCHEMAS=1");
+    assert!(
+        std::fs::read_to_string(file).unwrap() == generated,
+        "run this test with UPDATE_SCHEMAS=1"
+    );
 }
 
 proptest! {

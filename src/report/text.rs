@@ -21,7 +21,11 @@ pub fn report(report: &Report, look: Look) -> String {
     if is_survey {
         page.table(report);
     }
-    for release in report.releases.iter().filter(|release| !is_survey || !summary::is_clean(release)) {
+    for release in report
+        .releases
+        .iter()
+        .filter(|release| !is_survey || !summary::is_clean(release))
+    {
         page.release(release);
     }
     page.text()
@@ -31,10 +35,22 @@ impl Page {
     fn table(&mut self, report: &Report) {
         let heading = ["NAMESPACE", "RELEASE", "REVISION", "STATE", "OBJECTS"].map(String::from);
         let read = report.releases.iter().map(|it| {
-            [it.namespace.clone(), it.name.clone(), it.revision.to_string(), summary::state(it), summary::totals(it)]
+            [
+                it.namespace.clone(),
+                it.name.clone(),
+                it.revision.to_string(),
+                summary::state(it),
+                summary::totals(it),
+            ]
         });
         let unread = report.unread.iter().map(|it| {
-            [it.namespace.clone().unwrap_or_default(), it.name.clone(), "?".into(), "unread".into(), it.message.clone()]
+            [
+                it.namespace.clone().unwrap_or_default(),
+                it.name.clone(),
+                "?".into(),
+                "unread".into(),
+                it.message.clone(),
+            ]
         });
         let rows: Vec<_> = [heading]
             .into_iter()
@@ -45,7 +61,9 @@ impl Page {
         if rows.len() == 1 {
             return self.say(Style::new(), "There are no releases.");
         }
-        let widths: Vec<_> = (0..4).map(|column| column_width(rows.iter().map(|row| &row[column]))).collect();
+        let widths: Vec<_> = (0..4)
+            .map(|column| column_width(rows.iter().map(|row| &row[column])))
+            .collect();
         for row in rows {
             let style = match row[3].as_str() {
                 "STATE" => Style::new().bold(),
@@ -53,8 +71,11 @@ impl Page {
                 "drifted" | "leftovers" => Style::new().yellow(),
                 _ => Style::new().red(),
             };
-            let cells: String =
-                widths.iter().zip(&row).map(|(width, cell)| format!("{}   ", padded(cell, *width))).collect();
+            let cells: String = widths
+                .iter()
+                .zip(&row)
+                .map(|(width, cell)| format!("{}   ", padded(cell, *width)))
+                .collect();
             self.say(style, &format!("{cells}{}", row[4].trim_end_matches('.')));
         }
     }
@@ -62,10 +83,17 @@ impl Page {
     fn release(&mut self, release: &Findings) {
         self.gap();
         self.say(Style::new().bold(), &summary::heading(release));
-        release.notes.iter().for_each(|note| self.say(Style::new().yellow(), note));
+        release
+            .notes
+            .iter()
+            .for_each(|note| self.say(Style::new().yellow(), note));
         let alike = self.shared_labels(release);
         let mut last_was_one_line = false;
-        for lines in parallel::map(&release.objects, |object| self.entry(object, &alike, release)).into_iter().flatten()
+        for lines in parallel::map(&release.objects, |object| {
+            self.entry(object, &alike, release)
+        })
+        .into_iter()
+        .flatten()
         {
             // Objects that take one line each stand together.
             let is_one_line = lines.len() == 1;
@@ -92,15 +120,27 @@ impl Page {
     }
 
     /// The object's lines, unless all that there is to say of it is said elsewhere.
-    fn entry(&self, object: &ObjectReport, alike: &[String], release: &Findings) -> Option<Vec<String>> {
+    fn entry(
+        &self,
+        object: &ObjectReport,
+        alike: &[String],
+        release: &Findings,
+    ) -> Option<Vec<String>> {
         let is_its_own = |change: &&Change| !label_of(change).is_some_and(|it| alike.contains(&it));
-        let changes: Vec<_> =
-            object.changes.iter().filter(is_its_own).filter(|it| !(it.volatile && object.is_changed_hook())).collect();
+        let changes: Vec<_> = object
+            .changes
+            .iter()
+            .filter(is_its_own)
+            .filter(|it| !(it.volatile && object.is_changed_hook()))
+            .collect();
         let is_update = matches!(object.action, Action::Update | Action::Replace)
             || object.is_changed_hook() && object.action != Action::Fail;
         let is_plain_update = is_update && !object.restarts && object.notes.is_empty();
 
-        if !summary::is_listed(object) || changes.is_empty() && is_plain_update || self.is_skipped_crd(object) {
+        if !summary::is_listed(object)
+            || changes.is_empty() && is_plain_update
+            || self.is_skipped_crd(object)
+        {
             return None;
         }
         let mut page = Page::new(self.look, self.is_unabridged);
@@ -117,13 +157,24 @@ impl Page {
 
     /// A chart's CRDs go stale together, so each gets a line.
     fn skipped_crds(&mut self, release: &Findings) {
-        let skipped: Vec<_> = release.objects.iter().filter(|object| self.is_skipped_crd(object)).collect();
+        let skipped: Vec<_> = release
+            .objects
+            .iter()
+            .filter(|object| self.is_skipped_crd(object))
+            .collect();
         let Some(first) = skipped.first() else { return };
         self.gap();
-        self.say(Style::new().yellow().bold(), "! The cluster stays different from crds/");
+        self.say(
+            Style::new().yellow().bold(),
+            "! The cluster stays different from crds/",
+        );
         for object in &skipped {
             let is_new_field = |change: &&Change| {
-                change.live.is_none() && change.chart.as_ref().is_some_and(|it| it.get("type").is_some())
+                change.live.is_none()
+                    && change
+                        .chart
+                        .as_ref()
+                        .is_some_and(|it| it.get("type").is_some())
             };
             let missing: Vec<_> = object
                 .changes
@@ -142,20 +193,35 @@ impl Page {
             };
             self.indented(Style::new(), &format!("{}  {state}", object.id()));
         }
-        first.notes.iter().for_each(|note| self.indented(Style::new().dim(), note));
+        first
+            .notes
+            .iter()
+            .for_each(|note| self.indented(Style::new().dim(), note));
     }
 
     /// Says once each label that changes alike on many objects, and returns them.
     fn shared_labels(&mut self, release: &Findings) -> Vec<String> {
         let mut objects_by_label: HashMap<String, (Vec<usize>, &Change)> = HashMap::new();
         for (index, object) in release.objects.iter().enumerate() {
-            for (label, change) in object.changes.iter().filter_map(|change| Some((label_of(change)?, change))) {
-                objects_by_label.entry(label).or_insert((Vec::new(), change)).0.push(index);
+            for (label, change) in object
+                .changes
+                .iter()
+                .filter_map(|change| Some((label_of(change)?, change)))
+            {
+                objects_by_label
+                    .entry(label)
+                    .or_insert((Vec::new(), change))
+                    .0
+                    .push(index);
             }
         }
-        objects_by_label.values_mut().for_each(|(objects, _)| objects.dedup());
-        let mut shared: Vec<_> =
-            objects_by_label.into_iter().filter(|(_, (objects, _))| objects.len() >= FEWEST_ALIKE).collect();
+        objects_by_label
+            .values_mut()
+            .for_each(|(objects, _)| objects.dedup());
+        let mut shared: Vec<_> = objects_by_label
+            .into_iter()
+            .filter(|(_, (objects, _))| objects.len() >= FEWEST_ALIKE)
+            .collect();
         shared.sort_by(|(left, _), (right, _)| left.cmp(right));
         if !shared.is_empty() {
             self.gap();
@@ -178,37 +244,68 @@ impl Page {
 
     /// What concerns the release as a whole, after its objects.
     fn sections(&mut self, release: &Findings) {
-        let hooks = summary::hooks(release).into_iter().flat_map(|(event, names)| {
-            names
-                .into_iter()
-                .enumerate()
-                .map(move |(place, name)| format!("{:<15}{name}", if place == 0 { event } else { "" }))
-        });
+        let hooks = summary::hooks(release)
+            .into_iter()
+            .flat_map(|(event, names)| {
+                names.into_iter().enumerate().map(move |(place, name)| {
+                    format!("{:<15}{name}", if place == 0 { event } else { "" })
+                })
+            });
         self.section(Style::new(), "Hooks that run", hooks.collect());
         self.section(
             Style::new().yellow(),
             "Not verified by the server, so without its defaults and admission",
             summary::unverified(release),
         );
-        let unread = release.unread.iter().map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
+        let unread = release
+            .unread
+            .iter()
+            .map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
         self.section(Style::new().red(), "Could not be read", unread.collect());
-        let warnings = summary::warnings(release).into_iter().map(|(reason, text)| format!("{reason}: {text}"));
+        let warnings = summary::warnings(release)
+            .into_iter()
+            .map(|(reason, text)| format!("{reason}: {text}"));
         self.section(Style::new().yellow(), "Warnings", warnings.collect());
-        let risks = summary::risks(release).into_iter().map(|(reason, text)| format!("{reason}: {text}"));
+        let risks = summary::risks(release)
+            .into_iter()
+            .map(|(reason, text)| format!("{reason}: {text}"));
         self.section(Style::new().magenta(), "Risks", risks.collect());
-        let is_of_object =
-            |it: &Blocker| release.objects.iter().any(|object| object.is(&it.kind, it.namespace.as_deref(), &it.name));
-        for blocker in release.blockers.iter().filter(|blocker| !is_of_object(blocker)) {
+        let is_of_object = |it: &Blocker| {
+            release
+                .objects
+                .iter()
+                .any(|object| object.is(&it.kind, it.namespace.as_deref(), &it.name))
+        };
+        for blocker in release
+            .blockers
+            .iter()
+            .filter(|blocker| !is_of_object(blocker))
+        {
             self.gap();
-            self.say(Style::new().red().bold(), &format!("✗ {}/{}", blocker.kind, blocker.name));
+            self.say(
+                Style::new().red().bold(),
+                &format!("✗ {}/{}", blocker.kind, blocker.name),
+            );
             self.blocker(blocker);
         }
     }
 }
 
-/// For a label that the chart changes, a text that is the same wherever it changes alike. A selector's is not one.
+/// For a label that the chart changes, a text that is the same wherever it changes alike. A
+/// selector's is not one.
 fn label_of(change: &Change) -> Option<String> {
-    let [.., Step::Field(metadata), Step::Field(map), Step::Field(name)] = change.path.steps() else { return None };
-    let is_label = metadata == "metadata" && map == "labels" && change.cause == Cause::Chart && !change.volatile;
+    let [
+        ..,
+        Step::Field(metadata),
+        Step::Field(map),
+        Step::Field(name),
+    ] = change.path.steps()
+    else {
+        return None;
+    };
+    let is_label = metadata == "metadata"
+        && map == "labels"
+        && change.cause == Cause::Chart
+        && !change.volatile;
     is_label.then(|| format!("{name} {:?} {:?}", change.live, change.after))
 }

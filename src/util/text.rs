@@ -30,7 +30,8 @@ pub fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `json` with the characters that `needs_escape` picks written as `\uXXXX`. It may pick none above U+FFFF.
+/// `json` with the characters that `needs_escape` picks written as `\uXXXX`. It may pick none above
+/// U+FFFF.
 pub fn escaped_in_json(json: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
@@ -57,7 +58,11 @@ pub fn count(number: usize, noun: &str) -> String {
 /// "a, b and c", or past `most` names, "a, b and 4 more". A single one more is named.
 pub fn some_of(names: &[String], most: usize) -> String {
     match names {
-        _ if names.len() > most + 1 => format!("{} and {} more", names[..most].join(", "), names.len() - most),
+        _ if names.len() > most + 1 => format!(
+            "{} and {} more",
+            names[..most].join(", "),
+            names.len() - most
+        ),
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         _ => names.concat(),
     }
@@ -79,7 +84,10 @@ mod tests {
 
     #[test]
     fn escapes_and_reordering_marks_are_spelled_out() {
-        assert_eq!(inert("a\u{1b}[2J\r\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}é");
+        assert_eq!(
+            inert("a\u{1b}[2J\r\n\u{9b}\u{202e}é"),
+            r"a\u{1b}[2J\r\n\u{9b}\u{202e}é"
+        );
         assert_eq!(inert_lines("a\u{7}\nb"), "a\\u{7}\nb");
     }
 

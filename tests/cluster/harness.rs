@@ -1,4 +1,5 @@
-//! The harness's own checks: an assertion that "nothing was written" is worth only as much as these.
+//! The harness's own checks: an assertion that "nothing was written" is worth only as much as
+//! these.
 
 use serde_json::json;
 
@@ -13,10 +14,20 @@ fn the_audit_trail_has_a_users_real_writes_and_nothing_else() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let reader = sandbox.read_only();
     let mark = sandbox.mark();
-    sandbox.kubectl(&["create", "configmap", "rehearsed", "--dry-run=server"]).succeeds();
-    sandbox.api.create("someone", json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs"}}));
-    sandbox.kubectl(&["label", "configmap", "theirs", "a=b"]).succeeds();
-    reader.kubectl(&["delete", "configmap", "theirs"]).exits(1).says("forbidden");
+    sandbox
+        .kubectl(&["create", "configmap", "rehearsed", "--dry-run=server"])
+        .succeeds();
+    sandbox.api.create(
+        "someone",
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs"}}),
+    );
+    sandbox
+        .kubectl(&["label", "configmap", "theirs", "a=b"])
+        .succeeds();
+    reader
+        .kubectl(&["delete", "configmap", "theirs"])
+        .exits(1)
+        .says("forbidden");
 
     let path = sandbox.api.path(&sandbox.id("v1", "ConfigMap", "theirs"));
     assert_eq!(sandbox.writes_since(mark), [format!("patch {path}")]);

@@ -78,17 +78,34 @@ pub fn entries(
     disclosure: &Disclosure<'_>,
 ) -> Vec<Entry> {
     let mut pairs = pair_up(old, new, options);
-    pairs.iter_mut().for_each(|pair| pair.spell_secrets_alike(options));
+    pairs
+        .iter_mut()
+        .for_each(|pair| pair.spell_secrets_alike(options));
     // Unchanged Secrets are masked too, since another object may repeat their values.
     let objects = pairs.iter().map(Pair::as_report).collect();
-    let masked = Report::new(vec![Findings { objects, ..release }], Vec::new(), disclosure);
-    let masked = masked.releases().iter().flat_map(|release| &release.objects);
-    pairs.into_iter().zip(masked).filter_map(|(pair, masked)| pair.entry(masked, options)).collect()
+    let masked = Report::new(
+        vec![Findings { objects, ..release }],
+        Vec::new(),
+        disclosure,
+    );
+    let masked = masked
+        .releases()
+        .iter()
+        .flat_map(|release| &release.objects);
+    pairs
+        .into_iter()
+        .zip(masked)
+        .filter_map(|(pair, masked)| pair.entry(masked, options))
+        .collect()
 }
 
 /// In helm-diff's order: changed, removed, added.
 fn pair_up(old: Documents, mut new: Documents, options: &Options) -> Vec<Pair> {
-    let pairs = old.into_iter().map(|(key, old)| Pair { new: new.remove(&key), key, old: Some(old) });
+    let pairs = old.into_iter().map(|(key, old)| Pair {
+        new: new.remove(&key),
+        key,
+        old: Some(old),
+    });
     let (mut pairs, leaving): (Vec<Pair>, Vec<Pair>) = pairs.partition(|pair| pair.new.is_some());
     let mut removed = Vec::new();
     for mut pair in leaving {
@@ -100,15 +117,24 @@ fn pair_up(old: Documents, mut new: Documents, options: &Options) -> Vec<Pair> {
             removed.push(pair);
         }
     }
-    let added = new.into_iter().map(|(key, new)| Pair { key, old: None, new: Some(new) });
+    let added = new.into_iter().map(|(key, new)| Pair {
+        key,
+        old: None,
+        new: Some(new),
+    });
     pairs.into_iter().chain(removed).chain(added).collect()
 }
 
 fn likely_rename(old: &Document, added: &Documents, options: &Options) -> Option<String> {
-    let candidates = added.iter().filter(|(_, new)| options.rename_threshold > 0.0 && new.name.kind == old.name.kind);
+    let candidates = added
+        .iter()
+        .filter(|(_, new)| options.rename_threshold > 0.0 && new.name.kind == old.name.kind);
     let scored = candidates.map(|(key, new)| {
         let lines = lines(&old.text, &new.text, options.strip_trailing_cr);
-        (lines.iter().filter(|line| line.is_change()).count() as f64 / lines.len() as f64, key)
+        (
+            lines.iter().filter(|line| line.is_change()).count() as f64 / lines.len() as f64,
+            key,
+        )
     });
     let (changed, key) = scored.min_by(|left, right| left.0.total_cmp(&right.0))?;
     (changed < options.rename_threshold).then(|| key.clone())
@@ -141,9 +167,15 @@ impl Pair {
     fn as_report(&self) -> ObjectReport {
         let id = self.sides().next().map_or_else(
             || ObjectId::of(&Value::Null),
-            |document| ObjectId { namespace: Some(document.name.namespace.clone()), ..ObjectId::of(&document.object) },
+            |document| ObjectId {
+                namespace: Some(document.name.namespace.clone()),
+                ..ObjectId::of(&document.object)
+            },
         );
-        let object = |side: &Option<Document>| side.as_ref().map(|document| Arc::new(document.object.clone()));
+        let object = |side: &Option<Document>| {
+            side.as_ref()
+                .map(|document| Arc::new(document.object.clone()))
+        };
         let (before, stated) = (object(&self.old), object(&self.new));
         // A comment is no part of the object, and may still repeat a secret.
         let comments = findings::Change {
@@ -162,42 +194,88 @@ impl Pair {
         let mut change = match (&self.old, &self.new) {
             (None, _) => Change::Add,
             (_, None) => Change::Remove,
-            (Some(old), Some(new)) if options.format == Format::Structured && old.object == new.object => return None,
             (Some(old), Some(new))
-                if split(&old.text, options.strip_trailing_cr) == split(&new.text, options.strip_trailing_cr) =>
+                if options.format == Format::Structured && old.object == new.object =>
+            {
+                return None;
+            }
+            (Some(old), Some(new))
+                if split(&old.text, options.strip_trailing_cr)
+                    == split(&new.text, options.strip_trailing_cr) =>
             {
                 return None;
             }
             _ => Change::Modify,
         };
-        let [old, new] = [&masked.before, &masked.stated].map(|object| object.as_deref().cloned().unwrap_or_default());
+        let [old, new] = [&masked.before, &masked.stated]
+            .map(|object| object.as_deref().cloned().unwrap_or_default());
         let sides = [(&self.old, &old), (&self.new, &new)];
-        let is_masked = sides.iter().any(|(side, masked)| side.as_ref().is_some_and(|side| side.object != **masked))
-            || masked.changes.iter().any(|comments| comments.live != Some(self.comments().into()));
+        let is_masked = sides
+            .iter()
+            .any(|(side, masked)| side.as_ref().is_some_and(|side| side.object != **masked))
+            || masked
+                .changes
+                .iter()
+                .any(|comments| comments.live != Some(self.comments().into()));
         let [old_text, new_text] = sides.map(|(side, masked)| match side {
             Some(document) if is_masked => document.with_object(masked.clone()).text,
             Some(document) => document.text.clone(),
             None => String::new(),
         });
         let mut lines = lines(&old_text, &new_text, options.strip_trailing_cr);
-        lines.retain(|line| !options.suppressed_lines.iter().any(|pattern| pattern.is_match(&line.text)));
+        lines.retain(|line| {
+            !options
+                .suppressed_lines
+                .iter()
+                .any(|pattern| pattern.is_match(&line.text))
+        });
         if !options.suppressed_lines.is_empty() && !lines.iter().any(Line::is_change) {
             lines.clear();
-            change = if change == Change::Modify { Change::ModifySuppressed } else { change };
+            change = if change == Change::Modify {
+                Change::ModifySuppressed
+            } else {
+                change
+            };
         }
         let first = self.sides().next()?;
         let own_name = ObjectId::of(&first.object).name;
-        let shown =
-            |text: &str| if own_name == masked.name { text.to_owned() } else { text.replace(&own_name, &masked.name) };
-        let (key, name) = (shown(&self.key), Name { name: shown(&first.name.name), ..first.name.clone() });
-        let is_suppressed = self.sides().any(|side| options.suppressed_kinds.contains(&side.name.kind));
-        Some(Entry { key, name, change, lines, old, new, is_suppressed })
+        let shown = |text: &str| {
+            if own_name == masked.name {
+                text.to_owned()
+            } else {
+                text.replace(&own_name, &masked.name)
+            }
+        };
+        let (key, name) = (
+            shown(&self.key),
+            Name {
+                name: shown(&first.name.name),
+                ..first.name.clone()
+            },
+        );
+        let is_suppressed = self
+            .sides()
+            .any(|side| options.suppressed_kinds.contains(&side.name.kind));
+        Some(Entry {
+            key,
+            name,
+            change,
+            lines,
+            old,
+            new,
+            is_suppressed,
+        })
     }
 }
 
 /// Moves the values that are text to `stringData`.
 fn decode(object: &mut Value) {
-    let Some(Value::Object(data)) = object.as_object_mut().and_then(|fields| fields.remove("data")) else { return };
+    let Some(Value::Object(data)) = object
+        .as_object_mut()
+        .and_then(|fields| fields.remove("data"))
+    else {
+        return;
+    };
     for (key, value) in data {
         match value.as_str().and_then(secret::decode) {
             Some(text) => object["stringData"][key] = text.into(),
@@ -207,13 +285,32 @@ fn decode(object: &mut Value) {
 }
 
 fn split(text: &str, strip_trailing_cr: bool) -> Vec<&str> {
-    text.split('\n').map(|line| line.strip_suffix('\r').filter(|_| strip_trailing_cr).unwrap_or(line)).collect()
+    text.split('\n')
+        .map(|line| {
+            line.strip_suffix('\r')
+                .filter(|_| strip_trailing_cr)
+                .unwrap_or(line)
+        })
+        .collect()
 }
 
 fn lines(old: &str, new: &str, strip_trailing_cr: bool) -> Vec<Line> {
-    let [old, new] = [old, new].map(|text| if text.is_empty() { Vec::new() } else { split(text, strip_trailing_cr) });
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
-    diff.iter_all_changes().map(|change| Line { tag: change.tag(), text: change.value().to_owned() }).collect()
+    let [old, new] = [old, new].map(|text| {
+        if text.is_empty() {
+            Vec::new()
+        } else {
+            split(text, strip_trailing_cr)
+        }
+    });
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_slices(&old, &new);
+    diff.iter_all_changes()
+        .map(|change| Line {
+            tag: change.tag(),
+            text: change.value().to_owned(),
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -223,7 +320,8 @@ mod tests {
     use crate::config::Config;
 
     fn diff(old: &str, new: &str, options: &Options) -> String {
-        let [old, new] = [old, new].map(|text| documents::by_name(documents::parse(text, "prod", options).unwrap()));
+        let [old, new] = [old, new]
+            .map(|text| documents::by_name(documents::parse(text, "prod", options).unwrap()));
         let config = Config::parse("mask: [{paths: [/spec/pin]}]", "config".as_ref()).unwrap();
         let disclosure = Disclosure {
             show_secrets: false,
@@ -232,7 +330,12 @@ mod tests {
             known_secrets: vec![],
             given_values: vec![],
         };
-        output::render(&entries(old, new, options, Findings::default(), &disclosure), options, false).unwrap()
+        output::render(
+            &entries(old, new, options, Findings::default(), &disclosure),
+            options,
+            false,
+        )
+        .unwrap()
     }
 
     fn object(kind: &str, rest: &str) -> String {
@@ -242,24 +345,51 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_wherever_it_turns_up() {
         let secret = object("Secret", "stringData: {key: hunter2}");
-        let list =
-            object("List", "items: [{apiVersion: v1, kind: Secret, metadata: {name: b}, data: {key: aHVudGVyMw==}}]");
-        let new =
-            [secret.clone(), list, object("Thing", "spec: {url: 'db://hunter2@host', pin: 4321} # pin 4321")].concat();
+        let list = object(
+            "List",
+            "items: [{apiVersion: v1, kind: Secret, metadata: {name: b}, data: {key: aHVudGVyMw==}}]",
+        );
+        let new = [
+            secret.clone(),
+            list,
+            object(
+                "Thing",
+                "spec: {url: 'db://hunter2@host', pin: 4321} # pin 4321",
+            ),
+        ]
+        .concat();
         let shown = diff(&secret, &new, &Options::default());
         assert!(
-            shown.contains("prod, b, Secret (v1) has been added:") && shown.contains("db://(hidden)@host"),
+            shown.contains("prod, b, Secret (v1) has been added:")
+                && shown.contains("db://(hidden)@host"),
             "{shown}"
         );
-        assert!(["hunter", "aHVu", "4321"].iter().all(|secret| !shown.contains(secret)), "{shown}");
+        assert!(
+            ["hunter", "aHVu", "4321"]
+                .iter()
+                .all(|secret| !shown.contains(secret)),
+            "{shown}"
+        );
     }
 
     #[test]
     fn what_helm_will_not_touch_is_no_change() {
-        let annotated =
-            |annotation| object("Pod", "").replace("name: a", &format!("name: b, annotations: {{{annotation}}}"));
-        let old = [object("Secret", "data: {key: aGk=}"), annotated("helm.sh/resource-policy: keep")].concat();
-        let new = [object("Secret", "stringData: {key: hi}"), annotated("helm.sh/hook: test")].concat();
+        let annotated = |annotation| {
+            object("Pod", "").replace(
+                "name: a",
+                &format!("name: b, annotations: {{{annotation}}}"),
+            )
+        };
+        let old = [
+            object("Secret", "data: {key: aGk=}"),
+            annotated("helm.sh/resource-policy: keep"),
+        ]
+        .concat();
+        let new = [
+            object("Secret", "stringData: {key: hi}"),
+            annotated("helm.sh/hook: test"),
+        ]
+        .concat();
         assert_eq!(diff(&old, &new, &Options::default()), "");
     }
 
@@ -267,7 +397,27 @@ mod tests {
     fn style_counts_unless_it_is_normalized_away() {
         let (old, new) = (object("Pod", "a: 1\r\nb: 2"), object("Pod", "a: 1\nb: 2"));
         assert!(diff(&old, &new, &Options::default()).contains("- a: 1\\r\n+ a: 1\n"));
-        assert_eq!(diff(&old, &new, &Options { strip_trailing_cr: true, ..Options::default() }), "");
-        assert_eq!(diff(&old, &object("Pod", "b: 2\na: 1"), &Options { normalize: true, ..Options::default() }), "");
+        assert_eq!(
+            diff(
+                &old,
+                &new,
+                &Options {
+                    strip_trailing_cr: true,
+                    ..Options::default()
+                }
+            ),
+            ""
+        );
+        assert_eq!(
+            diff(
+                &old,
+                &object("Pod", "b: 2\na: 1"),
+                &Options {
+                    normalize: true,
+                    ..Options::default()
+                }
+            ),
+            ""
+        );
     }
 }

@@ -23,7 +23,11 @@ pub struct Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}, {}, {} ({})", self.namespace, self.name, self.kind, self.api)
+        write!(
+            formatter,
+            "{}, {}, {} ({})",
+            self.namespace, self.name, self.kind, self.api
+        )
     }
 }
 
@@ -48,12 +52,22 @@ impl Document {
     fn written(object: Value, namespace: &str, text: String, source: Option<&str>) -> Self {
         let id = ObjectId::of(&object);
         let name = Name {
-            api: if id.group().is_empty() { &id.api_version } else { id.group() }.to_owned(),
+            api: if id.group().is_empty() {
+                &id.api_version
+            } else {
+                id.group()
+            }
+            .to_owned(),
             name: annotation(&object, "helm-diff/base-name").map_or(id.name, str::to_owned),
             namespace: id.namespace.unwrap_or_else(|| namespace.to_owned()),
             kind: id.kind,
         };
-        Self { name, object, text, source: source.map(str::to_owned) }
+        Self {
+            name,
+            object,
+            text,
+            source: source.map(str::to_owned),
+        }
     }
 
     pub fn is_hook(&self) -> bool {
@@ -62,14 +76,30 @@ impl Document {
 
     /// The text from each `#` to the end of its line, which covers every comment.
     pub fn comments(&self) -> String {
-        self.text.lines().filter_map(|line| Some(format!("{}\n", &line[line.find('#')?..]))).collect()
+        self.text
+            .lines()
+            .filter_map(|line| Some(format!("{}\n", &line[line.find('#')?..])))
+            .collect()
     }
 
-    /// The same document with other content. Its text is written anew, so no comment can give a masked value away.
+    /// The same document with other content. Its text is written anew, so no comment can give a
+    /// masked value away.
     pub fn with_object(&self, object: Value) -> Self {
-        let source_line = self.text.lines().next().filter(|line| line.starts_with("# Source: "));
-        let text = source_line.map(|line| format!("{line}\n")).unwrap_or_default() + &emit(&object);
-        Self { name: self.name.clone(), object, text, source: self.source.clone() }
+        let source_line = self
+            .text
+            .lines()
+            .next()
+            .filter(|line| line.starts_with("# Source: "));
+        let text = source_line
+            .map(|line| format!("{line}\n"))
+            .unwrap_or_default()
+            + &emit(&object);
+        Self {
+            name: self.name.clone(),
+            object,
+            text,
+            source: self.source.clone(),
+        }
     }
 }
 
@@ -82,9 +112,21 @@ pub fn parse(manifest: &str, namespace: &str, options: &Options) -> Result<Vec<D
     for document in manifest::documents(manifest) {
         let objects = manifest::objects_within(document.text, &mut allowance)?;
         let keeps_text = !options.normalize && objects.len() == 1 && !is_list(document.text);
-        for object in objects.into_iter().filter(|object| options.include_tests || !is_test(object)) {
-            let text = if keeps_text { document.text.trim().to_owned() } else { emit(&object) };
-            documents.push(Document::written(object, namespace, text, document.source()));
+        for object in objects
+            .into_iter()
+            .filter(|object| options.include_tests || !is_test(object))
+        {
+            let text = if keeps_text {
+                document.text.trim().to_owned()
+            } else {
+                emit(&object)
+            };
+            documents.push(Document::written(
+                object,
+                namespace,
+                text,
+                document.source(),
+            ));
         }
     }
     Ok(documents)
@@ -105,7 +147,12 @@ pub fn by_name(documents: Vec<Document>) -> Documents {
 /// For two releases of one chart, whose objects have other names but come from the same templates.
 pub fn by_template(mut documents: Vec<Document>) -> Documents {
     documents.sort_by_cached_key(|document| document.name.to_string());
-    index(documents, |document| document.source.clone().unwrap_or_else(|| document.name.to_string()))
+    index(documents, |document| {
+        document
+            .source
+            .clone()
+            .unwrap_or_else(|| document.name.to_string())
+    })
 }
 
 /// A second document under the same key is numbered, so that a change to it is not lost.
@@ -113,7 +160,11 @@ fn index(documents: Vec<Document>, key: impl Fn(&Document) -> String) -> Documen
     let mut seen = BTreeMap::<String, usize>::new();
     let numbered = documents.into_iter().map(|document| {
         let key = key(&document);
-        match *seen.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1) {
+        match *seen
+            .entry(key.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+        {
             1 => (key, document),
             count => (format!("{key} {count}"), document),
         }

@@ -39,22 +39,42 @@ impl Place {
             _ if self.parent.is_empty() => self.field.clone(),
             _ => format!("{}.{}", self.parent, self.field),
         };
-        Self { parent, field, is_item }
+        Self {
+            parent,
+            field,
+            is_item,
+        }
     }
 }
 
-/// As in helm-diff, an added map is listed leaf by leaf, while a removed one and an added list item are one change.
+/// As in helm-diff, an added map is listed leaf by leaf, while a removed one and an added list item
+/// are one change.
 fn walk<'a>(place: &Place, old: &'a Value, new: &'a Value, changes: &mut Vec<FieldChange<'a>>) {
     let opens_addition = old.is_null() && !place.is_item;
     match (old, new) {
         _ if old == new => {}
         (_, Value::Object(fields)) if old.is_object() || (opens_addition && !fields.is_empty()) => {
-            let keys: BTreeSet<_> = fields.keys().chain(old.as_object().into_iter().flat_map(|it| it.keys())).collect();
-            keys.into_iter().for_each(|key| walk(&place.child(key.clone(), false), &old[key], &new[key], changes));
+            let keys: BTreeSet<_> = fields
+                .keys()
+                .chain(old.as_object().into_iter().flat_map(|it| it.keys()))
+                .collect();
+            keys.into_iter().for_each(|key| {
+                walk(
+                    &place.child(key.clone(), false),
+                    &old[key],
+                    &new[key],
+                    changes,
+                )
+            });
         }
         (_, Value::Array(items)) if old.is_array() || (opens_addition && !items.is_empty()) => {
             for index in 0..items.len().max(old.as_array().map_or(0, Vec::len)) {
-                walk(&place.child(index.to_string(), true), &old[index], &new[index], changes);
+                walk(
+                    &place.child(index.to_string(), true),
+                    &old[index],
+                    &new[index],
+                    changes,
+                );
             }
         }
         _ => changes.push(FieldChange {
@@ -80,7 +100,8 @@ mod tests {
     #[test]
     fn changes_are_named_by_parent_and_field() {
         let old = json!({"gone": {"a": 1}, "spec": {"containers": [{"image": "a"}]}});
-        let new = json!({"spec": {"containers": [{"image": "b"}, {"image": "c"}], "labels": {"x": "y"}}});
+        let new =
+            json!({"spec": {"containers": [{"image": "b"}, {"image": "c"}], "labels": {"x": "y"}}});
         let expected = json!([
             {"field": "gone", "change": "remove", "oldValue": {"a": 1}},
             {"path": "spec.containers[0]", "field": "image", "change": "replace", "oldValue": "a", "newValue": "b"},

@@ -1,7 +1,7 @@
 //! Regular expressions in the syntax of Go's `regexp/syntax`, respelled for the regex crate.
 //!
-//! The two differ in what is literal, in octal escapes and `\Q…\E`, and in that Go's `\d`, `\s`, `\w` and `\b` know
-//! only ASCII. What Go would refuse is left as it is, for the crate to judge.
+//! The two differ in what is literal, in octal escapes and `\Q…\E`, and in that Go's `\d`, `\s`,
+//! `\w` and `\b` know only ASCII. What Go would refuse is left as it is, for the crate to judge.
 
 use regex::{Regex, RegexBuilder};
 
@@ -12,12 +12,22 @@ const LARGEST_PROGRAM: usize = 100 << 20;
 
 pub fn compile(pattern: &str) -> Result<Regex> {
     let respelled = Reader { rest: pattern }.pattern();
-    RegexBuilder::new(&respelled).size_limit(LARGEST_PROGRAM).build().map_err(|error| {
-        // The lines before the last draw the respelled pattern, which the user did not write.
-        let error = error.to_string();
-        let problem = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::usage(format!("`{pattern}` is not a regular expression: {problem}")).hint("write it in Go's syntax")
-    })
+    RegexBuilder::new(&respelled)
+        .size_limit(LARGEST_PROGRAM)
+        .build()
+        .map_err(|error| {
+            // The lines before the last draw the respelled pattern, which the user did not write.
+            let error = error.to_string();
+            let problem = error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            Error::usage(format!(
+                "`{pattern}` is not a regular expression: {problem}"
+            ))
+            .hint("write it in Go's syntax")
+        })
 }
 
 struct Reader<'a> {
@@ -29,7 +39,9 @@ impl<'a> Reader<'a> {
         let mut respelled = String::new();
         loop {
             if self.skip(r"\Q") {
-                let quoted = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.rest));
+                let quoted = self
+                    .until(r"\E")
+                    .unwrap_or_else(|| std::mem::take(&mut self.rest));
                 respelled += &regex::escape(quoted);
                 continue;
             }
@@ -51,7 +63,10 @@ impl<'a> Reader<'a> {
     }
 
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// The text before `end`. Both are consumed.
@@ -63,12 +78,20 @@ impl<'a> Reader<'a> {
 
     /// What follows a backslash.
     fn escape(&mut self) -> String {
-        let octal_digits = self.rest.bytes().take(3).take_while(|digit| (b'0'..=b'7').contains(digit)).count();
+        let octal_digits = self
+            .rest
+            .bytes()
+            .take(3)
+            .take_while(|digit| (b'0'..=b'7').contains(digit))
+            .count();
         // A lone digit other than 0 would be a backreference.
         if octal_digits > 1 || self.rest.starts_with('0') {
             let (digits, rest) = self.rest.split_at(octal_digits);
             self.rest = rest;
-            return format!(r"\x{{{:x}}}", u32::from_str_radix(digits, 8).unwrap_or_default());
+            return format!(
+                r"\x{{{:x}}}",
+                u32::from_str_radix(digits, 8).unwrap_or_default()
+            );
         }
         match self.next() {
             None => r"\".to_owned(),
@@ -82,16 +105,26 @@ impl<'a> Reader<'a> {
             Some(letter @ ('p' | 'P' | 'x' | 'u' | 'U')) if self.skip("{") => {
                 let opposite = if letter == 'p' { 'P' } else { 'p' };
                 let letter = if self.skip("^") { opposite } else { letter };
-                format!(r"\{letter}{{{}", self.until("}").map(|name| format!("{name}}}")).unwrap_or_default())
+                format!(
+                    r"\{letter}{{{}",
+                    self.until("}")
+                        .map(|name| format!("{name}}}"))
+                        .unwrap_or_default()
+                )
             }
             Some(letter @ ('p' | 'P')) => format!(r"\{letter}{}", self.next().unwrap_or_default()),
-            Some('x') => format!(r"\x{}{}", self.next().unwrap_or_default(), self.next().unwrap_or_default()),
+            Some('x') => format!(
+                r"\x{}{}",
+                self.next().unwrap_or_default(),
+                self.next().unwrap_or_default()
+            ),
             Some(other) if other.is_alphanumeric() => format!(r"\{other}"),
             Some(punctuation) => literal(punctuation),
         }
     }
 
-    /// What follows `[`. Go has no nested classes or set operators, and takes a dash that makes no range literally.
+    /// What follows `[`. Go has no nested classes or set operators, and takes a dash that makes no
+    /// range literally.
     fn class(&mut self) -> String {
         let mut class = if self.skip("^") { "[^" } else { "[" }.to_owned();
         let mut is_first = true;
@@ -104,8 +137,10 @@ impl<'a> Reader<'a> {
                 class += &format!("[:{}:]", self.until(":]").unwrap_or_default());
                 continue;
             }
-            let is_set =
-                self.rest.strip_prefix('\\').is_some_and(|rest| rest.starts_with(|it| "dDsSwWpP".contains(it)));
+            let is_set = self
+                .rest
+                .strip_prefix('\\')
+                .is_some_and(|rest| rest.starts_with(|it| "dDsSwWpP".contains(it)));
             class += &self.member();
             if !is_set && !self.rest.starts_with("-]") && self.skip("-") {
                 class += &format!("-{}", self.member());
@@ -124,7 +159,9 @@ impl<'a> Reader<'a> {
     /// What follows `{`, if it is a count.
     fn repetition(&mut self) -> Option<String> {
         let is_number = |text: &str| {
-            !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit()) && (text == "0" || !text.starts_with('0'))
+            !text.is_empty()
+                && text.bytes().all(|it| it.is_ascii_digit())
+                && (text == "0" || !text.starts_with('0'))
         };
         let (counts, rest) = self.rest.split_once('}')?;
         let (least, most) = counts.split_once(',').unwrap_or((counts, ""));
@@ -134,19 +171,39 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// What follows `(`, if it is a name or flags. Go lets a name start with a digit, and a flag repeat.
+    /// What follows `(`, if it is a name or flags. Go lets a name start with a digit, and a flag
+    /// repeat.
     fn group(&mut self) -> Option<String> {
-        let (head, rest) = self.rest.strip_prefix('?')?.split_once(|it| ">:)".contains(it))?;
+        let (head, rest) = self
+            .rest
+            .strip_prefix('?')?
+            .split_once(|it| ">:)".contains(it))?;
         let end = self.rest[1 + head.len()..].chars().next()?;
         let name = head.strip_prefix("P<").or(head.strip_prefix('<'));
         let (set, cleared) = head.split_once('-').unwrap_or((head, ""));
         let opening = match end {
-            '>' if name?.chars().all(|it| it.is_ascii_alphanumeric() || it == '_') => "(?:".to_owned(),
-            ':' | ')' if set.chars().chain(cleared.chars()).all(|flag| "imsU".contains(flag)) => {
-                let set: String = "imsU".chars().filter(|it| set.contains(*it) && !cleared.contains(*it)).collect();
+            '>' if name?
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || it == '_') =>
+            {
+                "(?:".to_owned()
+            }
+            ':' | ')'
+                if set
+                    .chars()
+                    .chain(cleared.chars())
+                    .all(|flag| "imsU".contains(flag)) =>
+            {
+                let set: String = "imsU"
+                    .chars()
+                    .filter(|it| set.contains(*it) && !cleared.contains(*it))
+                    .collect();
                 let cleared: String = "imsU".chars().filter(|it| cleared.contains(*it)).collect();
                 // The crate wants at least one flag, and `u` is set anyway.
-                format!("(?u{set}{}{cleared}{end}", if cleared.is_empty() { "" } else { "-" })
+                format!(
+                    "(?u{set}{}{cleared}{end}",
+                    if cleared.is_empty() { "" } else { "-" }
+                )
             }
             _ => return None,
         };
@@ -186,14 +243,22 @@ mod tests {
             (r"^(?P<1>a)(?<1>b)(?ii)c(?i-i:d)(?)$", "abCd", "abCD"),
         ] {
             let regex = compile(pattern).unwrap();
-            assert!(regex.is_match(matching) && !regex.is_match(other), "{pattern} as {regex}");
+            assert!(
+                regex.is_match(matching) && !regex.is_match(other),
+                "{pattern} as {regex}"
+            );
         }
     }
 
     #[test]
     fn an_error_quotes_the_pattern_as_it_was_written() {
-        assert_eq!(compile(r"(\d").unwrap_err().message, r"`(\d` is not a regular expression: unclosed group");
-        for pattern in ["[a", "[a-", r"\", r"\1", r"\p{", r"\x", "[z-a]", "(?", "(?=a)"] {
+        assert_eq!(
+            compile(r"(\d").unwrap_err().message,
+            r"`(\d` is not a regular expression: unclosed group"
+        );
+        for pattern in [
+            "[a", "[a-", r"\", r"\1", r"\p{", r"\x", "[z-a]", "(?", "(?=a)",
+        ] {
             assert!(compile(pattern).is_err(), "{pattern}");
         }
     }

@@ -30,7 +30,8 @@ use crate::report::Disclosure;
 use crate::util::error::{Error, Exit, Result};
 use clap::arg;
 
-/// The helm-diff release whose interface this follows. helmfile checks the number before it passes some flags.
+/// The helm-diff release whose interface this follows. helmfile checks the number before it passes
+/// some flags.
 pub const INTERFACE_VERSION: &str = "3.15.11";
 
 pub const INVOKED_AS: &str = "helm diff";
@@ -108,7 +109,11 @@ Examples:
 
 /// Hides what a comparison of stored records has no use for.
 fn for_records() -> impl Fn(clap::Arg) -> clap::Arg {
-    |flag| [FOR_UPGRADE, FOR_CHARTS, &["release"]].into_iter().fold(flag, |flag, names| hiding(names)(flag))
+    |flag| {
+        [FOR_UPGRADE, FOR_CHARTS, &["release"]]
+            .into_iter()
+            .fold(flag, |flag, names| hiding(names)(flag))
+    }
 }
 
 /// One command's arguments, and how it shows what it finds.
@@ -127,7 +132,11 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
         Parsed::Run(command, args) => (command, args),
         Parsed::Print(text) => return print(&text),
     };
-    let variable = |name: &str| std::env::var(format!("HELM_DIFF_{name}")).ok().filter(|value| !value.is_empty());
+    let variable = |name: &str| {
+        std::env::var(format!("HELM_DIFF_{name}"))
+            .ok()
+            .filter(|value| !value.is_empty())
+    };
     if variable("IGNORE_UNKNOWN_FLAGS").as_deref() == Some("true") {
         args.remove_unknown_flags();
     }
@@ -137,27 +146,61 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     let comparison = |flags: Flags| -> Result<Comparison> {
         let mut options = Options::read(&flags, variable)?;
         options.three_way |= args.is_set("take-ownership");
-        Ok(Comparison { args, flags, options })
+        Ok(Comparison {
+            args,
+            flags,
+            options,
+        })
     };
     match command {
         HelmDiff::Version { .. } => print(&format!("{INTERFACE_VERSION}\n")),
         HelmDiff::Upgrade { flags } => comparison(flags)?.upgrade().await,
-        HelmDiff::Revision { release, first, second, flags } => {
-            let mut both: Vec<_> = [&first].into_iter().chain(&second).map(String::as_str).collect();
+        HelmDiff::Revision {
+            release,
+            first,
+            second,
+            flags,
+        } => {
+            let mut both: Vec<_> = [&first]
+                .into_iter()
+                .chain(&second)
+                .map(String::as_str)
+                .collect();
             both.sort_by_key(|number| number.parse::<u64>().ok());
-            comparison(flags)?.revisions(&release, Some(both[0]), both.get(1).copied()).await
+            comparison(flags)?
+                .revisions(&release, Some(both[0]), both.get(1).copied())
+                .await
         }
-        HelmDiff::Rollback { release, revision, flags } => {
-            comparison(flags)?.revisions(&release, None, Some(&revision)).await
+        HelmDiff::Rollback {
+            release,
+            revision,
+            flags,
+        } => {
+            comparison(flags)?
+                .revisions(&release, None, Some(&revision))
+                .await
         }
-        HelmDiff::Release { first, second, flags } => comparison(flags)?.releases(&first, &second).await,
-        HelmDiff::Local { first, second, flags } => comparison(flags)?.local(&first, &second).await,
+        HelmDiff::Release {
+            first,
+            second,
+            flags,
+        } => comparison(flags)?.releases(&first, &second).await,
+        HelmDiff::Local {
+            first,
+            second,
+            flags,
+        } => comparison(flags)?.local(&first, &second).await,
     }
 }
 
 fn read(root: &clap::Command, mut words: Vec<String>) -> Result<Parsed<HelmDiff>> {
-    let is_bare = words.iter().all(|word| ["-h", "--help"].contains(&word.as_str()));
-    match root.find_subcommand(take_subcommand(root, &mut words)).filter(|_| !is_bare) {
+    let is_bare = words
+        .iter()
+        .all(|word| ["-h", "--help"].contains(&word.as_str()));
+    match root
+        .find_subcommand(take_subcommand(root, &mut words))
+        .filter(|_| !is_bare)
+    {
         Some(command) => parse::with_helm_flags(root, command, Verb::Upgrade, words),
         None => Ok(Parsed::Print(parse::help(root))),
     }
@@ -167,11 +210,17 @@ fn read(root: &clap::Command, mut words: Vec<String>) -> Result<Parsed<HelmDiff>
 fn take_subcommand(root: &clap::Command, words: &mut Vec<String>) -> String {
     let is_subcommand = |index: &usize| {
         root.find_subcommand(&words[*index]).is_some_and(|command| {
-            let before = Args::parse(Verb::Upgrade, words[..*index].to_vec(), &parse::own_flags(command));
+            let before = Args::parse(
+                Verb::Upgrade,
+                words[..*index].to_vec(),
+                &parse::own_flags(command),
+            );
             before.is_ok_and(|it| it.positionals().is_empty())
         })
     };
-    (0..words.len()).find(is_subcommand).map_or_else(|| "upgrade".to_owned(), |index| words.remove(index))
+    (0..words.len())
+        .find(is_subcommand)
+        .map_or_else(|| "upgrade".to_owned(), |index| words.remove(index))
 }
 
 impl Comparison {
@@ -190,11 +239,14 @@ impl Comparison {
 
     async fn releases(&self, first: &str, second: &str) -> Result<Exit> {
         let session = self.flags.session.open(&self.args).await?;
-        let (old, new) = futures::try_join!(last_record(&session, first), last_record(&session, second))?;
+        let (old, new) =
+            futures::try_join!(last_record(&session, first), last_record(&session, second))?;
         if old.chart_name() != new.chart_name() {
             let charts = format!("{} and {}", old.chart_name(), new.chart_name());
-            return Err(Error::usage(format!("these releases come from different charts, {charts}"))
-                .hint("name two releases of one chart"));
+            return Err(Error::usage(format!(
+                "these releases come from different charts, {charts}"
+            ))
+            .hint("name two releases of one chart"));
         }
         let sides = [&old, &new].map(|record| self.parse(record.manifest(), record.namespace()));
         let release = whole_release(&session, old.name(), &[&old, &new]).await;
@@ -204,13 +256,17 @@ impl Comparison {
 
     async fn local(mut self, first: &str, second: &str) -> Result<Exit> {
         let helm = Helm::locate()?;
-        self.args.set_positionals(vec![self.flags.release_name.clone(), first.to_owned()]);
+        self.args
+            .set_positionals(vec![self.flags.release_name.clone(), first.to_owned()]);
         let _first = Workspace::prepare(&helm, &mut self.args).await?;
         let mut other = self.args.clone();
         other.set_positional(1, second);
         let _second = Workspace::prepare(&helm, &mut other).await?;
         let extra = self.flags.for_template();
-        let (old, new) = futures::try_join!(helm.template(&self.args, &extra), helm.template(&other, &extra))?;
+        let (old, new) = futures::try_join!(
+            helm.template(&self.args, &extra),
+            helm.template(&other, &extra)
+        )?;
         self.show_without_cluster(&old, &new, &other.default_values())
     }
 
@@ -218,10 +274,18 @@ impl Comparison {
     fn show_without_cluster(&self, old: &str, new: &str, other_defaults: &[Value]) -> Result<Exit> {
         let config = Config::load(self.flags.session.config.as_deref(), terminal::warn)?;
         let namespace = stated_namespace(&self.args).unwrap_or_else(|| "default".to_owned());
-        let mut release = Findings { name: self.args.positionals()[0].clone(), namespace, ..Findings::default() };
+        let mut release = Findings {
+            name: self.args.positionals()[0].clone(),
+            namespace,
+            ..Findings::default()
+        };
         let contents = &mut release.contents;
         contents.add_objects(objects_of(old).chain(objects_of(new)));
-        self.args.default_values().iter().chain(other_defaults).for_each(|it| contents.secrets.learn_defaults(it));
+        self.args
+            .default_values()
+            .iter()
+            .chain(other_defaults)
+            .for_each(|it| contents.secrets.learn_defaults(it));
         let [old, new] = [old, new].map(|manifest| -> Result<Documents> {
             let mut documents = self.parse(manifest, &release.namespace)?;
             documents.retain(|document| !(self.args.is_set("no-hooks") && document.is_hook()));
@@ -236,23 +300,42 @@ impl Comparison {
 
     fn disclosure<'a>(&self, config: &'a Config) -> Disclosure<'a> {
         let disclosure = Output::disclosure(&OutputFlags::default(), config, Some(&self.args));
-        Disclosure { show_secrets: self.options.show_secrets, ..disclosure }
+        Disclosure {
+            show_secrets: self.options.show_secrets,
+            ..disclosure
+        }
     }
 
-    fn entries(&self, old: Documents, new: Documents, release: Findings, config: &Config) -> Vec<Entry> {
+    fn entries(
+        &self,
+        old: Documents,
+        new: Documents,
+        release: Findings,
+        config: &Config,
+    ) -> Vec<Entry> {
         compare::entries(old, new, &self.options, release, &self.disclosure(config))
     }
 
     fn show(&self, entries: &[Entry]) -> Result<Exit> {
-        let colour = self.options.colour.unwrap_or_else(|| Stream::Stdout.takes_colour());
+        let colour = self
+            .options
+            .colour
+            .unwrap_or_else(|| Stream::Stdout.takes_colour());
         Stream::Stdout.write(&output::render(entries, &self.options, colour)?)?;
-        Ok(if self.flags.detailed_exitcode && !entries.is_empty() { Exit::Differences } else { Exit::Done })
+        Ok(if self.flags.detailed_exitcode && !entries.is_empty() {
+            Exit::Differences
+        } else {
+            Exit::Done
+        })
     }
 }
 
 /// Findings with nothing yet but all that these revisions hold.
 async fn whole_release(session: &Session, release: &str, records: &[&Record]) -> Findings {
-    Findings { contents: session.contents(records).await, ..session.findings(release, Operation::Compare) }
+    Findings {
+        contents: session.contents(records).await,
+        ..session.findings(release, Operation::Compare)
+    }
 }
 
 fn objects_of(manifest: &str) -> impl Iterator<Item = Arc<Value>> {
@@ -260,7 +343,9 @@ fn objects_of(manifest: &str) -> impl Iterator<Item = Arc<Value>> {
 }
 
 async fn last_record(session: &Session, reference: &str) -> Result<Record> {
-    let (namespace, release) = reference.split_once('/').unwrap_or((session.cluster.namespace(), reference));
+    let (namespace, release) = reference
+        .split_once('/')
+        .unwrap_or((session.cluster.namespace(), reference));
     let history = session.store.index(Some(namespace), Some(release), None).await?.pop().ok_or_else(|| {
         Error::usage(format!("there is no release {release:?} in namespace {namespace}"))
             .hint("`helm list -A` shows the releases; write one in another namespace as NAMESPACE/RELEASE")
@@ -276,7 +361,10 @@ mod tests {
     fn the_subcommand_may_follow_any_flag_or_be_absent() {
         let split = |line| {
             let mut words = shlex::split(line).unwrap();
-            (take_subcommand(&parse::definition::<HelmDiff>(INVOKED_AS), &mut words), words.join(" "))
+            (
+                take_subcommand(&parse::definition::<HelmDiff>(INVOKED_AS), &mut words),
+                words.join(" "),
+            )
         };
         assert_eq!(
             split("--install --suppress local rollback a 1"),

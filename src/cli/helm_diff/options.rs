@@ -13,7 +13,8 @@ pub const FOR_UPGRADE: &[&str] = &["three-way-merge", "allow-unreleased", "dry-r
 /// Only a command that renders a chart has these.
 pub const FOR_CHARTS: &[&str] = &["include-crds", "kube-version", "api-versions"];
 
-// The flags that are helm-diff's and not Helm's, or that mean something else here. Every command accepts them all.
+// The flags that are helm-diff's and not Helm's, or that mean something else here. Every command
+// accepts them all.
 #[derive(clap::Args)]
 #[command(arg = needless("disable-validation"))]
 pub struct Flags {
@@ -86,14 +87,24 @@ pub struct Flags {
 
 impl Flags {
     pub fn uses_no_cluster(&self) -> bool {
-        self.dry_run.as_deref().is_some_and(|mode| mode != "server" && dry_run_pretends(mode) == Some(true))
+        self.dry_run
+            .as_deref()
+            .is_some_and(|mode| mode != "server" && dry_run_pretends(mode) == Some(true))
     }
 
     /// Those that `helm template` has too.
     pub fn for_template(&self) -> Vec<String> {
-        let apis = self.api_versions.iter().map(|api| format!("--api-versions={api}"));
-        let version = self.kube_version.iter().map(|version| format!("--kube-version={version}"));
-        apis.chain(version).chain(self.include_crds.then(|| "--include-crds".to_owned())).collect()
+        let apis = self
+            .api_versions
+            .iter()
+            .map(|api| format!("--api-versions={api}"));
+        let version = self
+            .kube_version
+            .iter()
+            .map(|version| format!("--kube-version={version}"));
+        apis.chain(version)
+            .chain(self.include_crds.then(|| "--include-crds".to_owned()))
+            .collect()
     }
 }
 
@@ -128,8 +139,12 @@ pub struct Options {
 impl Options {
     /// `variable` gets a name without the prefix `HELM_DIFF_`. A flag beats its variable.
     pub fn read(flags: &Flags, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let switch = |flag: Option<bool>, name| flag.unwrap_or_else(|| variable(name).as_deref() == Some("true"));
-        let context = flags.context.or_else(|| variable("OUTPUT_CONTEXT")?.parse().ok());
+        let switch = |flag: Option<bool>, name| {
+            flag.unwrap_or_else(|| variable(name).as_deref() == Some("true"))
+        };
+        let context = flags
+            .context
+            .or_else(|| variable("OUTPUT_CONTEXT")?.parse().ok());
         let colour = match flags.colour.as_deref() {
             _ if flags.no_color => Some(false),
             Some("auto") => None,
@@ -139,7 +154,10 @@ impl Options {
         };
         let secrets = flags.suppress_secrets.then(|| "Secret".to_owned());
         Ok(Self {
-            format: format(flags.format.clone().or(variable("OUTPUT")).as_deref(), variable("TPL").is_some())?,
+            format: format(
+                flags.format.clone().or(variable("OUTPUT")).as_deref(),
+                variable("TPL").is_some(),
+            )?,
             context: context.and_then(|lines| lines.try_into().ok()),
             colour,
             three_way: switch(flags.three_way_merge, "THREE_WAY_MERGE"),
@@ -149,18 +167,26 @@ impl Options {
             show_secrets: flags.show_secrets || flags.show_secrets_decoded,
             decode_secrets: flags.show_secrets_decoded,
             suppressed_kinds: flags.suppress.iter().cloned().chain(secrets).collect(),
-            suppressed_lines: flags.suppress_output_line_regex.iter().map(|it| pattern(it)).collect::<Result<_>>()?,
+            suppressed_lines: flags
+                .suppress_output_line_regex
+                .iter()
+                .map(|it| pattern(it))
+                .collect::<Result<_>>()?,
             rename_threshold: flags.find_renames.unwrap_or_default(),
         })
     }
 }
 
 fn format(name: Option<&str>, has_template: bool) -> Result<Format> {
-    let refuse = |problem: String| Err(Error::usage(problem).hint("use --output diff, simple, json or structured"));
+    let refuse = |problem: String| {
+        Err(Error::usage(problem).hint("use --output diff, simple, json or structured"))
+    };
     match name.map(str::trim).unwrap_or_default() {
         "" | "diff" | "text" => Ok(Format::Diff),
         "simple" => Ok(Format::Simple),
-        "template" if has_template => refuse("--output template is not supported with HELM_DIFF_TPL".to_owned()),
+        "template" if has_template => {
+            refuse("--output template is not supported with HELM_DIFF_TPL".to_owned())
+        }
         // helm-diff's built-in template is its JSON.
         "json" | "template" => Ok(Format::Json),
         "structured" => Ok(Format::Structured),
@@ -185,22 +211,51 @@ mod tests {
         else {
             panic!()
         };
-        Options::read(&flags, |name| variables.iter().find(|(key, _)| *key == name).map(|(_, it)| (*it).to_owned()))
+        Options::read(&flags, |name| {
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, it)| (*it).to_owned())
+        })
     }
 
     #[test]
     fn variables_apply_unless_a_flag_says_otherwise() {
-        let variables = [("OUTPUT", "simple"), ("OUTPUT_CONTEXT", "2"), ("THREE_WAY_MERGE", "true"), ("COLOR", "1")];
+        let variables = [
+            ("OUTPUT", "simple"),
+            ("OUTPUT_CONTEXT", "2"),
+            ("THREE_WAY_MERGE", "true"),
+            ("COLOR", "1"),
+        ];
         let summary = |it: Options| (it.format, it.context, it.three_way, it.colour);
-        assert_eq!(summary(read("", &variables).unwrap()), (Format::Simple, Some(2), true, Some(true)));
+        assert_eq!(
+            summary(read("", &variables).unwrap()),
+            (Format::Simple, Some(2), true, Some(true))
+        );
         let flags = "--output json -C -1 --three-way-merge=false --no-color";
-        assert_eq!(summary(read(flags, &variables).unwrap()), (Format::Json, None, false, Some(false)));
+        assert_eq!(
+            summary(read(flags, &variables).unwrap()),
+            (Format::Json, None, false, Some(false))
+        );
     }
 
     #[test]
     fn what_cannot_be_honoured_is_named() {
-        assert_eq!(read("", &[("OUTPUT", "dyff")]).unwrap_err().message, "--output dyff is not supported");
-        assert!(read("--output template", &[("TPL", "a.tpl")]).unwrap_err().message.contains("HELM_DIFF_TPL"));
-        assert!(read("-C many", &[]).unwrap_err().message.starts_with("invalid value 'many' for '--context <LINES>'"));
+        assert_eq!(
+            read("", &[("OUTPUT", "dyff")]).unwrap_err().message,
+            "--output dyff is not supported"
+        );
+        assert!(
+            read("--output template", &[("TPL", "a.tpl")])
+                .unwrap_err()
+                .message
+                .contains("HELM_DIFF_TPL")
+        );
+        assert!(
+            read("-C many", &[])
+                .unwrap_err()
+                .message
+                .starts_with("invalid value 'many' for '--context <LINES>'")
+        );
     }
 }

@@ -17,10 +17,15 @@ use crate::util::text::inert;
 pub fn render(entries: &[Entry], options: &Options, colour: bool) -> Result<String> {
     let style = Style::new().force_styling(colour);
     Ok(match options.format {
-        Format::Diff => {
-            entries.iter().map(|entry| header(entry, true, &style) + &body(entry, options, &style)).collect()
-        }
-        Format::Simple => entries.iter().map(|entry| header(entry, false, &style)).chain([totals(entries)]).collect(),
+        Format::Diff => entries
+            .iter()
+            .map(|entry| header(entry, true, &style) + &body(entry, options, &style))
+            .collect(),
+        Format::Simple => entries
+            .iter()
+            .map(|entry| header(entry, false, &style))
+            .chain([totals(entries)])
+            .collect(),
         Format::Json => json(&entries.iter().map(summary).collect::<Vec<_>>())?,
         Format::Structured => json(&entries.iter().map(structured).collect::<Vec<_>>())?,
     })
@@ -33,15 +38,29 @@ fn header(entry: &Entry, has_body: bool, style: &Style) -> String {
         Change::Add => (style.green(), "has been added:", "to be added."),
         Change::Remove => (style.red(), "has been removed:", "to be removed."),
         Change::Modify => (style.yellow(), "has changed:", "to be changed."),
-        Change::Ownership => (style.magenta(), "changed ownership:", "to change ownership."),
+        Change::Ownership => (
+            style.magenta(),
+            "changed ownership:",
+            "to change ownership.",
+        ),
         Change::ModifySuppressed => (style.blue().bright(), SUPPRESSED, SUPPRESSED),
     };
-    format!("{}\n", style.apply_to(format!("{} {}", inert(&entry.key), if has_body { before_body } else { alone })))
+    format!(
+        "{}\n",
+        style.apply_to(format!(
+            "{} {}",
+            inert(&entry.key),
+            if has_body { before_body } else { alone }
+        ))
+    )
 }
 
 fn body(entry: &Entry, options: &Options, style: &Style) -> String {
     if entry.is_suppressed {
-        let notice = format!("+ Changes suppressed on sensitive content of type {}", inert(&entry.name.kind));
+        let notice = format!(
+            "+ Changes suppressed on sensitive content of type {}",
+            inert(&entry.name.kind)
+        );
         return format!("{}\n", style.clone().yellow().apply_to(notice));
     }
     let shown = near_changes(&entry.lines, options.context.unwrap_or(usize::MAX));
@@ -52,8 +71,16 @@ fn body(entry: &Entry, options: &Options, style: &Style) -> String {
         let _ = match tag {
             _ if !shown[index] && index > 0 && !shown[index - 1] => Ok(()),
             _ if !shown[index] => writeln!(body, "..."),
-            ChangeTag::Insert => writeln!(body, "{}", style.clone().green().apply_to(format!("+ {text}"))),
-            ChangeTag::Delete => writeln!(body, "{}", style.clone().red().apply_to(format!("- {text}"))),
+            ChangeTag::Insert => writeln!(
+                body,
+                "{}",
+                style.clone().green().apply_to(format!("+ {text}"))
+            ),
+            ChangeTag::Delete => writeln!(
+                body,
+                "{}",
+                style.clone().red().apply_to(format!("- {text}"))
+            ),
             ChangeTag::Equal if text.is_empty() => writeln!(body),
             ChangeTag::Equal => writeln!(body, "  {text}"),
         };
@@ -63,18 +90,35 @@ fn body(entry: &Entry, options: &Options, style: &Style) -> String {
 
 /// For each line, whether a change is at most `context` lines away.
 fn near_changes(lines: &[Line], context: usize) -> Vec<bool> {
-    let changes: Vec<usize> = (0..lines.len()).filter(|index| lines[*index].is_change()).collect();
+    let changes: Vec<usize> = (0..lines.len())
+        .filter(|index| lines[*index].is_change())
+        .collect();
     let is_near = |index: usize| {
-        let first_in_reach = changes.partition_point(|change| *change < index.saturating_sub(context));
-        changes.get(first_in_reach).is_some_and(|change| *change <= index.saturating_add(context))
+        let first_in_reach =
+            changes.partition_point(|change| *change < index.saturating_sub(context));
+        changes
+            .get(first_in_reach)
+            .is_some_and(|change| *change <= index.saturating_add(context))
     };
     (0..lines.len()).map(is_near).collect()
 }
 
 fn totals(entries: &[Entry]) -> String {
-    let [add, change, destroy, adopt] = [Change::Add, Change::Modify, Change::Remove, Change::Ownership]
-        .map(|change| entries.iter().filter(|entry| entry.change == change).count());
-    format!("Plan: {add} to add, {change} to change, {destroy} to destroy, {adopt} to change ownership.\n")
+    let [add, change, destroy, adopt] = [
+        Change::Add,
+        Change::Modify,
+        Change::Remove,
+        Change::Ownership,
+    ]
+    .map(|change| {
+        entries
+            .iter()
+            .filter(|entry| entry.change == change)
+            .count()
+    });
+    format!(
+        "Plan: {add} to add, {change} to change, {destroy} to destroy, {adopt} to change ownership.\n"
+    )
 }
 
 #[derive(Serialize)]
@@ -87,7 +131,13 @@ struct Summary<'a> {
 }
 
 fn summary(Entry { name, change, .. }: &Entry) -> Summary<'_> {
-    Summary { api: &name.api, kind: &name.kind, namespace: &name.namespace, name: &name.name, change: *change }
+    Summary {
+        api: &name.api,
+        kind: &name.kind,
+        namespace: &name.namespace,
+        name: &name.name,
+        change: *change,
+    }
 }
 
 #[derive(Serialize)]
@@ -113,7 +163,11 @@ struct Existence {
 }
 
 fn structured(entry: &Entry) -> Structured<'_> {
-    let existing = if entry.old.is_null() { &entry.new } else { &entry.old };
+    let existing = if entry.old.is_null() {
+        &entry.new
+    } else {
+        &entry.old
+    };
     let has_changes = entry.change == Change::Modify && !entry.is_suppressed;
     Structured {
         api_version: &existing["apiVersion"],
@@ -121,8 +175,15 @@ fn structured(entry: &Entry) -> Structured<'_> {
         namespace: &entry.name.namespace,
         name: &entry.name.name,
         change_type: entry.change,
-        resource_status: Existence { old_exists: !entry.old.is_null(), new_exists: !entry.new.is_null() },
-        changes: if has_changes { fields::changes(&entry.old, &entry.new) } else { Vec::new() },
+        resource_status: Existence {
+            old_exists: !entry.old.is_null(),
+            new_exists: !entry.new.is_null(),
+        },
+        changes: if has_changes {
+            fields::changes(&entry.old, &entry.new)
+        } else {
+            Vec::new()
+        },
         changes_suppressed: entry.is_suppressed,
     }
 }

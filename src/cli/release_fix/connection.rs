@@ -31,7 +31,9 @@ pub struct ConnectionFlags(Vec<(&'static str, String)>);
 
 impl ConnectionFlags {
     pub fn on_top_of(&self, mut access: Access) -> Result<Access> {
-        self.0.iter().try_for_each(|(name, value)| access.set(name, value).map(drop))?;
+        self.0
+            .iter()
+            .try_for_each(|(name, value)| access.set(name, value).map(drop))?;
         Ok(access)
     }
 }
@@ -39,12 +41,23 @@ impl ConnectionFlags {
 impl clap::Args for ConnectionFlags {
     fn augment_args(command: Command) -> Command {
         let connection = CONNECTION_FLAGS.map(|(name, alias, value, help)| {
-            let short = [("namespace", 'n'), ("server", 's')].into_iter().find(|(long, _)| *long == name);
-            let flag = Arg::new(name).long(name).aliases(alias).short(short.map(|(_, short)| short));
+            let short = [("namespace", 'n'), ("server", 's')]
+                .into_iter()
+                .find(|(long, _)| *long == name);
+            let flag = Arg::new(name)
+                .long(name)
+                .aliases(alias)
+                .short(short.map(|(_, short)| short));
             flag.value_name(value).help(help).action(ArgAction::Append)
         });
-        let insecure = Arg::new(INSECURE).long(INSECURE).alias("kube-insecure-skip-tls-verify").value_name("BOOL");
-        let insecure = insecure.num_args(0..=1).require_equals(true).default_missing_value("true");
+        let insecure = Arg::new(INSECURE)
+            .long(INSECURE)
+            .alias("kube-insecure-skip-tls-verify")
+            .value_name("BOOL");
+        let insecure = insecure
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true");
         command
             .next_help_heading("Connection")
             .args(connection)
@@ -59,8 +72,13 @@ impl clap::Args for ConnectionFlags {
 impl clap::FromArgMatches for ConnectionFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let names = CONNECTION_FLAGS.iter().map(|flag| flag.0).chain([INSECURE]);
-        let given =
-            |name| matches.get_many::<String>(name).into_iter().flatten().map(move |value| (name, value.clone()));
+        let given = |name| {
+            matches
+                .get_many::<String>(name)
+                .into_iter()
+                .flatten()
+                .map(move |value| (name, value.clone()))
+        };
         Ok(Self(names.flat_map(given).collect()))
     }
 

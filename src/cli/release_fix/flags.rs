@@ -14,7 +14,8 @@ use crate::config::{KubeVersion, MappingSource};
 
 /// Repair releases that are stuck or on removed APIs
 ///
-/// It rewrites the removed APIs in every stored revision, after showing the changes, asking, and saving a backup.
+/// It rewrites the removed APIs in every stored revision, after showing the changes, asking, and
+/// saving a backup.
 ///
 /// Only Helm's records are written, never a live object.
 #[derive(clap::Parser)]
@@ -79,8 +80,16 @@ pub struct ReleaseFix {
     pub session: SessionFlags,
 }
 
-const NOT_WITH_UNDO: [&str; 8] =
-    ["release", "selector", "backup", "target_version", "mapfile", "mappings_from", "drop_missing_crds", "unlock"];
+const NOT_WITH_UNDO: [&str; 8] = [
+    "release",
+    "selector",
+    "backup",
+    "target_version",
+    "mapfile",
+    "mappings_from",
+    "drop_missing_crds",
+    "unlock",
+];
 
 pub fn examples(command: &str) -> String {
     format!(
@@ -95,14 +104,25 @@ pub fn examples(command: &str) -> String {
 
 /// An empty mode, as from an unset variable, is not taken for a real run.
 fn dry_run(mode: &str) -> Result<bool, &'static str> {
-    dry_run_pretends(mode).filter(|_| !mode.is_empty()).ok_or("expected true, false, client, server or none")
+    dry_run_pretends(mode)
+        .filter(|_| !mode.is_empty())
+        .ok_or("expected true, false, client, server or none")
 }
 
 fn mapping_source(text: &str) -> Result<MappingSource, &'static str> {
-    let (place, key) = text.split_once(':').unwrap_or((text, MappingSource::DEFAULT_KEY));
-    let (namespace, name) = place.split_once('/').map_or((None, place), |(namespace, name)| (Some(namespace), name));
+    let (place, key) = text
+        .split_once(':')
+        .unwrap_or((text, MappingSource::DEFAULT_KEY));
+    let (namespace, name) = place
+        .split_once('/')
+        .map_or((None, place), |(namespace, name)| (Some(namespace), name));
     if [name, key].contains(&"") || namespace == Some("") {
         return Err("expected NAME, NAME:KEY or NAMESPACE/NAME:KEY");
     }
-    Ok(MappingSource { name: name.into(), namespace: namespace.map(Into::into), key: key.into(), optional: false })
+    Ok(MappingSource {
+        name: name.into(),
+        namespace: namespace.map(Into::into),
+        key: key.into(),
+        optional: false,
+    })
 }

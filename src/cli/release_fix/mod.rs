@@ -1,4 +1,5 @@
-//! `kubectl release-fix`: find what is wrong with stored releases, show it, ask, back up, and write.
+//! `kubectl release-fix`: find what is wrong with stored releases, show it, ask, back up, and
+//! write.
 
 mod connection;
 mod flags;
@@ -31,19 +32,37 @@ impl ReleaseFix {
     pub async fn run(self, access: Access, invoked_as: &str) -> Result<Exit> {
         let access = self.session.limit(self.connection.on_top_of(access)?)?;
         let cluster = Cluster::connect(&access).await?;
-        let backup = || repair::backup(self.backup.clone(), invoked_as, &cluster, access.kubeconfig.as_deref());
+        let backup = || {
+            repair::backup(
+                self.backup.clone(),
+                invoked_as,
+                &cluster,
+                access.kubeconfig.as_deref(),
+            )
+        };
         let plan = async || self.plan(&cluster, self.undo.is_none().then(backup)).await;
-        let mut ending = confirm::run(plan, async |plan, _| self.review(plan, &cluster).await).await?;
-        let Basis::Repairs(report) = &mut ending.plan.basis else { return Ok(ending.exit) };
+        let mut ending =
+            confirm::run(plan, async |plan, _| self.review(plan, &cluster).await).await?;
+        let Basis::Repairs(report) = &mut ending.plan.basis else {
+            return Ok(ending.exit);
+        };
         if let Some(repaired) = ending.repairs.pop() {
-            let shown: Vec<usize> = report.releases.iter().map(|release| release.errors.len()).collect();
+            let shown: Vec<usize> = report
+                .releases
+                .iter()
+                .map(|release| release.errors.len())
+                .collect();
             record(report, repaired);
             if self.output.output == Format::Text {
                 Stream::Stdout.write(&render::results(report, &shown))?;
             }
         }
         print_for_programs(report, self.output.output)?;
-        Ok(if ending.exit == Exit::Declined { Exit::Declined } else { exit(report, self.output.detailed_exitcode) })
+        Ok(if ending.exit == Exit::Declined {
+            Exit::Declined
+        } else {
+            exit(report, self.output.detailed_exitcode)
+        })
     }
 
     async fn plan(&self, cluster: &Cluster, backup: Option<Backup>) -> Result<Plan> {
@@ -52,13 +71,22 @@ impl ReleaseFix {
             Some(path) => undo::survey(cluster, &spool, path).await?,
             None => survey_releases(self, cluster, &spool).await?,
         };
-        let (is_undo, target_version) = (self.undo.is_some(), self.target_version.map(|version| version.to_string()));
-        let report = Report { is_undo, target_version, ..Report::new(cluster.context(), releases) };
+        let (is_undo, target_version) = (
+            self.undo.is_some(),
+            self.target_version.map(|version| version.to_string()),
+        );
+        let report = Report {
+            is_undo,
+            target_version,
+            ..Report::new(cluster.context(), releases)
+        };
         Ok(repair::plan(cluster, report, &spool, backup))
     }
 
     async fn review(&self, plan: &Plan, cluster: &Cluster) -> Result<Answer> {
-        let Basis::Repairs(report) = &plan.basis else { return Ok(Answer::Stop(Exit::Error)) };
+        let Basis::Repairs(report) = &plan.basis else {
+            return Ok(Answer::Stop(Exit::Error));
+        };
         let will_write = !plan.writes.is_empty() && !self.dry_run;
         if self.output.output == Format::Text {
             Stream::Stdout.write(&render::findings(report))?;
@@ -70,48 +98,93 @@ impl ReleaseFix {
         }
         self.backup.as_deref().map_or(Ok(()), records::check_free)?;
         let verb = if report.is_undo { "Restore" } else { "Rewrite" };
-        let records = count(report.releases.iter().map(|release| release.records.len()).sum(), "record");
+        let records = count(
+            report
+                .releases
+                .iter()
+                .map(|release| release.records.len())
+                .sum(),
+            "record",
+        );
         let text = format!("{verb} {records}{}?", reach(self, cluster.namespace()));
         // The server refuses the write of a record that has changed meanwhile.
-        Ok(Question::Routine { text, answered: self.yes }.ask().await?.without_second_look())
+        Ok(Question::Routine {
+            text,
+            answered: self.yes,
+        }
+        .ask()
+        .await?
+        .without_second_look())
     }
 }
 
 /// Notes in the report what was written.
 fn record(report: &mut Report, repaired: Repaired) {
-    (report.backup, report.undo) = repaired.backup.map(|(path, undo)| (path.display().to_string(), undo)).unzip();
+    (report.backup, report.undo) = repaired
+        .backup
+        .map(|(path, undo)| (path.display().to_string(), undo))
+        .unzip();
     for (release, (written, failure)) in report.releases.iter_mut().zip(repaired.releases) {
-        release.records.iter_mut().take(written).for_each(|record| record.written = true);
+        release
+            .records
+            .iter_mut()
+            .take(written)
+            .for_each(|record| record.written = true);
         if let Some(error) = failure {
-            release.fail(release.records.get(written).map(|record| record.revision), error);
+            release.fail(
+                release.records.get(written).map(|record| record.revision),
+                error,
+            );
         }
     }
 }
 
 /// Says so when no release is named, since Helm may have swallowed the name that the user typed.
 fn reach(flags: &ReleaseFix, namespace: &str) -> String {
-    let labels = if flags.selector.is_some() { " of the releases with those labels" } else { "" };
+    let labels = if flags.selector.is_some() {
+        " of the releases with those labels"
+    } else {
+        ""
+    };
     match flags {
-        ReleaseFix { release: Some(_), .. } | ReleaseFix { undo: Some(_), .. } => String::new(),
-        ReleaseFix { all_namespaces: true, .. } => format!("{labels} in the whole cluster"),
+        ReleaseFix {
+            release: Some(_), ..
+        }
+        | ReleaseFix { undo: Some(_), .. } => String::new(),
+        ReleaseFix {
+            all_namespaces: true,
+            ..
+        } => format!("{labels} in the whole cluster"),
         _ => format!("{labels} in the whole namespace {namespace}"),
     }
 }
 
-async fn survey_releases(flags: &ReleaseFix, cluster: &Cluster, spool: &Spool) -> Result<Vec<Release>> {
+async fn survey_releases(
+    flags: &ReleaseFix,
+    cluster: &Cluster,
+    spool: &Spool,
+) -> Result<Vec<Release>> {
     let config = Config::load(flags.session.config.as_deref(), terminal::warn)?;
     let mappings = rules::read_files(&flags.mapfile)?;
     let target = match flags.target_version {
         Some(version) if version.major != 1 => {
-            return Err(Error::usage(format!("there is no Kubernetes {version}")).hint("Give a version such as 1.32."));
+            return Err(Error::usage(format!("there is no Kubernetes {version}"))
+                .hint("Give a version such as 1.32."));
         }
         version => version.map(|version| version.minor),
     };
     let progress = Progress::start("Listing the releases");
     let gathered = rules::gather(cluster, &config, mappings, &flags.mappings_from);
     let (release, selector) = (flags.release.as_deref(), flags.selector.as_deref());
-    let selection = Selection { release, all_namespaces: flags.all_namespaces, selector };
-    let (histories, mut rules) = tokio::try_join!(selection.in_any_store(cluster, flags.driver.clone()), gathered)?;
+    let selection = Selection {
+        release,
+        all_namespaces: flags.all_namespaces,
+        selector,
+    };
+    let (histories, mut rules) = tokio::try_join!(
+        selection.in_any_store(cluster, flags.driver.clone()),
+        gathered
+    )?;
     (rules.target, rules.drop_missing) = (target, flags.drop_missing_crds);
     let options = Options {
         unlock_after: flags.unlock.then_some(flags.older_than),
@@ -119,12 +192,28 @@ async fn survey_releases(flags: &ReleaseFix, cluster: &Cluster, spool: &Spool) -
         show_secrets: flags.output.show_secrets,
         colour: flags.output.output == Format::Text && flags.output.colours(Stream::Stdout),
     };
-    let survey = Arc::new(Survey { cluster: cluster.clone(), config, rules, spool: spool.clone(), options });
-    let surveys = histories.iter().enumerate().map(|(index, (store, history))| {
-        progress.set(&format!("Checking release {} of {}", index + 1, histories.len()));
-        survey.release(store, history)
+    let survey = Arc::new(Survey {
+        cluster: cluster.clone(),
+        config,
+        rules,
+        spool: spool.clone(),
+        options,
     });
-    stream::iter(surveys).buffered(RELEASES_AT_ONCE).try_collect().await
+    let surveys = histories
+        .iter()
+        .enumerate()
+        .map(|(index, (store, history))| {
+            progress.set(&format!(
+                "Checking release {} of {}",
+                index + 1,
+                histories.len()
+            ));
+            survey.release(store, history)
+        });
+    stream::iter(surveys)
+        .buffered(RELEASES_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 /// These formats are printed once, at the end, so that they say what was written.
@@ -141,7 +230,12 @@ fn print_for_programs(report: &Report, format: Format) -> Result<()> {
 fn exit(report: &Report, is_detailed: bool) -> Exit {
     if report.releases.iter().any(Release::has_failed) {
         Exit::Error
-    } else if is_detailed && report.releases.iter().any(|release| release.needs_repair() && !release.skipped) {
+    } else if is_detailed
+        && report
+            .releases
+            .iter()
+            .any(|release| release.needs_repair() && !release.skipped)
+    {
         Exit::Differences
     } else {
         Exit::Done

@@ -23,40 +23,73 @@ pub async fn guard(verb: Verb, words: Vec<String>) -> Result<Exit> {
     log::start(args.is_set("debug"));
     let colour = OutputFlags::coloured_as_helm(&args);
     let (helm, error) = match SessionFlags::default().pin(&mut args) {
-        Ok((helm, snapshot)) => match HelmPlanner::prepare(helm.clone(), snapshot, args.clone(), None).await {
-            Ok(planner) => return guard_planned(&planner, &policy, &colour).await,
-            // What came through a pipe is gone, and Helm would silently run without it.
-            Err(error) if args.reads_a_pipe() => return Err(error),
-            Err(error) => (helm, error),
-        },
+        Ok((helm, snapshot)) => {
+            match HelmPlanner::prepare(helm.clone(), snapshot, args.clone(), None).await {
+                Ok(planner) => return guard_planned(&planner, &policy, &colour).await,
+                // What came through a pipe is gone, and Helm would silently run without it.
+                Err(error) if args.reads_a_pipe() => return Err(error),
+                Err(error) => (helm, error),
+            }
+        }
         Err(error) => (Helm::locate()?, error),
     };
     let plan = async || Ok(Plan::unplanned(error.clone(), helm.launch(&args), None));
-    Ok(confirm::run(plan, async |_, _| confirm::ask_without_plan(&error).await).await?.exit)
+    Ok(
+        confirm::run(plan, async |_, _| confirm::ask_without_plan(&error).await)
+            .await?
+            .exit,
+    )
 }
 
-async fn guard_planned(planner: &HelmPlanner, policy: &Policy, colour: &OutputFlags) -> Result<Exit> {
-    let HelmPlanner { session, helm, args, .. } = planner;
-    // The flags that the answers so far amount to, and why the last plan turned out to be of no use once it was shown.
+async fn guard_planned(
+    planner: &HelmPlanner,
+    policy: &Policy,
+    colour: &OutputFlags,
+) -> Result<Exit> {
+    let HelmPlanner {
+        session,
+        helm,
+        args,
+        ..
+    } = planner;
+    // The flags that the answers so far amount to, and why the last plan turned out to be of no use
+    // once it was shown.
     let (chosen, failure) = (Cell::new(PlanFlags::default()), Cell::new(None));
     let choose = |settings: &_| {
         let (flags, note) = plan_flags::resolve(&chosen.get(), args, settings)?;
-        Ok((Flags { is_plain_helm: true, ..flags }, note))
+        Ok((
+            Flags {
+                is_plain_helm: true,
+                ..flags
+            },
+            note,
+        ))
     };
     let plan = async || {
         let planned = match failure.take() {
             Some(failure) => Err(failure),
             None => planner.plan(&choose).await.map(soften_blockers),
         };
-        Ok(planned.unwrap_or_else(|error| Plan::unplanned(error, helm.launch(args), Some(&session.cluster))))
+        Ok(planned.unwrap_or_else(|error| {
+            Plan::unplanned(error, helm.launch(args), Some(&session.cluster))
+        }))
     };
     let output = Output::new(colour, &session.config, args);
     let review = async |plan: &Plan, has_changed| {
-        let policy =
-            &Policy { ignores_blockers: chosen.get().ignore_blockers.or(policy.ignores_blockers), ..policy.clone() };
-        let is_stopped = |it: &Preview| prompt::possible() && policy.is_blocked(&it.findings, &it.settings);
-        if !plan.previews().iter().any(|preview| is_stopped(preview) || !preview.findings.unread.is_empty()) {
-            return Reviewer { output, policy }.before_program(plan, has_changed).await;
+        let policy = &Policy {
+            ignores_blockers: chosen.get().ignore_blockers.or(policy.ignores_blockers),
+            ..policy.clone()
+        };
+        let is_stopped =
+            |it: &Preview| prompt::possible() && policy.is_blocked(&it.findings, &it.settings);
+        if !plan
+            .previews()
+            .iter()
+            .any(|preview| is_stopped(preview) || !preview.findings.unread.is_empty())
+        {
+            return Reviewer { output, policy }
+                .before_program(plan, has_changed)
+                .await;
         }
         if let Err(unread) = output.show_aside(&output.report(plan.findings(), Vec::new())) {
             failure.set(Some(unread));
@@ -73,40 +106,63 @@ async fn guard_planned(planner: &HelmPlanner, policy: &Policy, colour: &OutputFl
 
 /// No dry run can see what a hook will do, so a blocker that one could clear only warns.
 fn soften_blockers(mut plan: Plan) -> Plan {
-    let Basis::Previews(previews) = &mut plan.basis else { return plan };
+    let Basis::Previews(previews) = &mut plan.basis else {
+        return plan;
+    };
     for Preview { findings, .. } in previews {
-        for Blocker { kind, name, message, .. } in findings.blockers.extract_if(.., |blocker| blocker.follows_hooks) {
-            findings
-                .notes
-                .push(format!("Warning: {kind}/{name} will be refused unless a hook clears this first: {message}"));
+        for Blocker {
+            kind,
+            name,
+            message,
+            ..
+        } in findings
+            .blockers
+            .extract_if(.., |blocker| blocker.follows_hooks)
+        {
+            findings.notes.push(format!(
+                "Warning: {kind}/{name} will be refused unless a hook clears this first: {message}"
+            ));
         }
     }
     plan
 }
 
-/// Offers each workaround that could clear a blocker, and then to pass it, until one offer is taken.
+/// Offers each workaround that could clear a blocker, and then to pass it, until one offer is
+/// taken.
 async fn choose_way_on(chosen: PlanFlags, plan: &Plan, verb: Verb) -> Result<Option<PlanFlags>> {
     let steps = || plan.previews().iter().flat_map(|preview| &preview.steps);
     let has = |reason| steps().any(|step| step.has_problem(reason));
     let can_be_recreated = |step: &PredictedStep| {
-        step.has_problem(BlockerReason::Immutable) && step.could_be_recreated && remedy::never_recreated(step).is_none()
+        step.has_problem(BlockerReason::Immutable)
+            && step.could_be_recreated
+            && remedy::never_recreated(step).is_none()
     };
-    let brings_crds = steps().any(|step| step.id.is_crd() && step.source != Source::Hook && step.new.is_some());
+    let brings_crds =
+        steps().any(|step| step.id.is_crd() && step.source != Source::Hook && step.new.is_some());
     let workarounds = [
         (
             has(BlockerReason::RemovedApi),
             "repairing the stored release first",
-            PlanFlags { fix_apis: Some(true), ..chosen },
+            PlanFlags {
+                fix_apis: Some(true),
+                ..chosen
+            },
         ),
         (
             brings_crds && has(BlockerReason::MissingCrd),
             "applying the chart's CRDs first",
-            PlanFlags { crds: Some(CrdPolicy::Update), ..chosen },
+            PlanFlags {
+                crds: Some(CrdPolicy::Update),
+                ..chosen
+            },
         ),
         (
             steps().any(can_be_recreated),
             "recreating what an immutable field blocks",
-            PlanFlags { recreate: Some(true), ..chosen },
+            PlanFlags {
+                recreate: Some(true),
+                ..chosen
+            },
         ),
     ];
     for (helps, way, flags) in workarounds {
@@ -115,5 +171,8 @@ async fn choose_way_on(chosen: PlanFlags, plan: &Plan, verb: Verb) -> Result<Opt
         }
     }
     let goes_ahead = prompt::confirm(&format!("Run helm {} all the same?", verb.name())).await?;
-    Ok(goes_ahead.then_some(PlanFlags { ignore_blockers: Some(true), ..chosen }))
+    Ok(goes_ahead.then_some(PlanFlags {
+        ignore_blockers: Some(true),
+        ..chosen
+    }))
 }

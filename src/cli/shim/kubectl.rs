@@ -17,9 +17,23 @@ pub async fn guard(invocation: Invocation, words: Vec<String>) -> Result<Exit> {
     let loaded = Config::load(None, terminal::warn);
     let (flags, config) = (OutputFlags::default(), loaded.clone().unwrap_or_default());
     let plan = async || {
-        let planned = async { planner::kubectl::plan(&kubectl, &invocation, &words, &loaded.clone()?).await };
-        Ok(planned.await.unwrap_or_else(|error| Plan::unplanned(error, kubectl.launch(&words), None)))
+        let planned =
+            async { planner::kubectl::plan(&kubectl, &invocation, &words, &loaded.clone()?).await };
+        Ok(planned
+            .await
+            .unwrap_or_else(|error| Plan::unplanned(error, kubectl.launch(&words), None)))
     };
-    let reviewer = Reviewer { output: Output { flags: &flags, config: &config, args: None }, policy: &policy };
-    Ok(confirm::run(plan, async |plan, has_changed| reviewer.before_program(plan, has_changed).await).await?.exit)
+    let reviewer = Reviewer {
+        output: Output {
+            flags: &flags,
+            config: &config,
+            args: None,
+        },
+        policy: &policy,
+    };
+    Ok(confirm::run(plan, async |plan, has_changed| {
+        reviewer.before_program(plan, has_changed).await
+    })
+    .await?
+    .exit)
 }

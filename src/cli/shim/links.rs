@@ -12,18 +12,28 @@ use crate::util::error::{Error, Result};
 const SHIMS: [&str; 2] = ["helm", "kubectl"];
 
 pub fn default_folder() -> Result<PathBuf> {
-    let stated = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let stated = std::env::var_os("XDG_DATA_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
     let data = stated.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
-    let data = data.ok_or_else(|| Error::system("there is no home folder").hint("name a folder for the shims"))?;
+    let data = data.ok_or_else(|| {
+        Error::system("there is no home folder").hint("name a folder for the shims")
+    })?;
     Ok(data.join("helm-drift/shims"))
 }
 
 pub fn install(folder: &Path) -> Result<String> {
     if folder.as_os_str().as_encoded_bytes().contains(&b':') {
-        return Err(Error::system("a folder with a colon in its path cannot be on PATH").hint("choose another folder"));
+        return Err(
+            Error::system("a folder with a colon in its path cannot be on PATH")
+                .hint("choose another folder"),
+        );
     }
     let (program, links) = (installed_program()?, SHIMS.map(|name| folder.join(name)));
-    if let Some(taken) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_shim(link)) {
+    if let Some(taken) = links
+        .iter()
+        .find(|link| link.symlink_metadata().is_ok() && !is_shim(link))
+    {
         return Err(Error::system(format!(
             "{} is already there, and is not a shim; nothing was changed",
             shown(taken)
@@ -37,7 +47,11 @@ pub fn install(folder: &Path) -> Result<String> {
         }
         symlink(&program, link).map_err(cannot("write", link))?;
     }
-    let comes_first = |name| programs::on_path(OsStr::new(name)).next().is_some_and(|found| is_shim(&found));
+    let comes_first = |name| {
+        programs::on_path(OsStr::new(name))
+            .next()
+            .is_some_and(|found| is_shim(&found))
+    };
     let folder = shown(folder);
     let next_step = if SHIMS.into_iter().all(comes_first) {
         "They come first on PATH. A shell that is already open needs `hash -r`.\n".to_owned()
@@ -48,17 +62,24 @@ pub fn install(folder: &Path) -> Result<String> {
              \x20 fish (~/.config/fish/config.fish):  fish_add_path --path --move {folder}\n"
         )
     };
-    Ok(format!("The helm and kubectl shims are in {folder}.\n{next_step}"))
+    Ok(format!(
+        "The helm and kubectl shims are in {folder}.\n{next_step}"
+    ))
 }
 
 pub fn uninstall(folder: Option<&Path>) -> Result<String> {
-    let on_path = || std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
+    let on_path =
+        || std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
     let folders = match folder {
         Some(folder) => vec![folder.to_owned()],
         None => default_folder().into_iter().chain(on_path()).collect(),
     };
     let mut removed = String::new();
-    for link in folders.iter().flat_map(|folder| SHIMS.map(|name| folder.join(name))).filter(|link| is_shim(link)) {
+    for link in folders
+        .iter()
+        .flat_map(|folder| SHIMS.map(|name| folder.join(name)))
+        .filter(|link| is_shim(link))
+    {
         fs::remove_file(&link).map_err(cannot("remove", &link))?;
         removed += &format!("Removed {}.\n", shown(&link));
     }

@@ -48,18 +48,27 @@ enum Action {
 
 impl Hook {
     pub fn run(self, args: &Args) -> Result<Exit> {
-        let usage = |problem: String| Err(Error::usage(problem).hint("`helm drift hook --help` shows the usage"));
+        let usage = |problem: String| {
+            Err(Error::usage(problem).hint("`helm drift hook --help` shows the usage"))
+        };
         args.refuse_unknown_flags("helm drift hook")?;
         if let Some(flag) = args.helms_flags().find(|flag| *flag != "debug") {
             return usage(format!("unexpected flag --{flag}"));
         }
         print(&match (self.action, self.folder, self.undo) {
             (Action::Install, None, false) => links::install(&links::default_folder()?)?,
-            (Action::Install, Some(folder), false) => links::install(&std::path::absolute(folder)?)?,
+            (Action::Install, Some(folder), false) => {
+                links::install(&std::path::absolute(folder)?)?
+            }
             (Action::Uninstall, folder, false) => links::uninstall(folder.as_deref())?,
             (Action::HelmDiff, None, false) => stand_in::install()?,
             (Action::HelmDiff, None, true) => stand_in::uninstall()?,
-            _ => return usage("hook takes install [FOLDER], uninstall [FOLDER] or helm-diff [--undo]".to_owned()),
+            _ => {
+                return usage(
+                    "hook takes install [FOLDER], uninstall [FOLDER] or helm-diff [--undo]"
+                        .to_owned(),
+                );
+            }
         })
     }
 }
@@ -68,16 +77,19 @@ impl Hook {
 fn policy_from_environment() -> Result<Policy> {
     let variable = |name| std::env::var(name).unwrap_or_default();
     Ok(Policy {
-        allowed: policy::risks(&variable(ALLOW_VARIABLE)).map_err(|error| error.context(ALLOW_VARIABLE))?,
+        allowed: policy::risks(&variable(ALLOW_VARIABLE))
+            .map_err(|error| error.context(ALLOW_VARIABLE))?,
         ignores_blockers: parse_bool(&variable(IGNORE_BLOCKERS_VARIABLE)),
         is_hooked: true,
         ..Policy::default()
     })
 }
 
-/// What links should point to. The path in the plugin's folder outlives a rebuild elsewhere, or an update.
+/// What links should point to. The path in the plugin's folder outlives a rebuild elsewhere, or an
+/// update.
 fn installed_program() -> Result<PathBuf> {
-    let in_plugin = std::env::var_os("HELM_PLUGIN_DIR").map(|folder| Path::new(&folder).join("bin/helm-drift"));
+    let in_plugin =
+        std::env::var_os("HELM_PLUGIN_DIR").map(|folder| Path::new(&folder).join("bin/helm-drift"));
     let in_plugin = in_plugin.filter(|path| path.is_file() && programs::is_ours(path));
     Ok(in_plugin.map_or_else(std::env::current_exe, std::path::absolute)?)
 }
@@ -88,5 +100,9 @@ fn shown(path: &Path) -> String {
 
 fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
     let attempt = format!("cannot {action} {}", shown(path));
-    |error| Error::from(error).context(attempt).hint("check that the folder is yours to write to")
+    |error| {
+        Error::from(error)
+            .context(attempt)
+            .hint("check that the folder is yours to write to")
+    }
 }

@@ -10,8 +10,8 @@ use crate::k8s::yaml;
 use crate::os::programs;
 use crate::util::error::{Error, Result};
 
-/// The folder that helm-diff itself installs into. With it taken, Helm refuses to add a second plugin named `diff`,
-/// which would disable every plugin.
+/// The folder that helm-diff itself installs into. With it taken, Helm refuses to add a second
+/// plugin named `diff`, which would disable every plugin.
 const FOLDER: &str = "helm-diff";
 const PROGRAM: &str = "bin/helm-diff";
 
@@ -19,20 +19,35 @@ pub fn install() -> Result<String> {
     let roots = plugin_roots()?;
     let installed = plugins_named_diff(&roots);
     if let Some(real) = installed.iter().find(|plugin| !is_stand_in(plugin)) {
-        return Err(Error::system(format!("the plugin diff is already installed, in {}", shown(real)))
-            .hint("run `helm plugin uninstall diff`, then this command again"));
+        return Err(Error::system(format!(
+            "the plugin diff is already installed, in {}",
+            shown(real)
+        ))
+        .hint("run `helm plugin uninstall diff`, then this command again"));
     }
-    let folder = installed.into_iter().next().unwrap_or_else(|| roots[0].join(FOLDER));
+    let folder = installed
+        .into_iter()
+        .next()
+        .unwrap_or_else(|| roots[0].join(FOLDER));
     if folder.symlink_metadata().is_ok() && !is_stand_in(&folder) {
-        return Err(Error::system(format!("{} is in the way", shown(&folder))).hint("move it, then try again"));
+        return Err(Error::system(format!("{} is in the way", shown(&folder)))
+            .hint("move it, then try again"));
     }
     write(&folder, &installed_program()?).map_err(cannot("write", &folder))?;
-    Ok("`helm diff` now runs helm-drift. To undo that, run `helm drift hook helm-diff --undo`.\n".to_owned())
+    Ok(
+        "`helm diff` now runs helm-drift. To undo that, run `helm drift hook helm-diff --undo`.\n"
+            .to_owned(),
+    )
 }
 
 pub fn uninstall() -> Result<String> {
-    let Some(folder) = plugins_named_diff(&plugin_roots()?).into_iter().find(|plugin| is_stand_in(plugin)) else {
-        return Ok("helm-drift is not standing in for helm-diff. Nothing was changed.\n".to_owned());
+    let Some(folder) = plugins_named_diff(&plugin_roots()?)
+        .into_iter()
+        .find(|plugin| is_stand_in(plugin))
+    else {
+        return Ok(
+            "helm-drift is not standing in for helm-diff. Nothing was changed.\n".to_owned(),
+        );
     };
     fs::remove_dir_all(&folder).map_err(cannot("remove", &folder))?;
     Ok("`helm diff` no longer runs helm-drift.\n".to_owned())
@@ -46,7 +61,10 @@ fn write(folder: &Path, program: &Path) -> std::io::Result<()> {
     }
     symlink(program, folder.join(PROGRAM))?;
     let completer = folder.join("plugin.complete");
-    fs::write(&completer, include_str!("../../../plugin.complete").replace("bin/helm-drift", PROGRAM))?;
+    fs::write(
+        &completer,
+        include_str!("../../../plugin.complete").replace("bin/helm-drift", PROGRAM),
+    )?;
     fs::set_permissions(completer, Permissions::from_mode(0o755))?;
     let manifest = format!(
         "name: diff\nversion: {INTERFACE_VERSION}\nusage: preview an upgrade as a diff\n\
@@ -58,16 +76,25 @@ fn write(folder: &Path, program: &Path) -> std::io::Result<()> {
 }
 
 fn plugin_roots() -> Result<Vec<PathBuf>> {
-    let list = std::env::var_os("HELM_PLUGINS").filter(|list| !list.is_empty()).ok_or_else(|| {
-        Error::system("only Helm knows where its plugins are").hint("run this as `helm drift hook helm-diff`")
-    })?;
+    let list = std::env::var_os("HELM_PLUGINS")
+        .filter(|list| !list.is_empty())
+        .ok_or_else(|| {
+            Error::system("only Helm knows where its plugins are")
+                .hint("run this as `helm drift hook helm-diff`")
+        })?;
     Ok(std::env::split_paths(&list).collect())
 }
 
 fn plugins_named_diff(roots: &[PathBuf]) -> Vec<PathBuf> {
-    let manifest = |plugin: &Path| yaml::parse(&fs::read_to_string(plugin.join("plugin.yaml")).ok()?).ok();
-    let plugins = roots.iter().flat_map(|root| root.read_dir().into_iter().flatten().flatten());
-    plugins.map(|entry| entry.path()).filter(|plugin| manifest(plugin).is_some_and(|it| it["name"] == "diff")).collect()
+    let manifest =
+        |plugin: &Path| yaml::parse(&fs::read_to_string(plugin.join("plugin.yaml")).ok()?).ok();
+    let plugins = roots
+        .iter()
+        .flat_map(|root| root.read_dir().into_iter().flatten().flatten());
+    plugins
+        .map(|entry| entry.path())
+        .filter(|plugin| manifest(plugin).is_some_and(|it| it["name"] == "diff"))
+        .collect()
 }
 
 fn is_stand_in(plugin: &Path) -> bool {

@@ -36,24 +36,40 @@ pub struct Header {
 /// Fails now if `path` is taken, so that nobody is asked in vain.
 pub fn check_free(path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok() {
-        return Err(Error::input(format!("{} exists, and a backup is never overwritten", path.display()))
-            .hint("Give --backup another file, or leave it out."));
+        return Err(Error::input(format!(
+            "{} exists, and a backup is never overwritten",
+            path.display()
+        ))
+        .hint("Give --backup another file, or leave it out."));
     }
     Ok(())
 }
 
 /// Returns once the backup is on disk. Without a `path`, it goes to the state folder.
-pub fn save(path: Option<&Path>, cluster: &Cluster, spool: &Spool, slots: &[Slot]) -> Result<PathBuf> {
+pub fn save(
+    path: Option<&Path>,
+    cluster: &Cluster,
+    spool: &Spool,
+    slots: &[Slot],
+) -> Result<PathBuf> {
     let now = Timestamp::now();
-    let path = std::path::absolute(path.map_or_else(|| state::new_backup_path("jsonl"), |path| Ok(path.to_owned()))?)?;
+    let path = std::path::absolute(path.map_or_else(
+        || state::new_backup_path("jsonl"),
+        |path| Ok(path.to_owned()),
+    )?)?;
     let failed = |error: Error| {
         let hint = "Nothing was changed. `release-fix --backup FILE` saves it elsewhere.";
-        error.context(format!("cannot save the backup {}", path.display())).hint(hint)
+        error
+            .context(format!("cannot save the backup {}", path.display()))
+            .hint(hint)
     };
     let file = state::create_private(&path);
     let file = file.map_err(|error| failed(error.into()))?;
     let header = Header {
-        stamp: Stamp { format: FORMAT.to_owned(), version: VERSION },
+        stamp: Stamp {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+        },
         created: format!("{now:.0}"),
         context: cluster.context().to_owned(),
         server: cluster.server().to_owned(),
@@ -79,15 +95,27 @@ fn fill(file: &File, header: &Header, spool: &Spool, slots: &[Slot]) -> Result<(
     Ok(file.sync_all()?)
 }
 
-/// Reads the whole file into the spool, so that a damaged one is refused before anything is written.
-pub fn open(path: &Path, spool: &Spool, mut each: impl FnMut(&Change, Slot) -> Result<()>) -> Result<Header> {
+/// Reads the whole file into the spool, so that a damaged one is refused before anything is
+/// written.
+pub fn open(
+    path: &Path,
+    spool: &Spool,
+    mut each: impl FnMut(&Change, Slot) -> Result<()>,
+) -> Result<Header> {
     let name = path.display();
-    let file = File::open(path).map_err(|error| Error::from(error).context(format!("cannot read {name}")))?;
-    let mut values = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<serde_json::Value>();
+    let file = File::open(path)
+        .map_err(|error| Error::from(error).context(format!("cannot read {name}")))?;
+    let mut values = serde_json::Deserializer::from_reader(BufReader::new(file))
+        .into_iter::<serde_json::Value>();
     let first = values.next().and_then(Result::ok).unwrap_or_default();
-    let foreign =
-        || Error::input(format!("{name} is not a backup of release-fix")).hint("A repair prints the file's name.");
-    let stamp = Stamp::deserialize(&first).ok().filter(|stamp| stamp.format == FORMAT).ok_or_else(foreign)?;
+    let foreign = || {
+        Error::input(format!("{name} is not a backup of release-fix"))
+            .hint("A repair prints the file's name.")
+    };
+    let stamp = Stamp::deserialize(&first)
+        .ok()
+        .filter(|stamp| stamp.format == FORMAT)
+        .ok_or_else(foreign)?;
     if stamp.version != VERSION {
         return Err(Error::input(format!(
             "{name} has format version {}, and this program reads {VERSION}",
@@ -96,16 +124,23 @@ pub fn open(path: &Path, spool: &Spool, mut each: impl FnMut(&Change, Slot) -> R
         .hint("Use the release of helm-drift that made it, or a later one."));
     }
     let damaged = |what: String| Error::input(format!("the backup {name} is damaged: {what}"));
-    let header = Header::deserialize(&first).map_err(|_| damaged("its header is incomplete".to_owned()))?;
+    let header =
+        Header::deserialize(&first).map_err(|_| damaged("its header is incomplete".to_owned()))?;
     let mut found = 0;
     for value in values {
         found += 1;
-        let change = value.ok().and_then(|value| serde_json::from_value::<Change>(value).ok());
+        let change = value
+            .ok()
+            .and_then(|value| serde_json::from_value::<Change>(value).ok());
         let change = change.ok_or_else(|| damaged(format!("record {found} cannot be read")))?;
-        each(&change, spool.keep(&change)?).map_err(|error| damaged(format!("record {found}: {error}")))?;
+        each(&change, spool.keep(&change)?)
+            .map_err(|error| damaged(format!("record {found}: {error}")))?;
     }
     if found != header.records {
-        return Err(damaged(format!("it holds {found} of {} records", header.records)));
+        return Err(damaged(format!(
+            "it holds {found} of {} records",
+            header.records
+        )));
     }
     Ok(header)
 }

@@ -1,4 +1,5 @@
-//! Holds the writes between showing them and making them, so that a whole cluster's don't have to fit in memory.
+//! Holds the writes between showing them and making them, so that a whole cluster's don't have to
+//! fit in memory.
 
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,7 +11,8 @@ use tempfile::SpooledTempFile;
 use crate::repair::outcome::Slot;
 use crate::util::error::{Error, Result};
 
-/// Beyond this they go to a temporary file that has no name, so that even a kill leaves nothing behind.
+/// Beyond this they go to a temporary file that has no name, so that even a kill leaves nothing
+/// behind.
 const IN_MEMORY_BYTES: usize = 16 << 20;
 
 /// One storage object, as it was read and as it is to be written. This is a line of the backup too.
@@ -36,9 +38,14 @@ impl Spool {
         let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let offset = file.seek(SeekFrom::End(0))?;
         file.write_all(&line).map_err(|error| {
-            Error::from(error).context("cannot write a temporary file").hint("Point TMPDIR at a folder with room.")
+            Error::from(error)
+                .context("cannot write a temporary file")
+                .hint("Point TMPDIR at a folder with room.")
         })?;
-        Ok(Slot { offset, length: line.len() })
+        Ok(Slot {
+            offset,
+            length: line.len(),
+        })
     }
 
     pub fn line(&self, slot: Slot) -> Result<Vec<u8>> {

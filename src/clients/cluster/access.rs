@@ -40,7 +40,10 @@ const HELM_VARIABLES: [(&str, &str); 9] = [
     ("HELM_KUBEASUSER", "kube-as-user"),
     ("HELM_KUBECAFILE", "kube-ca-file"),
     ("HELM_KUBETLS_SERVER_NAME", "kube-tls-server-name"),
-    ("HELM_KUBEINSECURE_SKIP_TLS_VERIFY", "kube-insecure-skip-tls-verify"),
+    (
+        "HELM_KUBEINSECURE_SKIP_TLS_VERIFY",
+        "kube-insecure-skip-tls-verify",
+    ),
     ("HELM_QPS", "qps"),
 ];
 
@@ -54,7 +57,8 @@ impl Access {
     pub fn from_helm_args(args: &Args) -> Result<Self> {
         let mut access = Self::from_helm_env();
         // Helm's --ca-file, --username and the like are for the chart's repository.
-        let is_for_cluster = |flag: &str| flag.starts_with("kube") || ["namespace", "qps"].contains(&flag);
+        let is_for_cluster =
+            |flag: &str| flag.starts_with("kube") || ["namespace", "qps"].contains(&flag);
         for (flag, value) in args.flags().filter(|(flag, _)| is_for_cluster(flag)) {
             access.set(flag, value)?;
         }
@@ -69,11 +73,15 @@ impl Access {
                 let _ = access.set(flag, &value);
             }
         }
-        variable("HELM_KUBEASGROUPS").unwrap_or_default().split(',').for_each(|group| access.add_group(group));
+        variable("HELM_KUBEASGROUPS")
+            .unwrap_or_default()
+            .split(',')
+            .for_each(|group| access.add_group(group));
         access
     }
 
-    /// Takes a long flag, without its dashes, in Helm's or kubectl's spelling. False when it is no connection flag.
+    /// Takes a long flag, without its dashes, in Helm's or kubectl's spelling. False when it is no
+    /// connection flag.
     pub fn set(&mut self, flag: &str, value: &str) -> Result<bool> {
         let text = Some(value.to_owned()).filter(|value| !value.is_empty());
         let invalid = |expected| Error::usage(format!("--{flag} takes {expected}, not {value:?}"));
@@ -96,12 +104,18 @@ impl Access {
                 self.insecure = parse_bool(value).ok_or_else(|| invalid("true or false"))?;
             }
             "qps" => {
-                let qps: f64 = value.parse().map_err(|_| invalid("a number of requests a second"))?;
+                let qps: f64 = value
+                    .parse()
+                    .map_err(|_| invalid("a number of requests a second"))?;
                 self.qps = (qps > 0.0).then_some(qps);
             }
             "request-timeout" => {
-                let timeout = value.parse().map(Duration::from_secs).or_else(|_| parse_duration(value));
-                self.request_timeout = Some(timeout.map_err(|error| error.context("--request-timeout"))?);
+                let timeout = value
+                    .parse()
+                    .map(Duration::from_secs)
+                    .or_else(|_| parse_duration(value));
+                self.request_timeout =
+                    Some(timeout.map_err(|error| error.context("--request-timeout"))?);
             }
             _ => return Ok(false),
         }
@@ -110,7 +124,11 @@ impl Access {
 
     /// The flags that name a certificate or a key.
     pub(super) fn files(&mut self) -> [&mut Option<PathBuf>; 3] {
-        [&mut self.ca_file, &mut self.client_certificate, &mut self.client_key]
+        [
+            &mut self.ca_file,
+            &mut self.client_certificate,
+            &mut self.client_key,
+        ]
     }
 
     /// Helm hands every group on twice.
@@ -128,12 +146,17 @@ pub(super) fn environment(name: &str) -> Option<String> {
 
 /// Reads a duration as Go writes it: `300ms`, `1.5h`, `2m30s`, `0`.
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    let duration = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+    let duration = text
+        .parse::<kube::core::Duration>()
+        .ok()
+        .filter(|duration| !duration.is_negative());
     // kube, unlike Go, takes nothing at all for zero, and has no upper limit.
-    let duration = duration
-        .map(Duration::from)
-        .filter(|it| text.contains(|it: char| it.is_ascii_digit()) && it.as_nanos() <= i64::MAX as u128);
-    duration.ok_or_else(|| Error::usage(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m."))
+    let duration = duration.map(Duration::from).filter(|it| {
+        text.contains(|it: char| it.is_ascii_digit()) && it.as_nanos() <= i64::MAX as u128
+    });
+    duration.ok_or_else(|| {
+        Error::usage(format!("{text:?} is not a duration")).hint("Write it like 30s, 5m or 1h30m.")
+    })
 }
 
 #[cfg(test)]
@@ -142,10 +165,30 @@ mod tests {
 
     #[test]
     fn durations_read_as_in_go() {
-        for (text, milliseconds) in [("0", 0), ("300ms", 300), ("1.5h", 5_400_000), ("2m30s", 150_000), ("+.5s", 500)] {
-            assert_eq!(parse_duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
+        for (text, milliseconds) in [
+            ("0", 0),
+            ("300ms", 300),
+            ("1.5h", 5_400_000),
+            ("2m30s", 150_000),
+            ("+.5s", 500),
+        ] {
+            assert_eq!(
+                parse_duration(text),
+                Ok(Duration::from_millis(milliseconds)),
+                "{text}"
+            );
         }
-        for text in ["", "5", "s", "-1s", "1d", "1m5", "1..2s", "1 s", "9999999999h"] {
+        for text in [
+            "",
+            "5",
+            "s",
+            "-1s",
+            "1d",
+            "1m5",
+            "1..2s",
+            "1 s",
+            "9999999999h",
+        ] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }
@@ -160,7 +203,10 @@ mod tests {
             _ => None,
         });
         assert_eq!(access.as_groups, ["a", "b"]);
-        assert_eq!((access.qps, access.insecure, access.context.as_deref()), (None, false, Some("eu-1")));
+        assert_eq!(
+            (access.qps, access.insecure, access.context.as_deref()),
+            (None, false, Some("eu-1"))
+        );
     }
 
     #[test]

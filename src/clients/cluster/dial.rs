@@ -1,5 +1,6 @@
-//! Puts kube's client together from its parts. Its ready-made one ignores a SOCKS proxy's credentials, retries for
-//! minutes, and leaves Nagle's algorithm on, which holds back the end of a large request.
+//! Puts kube's client together from its parts. Its ready-made one ignores a SOCKS proxy's
+//! credentials, retries for minutes, and leaves Nagle's algorithm on, which holds back the end of a
+//! large request.
 
 use std::time::Duration;
 
@@ -23,16 +24,22 @@ use super::tls::Tls;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Clients {
-    /// Shares one connection where the server speaks HTTP/2. A handshake costs both sides more than most requests.
+    /// Shares one connection where the server speaks HTTP/2. A handshake costs both sides more than
+    /// most requests.
     pub for_previews: Client,
-    /// Keeps to HTTP/1.1. A server may shed a shared connection at any time, and a write under way is not sent again.
+    /// Keeps to HTTP/1.1. A server may shed a shared connection at any time, and a write under way
+    /// is not sent again.
     pub for_writes: Client,
 }
 
-/// For `server`, so far without a proxy or credentials. Its TLS settings are not read: those are a [`Tls`].
+/// For `server`, so far without a proxy or credentials. Its TLS settings are not read: those are a
+/// [`Tls`].
 pub fn config(server: Uri) -> Config {
     let mut config = Config::new(server);
-    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("helm-drift/", env!("CARGO_PKG_VERSION")))));
+    config.headers.push((
+        USER_AGENT,
+        HeaderValue::from_static(concat!("helm-drift/", env!("CARGO_PKG_VERSION"))),
+    ));
     config
 }
 
@@ -40,14 +47,18 @@ pub fn clients(config: &Config, tls: &Tls) -> Result<Clients, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let Some(proxy) = &config.proxy_url else { return clients_over(tcp, config, tls) };
+    let Some(proxy) = &config.proxy_url else {
+        return clients_over(tcp, config, tls);
+    };
     match proxy.scheme_str() {
         Some("http") => clients_over(tunnel(proxy, tcp)?, config, tls),
         Some("https") => clients_over(tunnel(proxy, tls.over(tcp, false))?, config, tls),
         _ => {
             let socks = SocksV5::new(proxy.clone(), tcp);
             match login(proxy) {
-                Some((user, password)) => clients_over(socks.with_auth(user, password), config, tls),
+                Some((user, password)) => {
+                    clients_over(socks.with_auth(user, password), config, tls)
+                }
                 None => clients_over(socks, config, tls),
             }
         }
@@ -56,8 +67,16 @@ pub fn clients(config: &Config, tls: &Tls) -> Result<Clients, BoxError> {
 
 fn tunnel<Connector>(proxy: &Uri, connector: Connector) -> Result<Tunnel<Connector>, BoxError> {
     let tunnel = Tunnel::new(proxy.clone(), connector);
-    let Some((user, password)) = login(proxy) else { return Ok(tunnel) };
-    Ok(tunnel.with_auth(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))).parse()?))
+    let Some((user, password)) = login(proxy) else {
+        return Ok(tunnel);
+    };
+    Ok(tunnel.with_auth(
+        format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("{user}:{password}"))
+        )
+        .parse()?,
+    ))
 }
 
 fn login(proxy: &Uri) -> Option<(String, String)> {
@@ -67,7 +86,11 @@ fn login(proxy: &Uri) -> Option<(String, String)> {
     Some((decode(user), decode(password)))
 }
 
-fn clients_over<Connector>(connector: Connector, config: &Config, tls: &Tls) -> Result<Clients, BoxError>
+fn clients_over<Connector>(
+    connector: Connector,
+    config: &Config,
+    tls: &Tls,
+) -> Result<Clients, BoxError>
 where
     Connector: Service<Uri> + Clone + Send + Sync + 'static,
     Connector::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
@@ -90,5 +113,8 @@ where
         Ok(Client::new(service, &config.default_namespace))
     };
     // Helm and kubectl heed the same variable.
-    Ok(Clients { for_previews: client(environment("DISABLE_HTTP2").is_none())?, for_writes: client(false)? })
+    Ok(Clients {
+        for_previews: client(environment("DISABLE_HTTP2").is_none())?,
+        for_writes: client(false)?,
+    })
 }

@@ -26,13 +26,21 @@ impl Cluster {
     /// The minor version of Kubernetes: 34 for 1.34.
     pub async fn version(&self) -> Result<u32> {
         let ask = async || {
-            let version: ServerVersion = self.describe("/version", "cannot read the Kubernetes version").await?;
-            version.minor().ok_or_else(|| Error::cluster(format!("{:?} is no Kubernetes version", version.git_version)))
+            let version: ServerVersion = self
+                .describe("/version", "cannot read the Kubernetes version")
+                .await?;
+            version.minor().ok_or_else(|| {
+                Error::cluster(format!(
+                    "{:?} is no Kubernetes version",
+                    version.git_version
+                ))
+            })
         };
         self.0.discovered.minor.get_or_try_init(ask).await.copied()
     }
 
-    /// What is served under these `apiVersion`s. An API that does not answer is noted in the catalog.
+    /// What is served under these `apiVersion`s. An API that does not answer is noted in the
+    /// catalog.
     pub fn discover<'a, Versions: IntoIterator<Item = &'a str>>(
         &self,
         api_versions: Versions,
@@ -41,7 +49,12 @@ impl Cluster {
         let api_versions: BTreeSet<String> = api_versions.into_iter().map(str::to_owned).collect();
         let cluster = self.clone();
         async move {
-            let answers = join_all(api_versions.iter().map(|api_version| cluster.served(api_version))).await;
+            let answers = join_all(
+                api_versions
+                    .iter()
+                    .map(|api_version| cluster.served(api_version)),
+            )
+            .await;
             let mut catalog = Catalog::default();
             for (api_version, answer) in api_versions.iter().zip(answers) {
                 if let Some(answer) = answer {
@@ -55,8 +68,13 @@ impl Cluster {
     /// What is served under every version of these groups. The core group is `""`.
     pub async fn discover_groups(&self, groups: &[&str]) -> Result<Catalog> {
         let versions = self.preferred_versions().await?;
-        let catalog =
-            self.discover(groups.iter().filter_map(|group| versions.get(*group)).flatten().map(String::as_str));
+        let catalog = self.discover(
+            groups
+                .iter()
+                .filter_map(|group| versions.get(*group))
+                .flatten()
+                .map(String::as_str),
+        );
         Ok(catalog.await)
     }
 
@@ -65,24 +83,50 @@ impl Cluster {
         let ask = async || {
             let list: GroupList = self.describe("/apis", "cannot list the API groups").await?;
             let core = (String::new(), vec!["v1".to_owned()]);
-            Ok(list.groups.into_iter().map(Group::into_entry).chain([core]).collect())
+            Ok(list
+                .groups
+                .into_iter()
+                .map(Group::into_entry)
+                .chain([core])
+                .collect())
         };
         self.0.discovered.groups.get_or_try_init(ask).await.cloned()
     }
 
-    async fn describe<Shape: serde::de::DeserializeOwned>(&self, path: &str, attempt: &str) -> Result<Shape> {
+    async fn describe<Shape: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        attempt: &str,
+    ) -> Result<Shape> {
         let answer = self.send(&Call::get(Purpose::Read, path.to_owned())).await;
-        answer.and_then(|answer| answer.parse()).map_err(|error| self.explain(attempt, &error))
+        answer
+            .and_then(|answer| answer.parse())
+            .map_err(|error| self.explain(attempt, &error))
     }
 
     async fn served(&self, api_version: &str) -> Served {
-        let answer = self.0.discovered.versions.lock().await.entry(api_version.to_owned()).or_default().clone();
-        answer.get_or_init(|| self.ask_served(api_version)).await.clone()
+        let answer = self
+            .0
+            .discovered
+            .versions
+            .lock()
+            .await
+            .entry(api_version.to_owned())
+            .or_default()
+            .clone();
+        answer
+            .get_or_init(|| self.ask_served(api_version))
+            .await
+            .clone()
     }
 
     async fn ask_served(&self, api_version: &str) -> Served {
         let call = Call::get(Purpose::Discovery, version_path(api_version).ok()?);
-        match self.send(&call).await.and_then(|answer| answer.parse::<ResourceList>()) {
+        match self
+            .send(&call)
+            .await
+            .and_then(|answer| answer.parse::<ResourceList>())
+        {
             Ok(list) => Some(Ok(list.into_resources(api_version))),
             Err(ApiError::Refused(refusal)) if refusal.code == 404 => None,
             Err(error) => Some(Err(error.to_string())),
@@ -101,7 +145,12 @@ struct ServerVersion {
 impl ServerVersion {
     /// Clouds write `29+`, and some builds leave `minor` empty.
     fn minor(&self) -> Option<u32> {
-        let number = |text: &str| text.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok();
+        let number = |text: &str| {
+            text.split(|character: char| !character.is_ascii_digit())
+                .next()?
+                .parse()
+                .ok()
+        };
         number(&self.minor).or_else(|| number(self.git_version.split('.').nth(1)?))
     }
 }
@@ -129,7 +178,13 @@ impl Group {
     fn into_entry(self) -> (String, Vec<String>) {
         let mut versions = self.versions.unwrap_or_default();
         versions.sort_by_key(|version| Some(version) != self.preferred_version.as_ref());
-        (self.name, versions.into_iter().map(|version| version.group_version).collect())
+        (
+            self.name,
+            versions
+                .into_iter()
+                .map(|version| version.group_version)
+                .collect(),
+        )
     }
 }
 
@@ -147,7 +202,11 @@ struct ListedResource {
 
 impl ResourceList {
     fn into_resources(self, api_version: &str) -> Vec<Resource> {
-        let without_subresources = self.resources.into_iter().flatten().filter(|listed| !listed.name.contains('/'));
+        let without_subresources = self
+            .resources
+            .into_iter()
+            .flatten()
+            .filter(|listed| !listed.name.contains('/'));
         without_subresources
             .map(|listed| Resource::new(api_version, &listed.kind, &listed.name, listed.namespaced))
             .collect()
@@ -160,7 +219,13 @@ mod tests {
 
     #[test]
     fn the_minor_version_is_found_in_what_clouds_report() {
-        let minor = |minor: &str, full: &str| ServerVersion { minor: minor.into(), git_version: full.into() }.minor();
+        let minor = |minor: &str, full: &str| {
+            ServerVersion {
+                minor: minor.into(),
+                git_version: full.into(),
+            }
+            .minor()
+        };
         assert_eq!(minor("29+", "v1.29.3-eks-adc7111"), Some(29));
         assert_eq!(minor("", "v1.21.14+k3s1"), Some(21));
         assert_eq!(minor("", "unknown"), None);

@@ -10,17 +10,24 @@ use crate::k8s::object::group_of;
 impl Cluster {
     /// Sends the request with `dryRun=All`.
     pub async fn dry_run(&self, request: &Request) -> Result<Reply, ApiError> {
-        self.send(&Call::change(Purpose::DryRun, request)?).await?.reply()
+        self.send(&Call::change(Purpose::DryRun, request)?)
+            .await?
+            .reply()
     }
 
     /// Whether the user is authorized for `verb` (`patch`, `delete`, …) on the object.
     pub async fn may(&self, verb: &str, target: &Target) -> Result<bool, ApiError> {
         let resource = &target.resource;
-        // The server authorizes by the path, in which a create has no name and a Namespace is its own namespace.
+        // The server authorizes by the path, in which a create has no name and a Namespace is its
+        // own namespace.
         let name = (!matches!(verb, "create" | "list")).then_some(&target.name);
         let is_namespace = resource.api_version == "v1" && resource.kind == "Namespace";
-        let reviews =
-            Resource::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
+        let reviews = Resource::new(
+            "authorization.k8s.io/v1",
+            "SelfSubjectAccessReview",
+            "selfsubjectaccessreviews",
+            false,
+        );
         let review = json!({
             "apiVersion": reviews.api_version,
             "kind": reviews.kind,
@@ -32,7 +39,12 @@ impl Cluster {
                 "name": name,
             }},
         });
-        let reply = self.dry_run(&Request::as_helm(&reviews.named("", ""), Verb::Create(review))).await?;
+        let reply = self
+            .dry_run(&Request::as_helm(
+                &reviews.named("", ""),
+                Verb::Create(review),
+            ))
+            .await?;
         Ok(reply.object["status"]["allowed"] == true)
     }
 }

@@ -52,15 +52,26 @@ impl Cluster {
     async fn fetch_batch(&self, batch: &Batch<'_>, targets: &[Target]) -> Vec<(usize, Fetched)> {
         let mut wanted: HashMap<Name, Vec<usize>> = HashMap::new();
         for &position in &batch.positions {
-            let Target { namespace, name, .. } = &targets[position];
-            wanted.entry(Name { namespace: namespace.clone(), name: name.clone() }).or_default().push(position);
+            let Target {
+                namespace, name, ..
+            } = &targets[position];
+            wanted
+                .entry(Name {
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                })
+                .or_default()
+                .push(position);
         }
         let mut found = Vec::new();
         if wanted.len() >= WORTH_A_LIST && is_listable(batch.resource) {
-            // The list is only a shortcut. If it fails, the single reads say what is wrong with each object.
+            // The list is only a shortcut. If it fails, the single reads say what is wrong with
+            // each object.
             let _ = self.pick_from_list(batch, &mut wanted, &mut found).await;
         }
-        let read = |positions: Vec<usize>| async move { (self.get(&targets[positions[0]]).await, positions) };
+        let read = |positions: Vec<usize>| async move {
+            (self.get(&targets[positions[0]]).await, positions)
+        };
         found.extend(join_all(wanted.into_values().map(read)).await);
         let spread = |(object, positions): (Fetched, Vec<usize>)| {
             let copies = std::iter::repeat_n(object, positions.len());
@@ -69,19 +80,30 @@ impl Cluster {
         found.into_iter().flat_map(spread).collect()
     }
 
-    /// Moves objects from `wanted` to `found`, and stops at a page that holds mostly others. So what is downloaded
-    /// stays in proportion to what is wanted, however large the collection.
+    /// Moves objects from `wanted` to `found`, and stops at a page that holds mostly others. So
+    /// what is downloaded stays in proportion to what is wanted, however large the collection.
     async fn pick_from_list(
         &self,
         batch: &Batch<'_>,
         wanted: &mut HashMap<Name, Vec<usize>>,
         found: &mut Vec<(Fetched, Vec<usize>)>,
     ) -> Result<(), ApiError> {
-        let Batch { resource, namespace, .. } = *batch;
-        let listing = Listing { resource, namespace, selector: MANAGED_BY_HELM, accept: JSON };
+        let Batch {
+            resource,
+            namespace,
+            ..
+        } = *batch;
+        let listing = Listing {
+            resource,
+            namespace,
+            selector: MANAGED_BY_HELM,
+            accept: JSON,
+        };
         let mut token = String::new();
         loop {
-            let answer = self.page(listing, PAGE_SIZE.min(2 * wanted.len()), &token).await?;
+            let answer = self
+                .page(listing, PAGE_SIZE.min(2 * wanted.len()), &token)
+                .await?;
             let page: Page = answer.parse()?;
             let before = found.len();
             for item in page.items() {
@@ -99,8 +121,8 @@ impl Cluster {
     }
 }
 
-/// CRDs are too large to download on the off chance. To list Secrets, the server would have to go through every
-/// release record, and would send secrets that nobody asked for.
+/// CRDs are too large to download on the off chance. To list Secrets, the server would have to go
+/// through every release record, and would send secrets that nobody asked for.
 fn is_listable(resource: &Resource) -> bool {
     *resource != Resource::crds() && !(resource.api_version == "v1" && resource.kind == "Secret")
 }
@@ -108,13 +130,26 @@ fn is_listable(resource: &Resource) -> bool {
 fn batches(targets: &[Target]) -> Vec<Batch<'_>> {
     let mut kinds: BTreeMap<&Resource, BTreeMap<Option<&str>, Vec<usize>>> = BTreeMap::new();
     for (position, target) in targets.iter().enumerate() {
-        kinds.entry(&target.resource).or_default().entry(target.namespace.as_deref()).or_default().push(position);
+        kinds
+            .entry(&target.resource)
+            .or_default()
+            .entry(target.namespace.as_deref())
+            .or_default()
+            .push(position);
     }
     let mut batches = Vec::new();
     for (resource, namespaces) in kinds {
-        let scattered: usize = namespaces.values().map(Vec::len).filter(|count| *count < WORTH_A_LIST).sum();
+        let scattered: usize = namespaces
+            .values()
+            .map(Vec::len)
+            .filter(|count| *count < WORTH_A_LIST)
+            .sum();
         if scattered >= WORTH_A_WIDE_LIST {
-            batches.push(Batch { resource, namespace: None, positions: namespaces.into_values().flatten().collect() });
+            batches.push(Batch {
+                resource,
+                namespace: None,
+                positions: namespaces.into_values().flatten().collect(),
+            });
         } else {
             batches.extend(namespaces.into_iter().map(|(namespace, positions)| Batch {
                 resource,
@@ -134,13 +169,22 @@ mod tests {
         let resource = Resource::new("v1", "Service", "services", true);
         let target = |number| resource.named(&format!("n{}", number / each), &format!("s{number}"));
         let targets: Vec<_> = (0..namespaces * each).map(target).collect();
-        batches(&targets).iter().map(|batch| (batch.namespace.map(str::to_owned), batch.positions.len())).collect()
+        batches(&targets)
+            .iter()
+            .map(|batch| (batch.namespace.map(str::to_owned), batch.positions.len()))
+            .collect()
     }
 
     #[test]
     fn the_whole_cluster_is_listed_only_for_many_scattered_objects() {
         assert_eq!(shape(40, 1), [(None, 40)]);
-        assert_eq!(shape(2, 1), [(Some("n0".into()), 1), (Some("n1".into()), 1)]);
-        assert_eq!(shape(2, 50), [(Some("n0".into()), 50), (Some("n1".into()), 50)]);
+        assert_eq!(
+            shape(2, 1),
+            [(Some("n0".into()), 1), (Some("n1".into()), 1)]
+        );
+        assert_eq!(
+            shape(2, 50),
+            [(Some("n0".into()), 50), (Some("n1".into()), 50)]
+        );
     }
 }

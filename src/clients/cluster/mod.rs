@@ -43,7 +43,8 @@ struct Shared {
 }
 
 impl Cluster {
-    /// Chooses the cluster and user as Helm and kubectl do, and gets the credentials. Sends no request.
+    /// Chooses the cluster and user as Helm and kubectl do, and gets the credentials. Sends no
+    /// request.
     pub async fn connect(access: &Access) -> Result<Self> {
         let choice = kubeconfig::choose(&kubeconfig::Kubeconfig::read(access)?, access)?;
         let credentials = credentials::Credentials::obtain(&choice).await?;
@@ -56,7 +57,8 @@ impl Cluster {
         })))
     }
 
-    /// The kubeconfig context: `in-cluster` for a pod's service account, the server's URL when flags choose another.
+    /// The kubeconfig context: `in-cluster` for a pod's service account, the server's URL when
+    /// flags choose another.
     pub fn context(&self) -> &str {
         &self.0.context
     }
@@ -69,7 +71,8 @@ impl Cluster {
         &self.0.server
     }
 
-    /// The error for a request that a command cannot do without. `attempt` reads like "cannot list the releases".
+    /// The error for a request that a command cannot do without. `attempt` reads like "cannot list
+    /// the releases".
     pub fn explain(&self, attempt: &str, error: &ApiError) -> Error {
         let cluster = match self.context() {
             context if context == self.server() => self.server().to_owned(),
@@ -97,5 +100,8 @@ impl Cluster {
 
 /// The names of the kubeconfig's contexts.
 pub fn contexts(access: &Access) -> Result<Vec<String>> {
-    Ok(kubeconfig::Kubeconfig::read(access)?.contexts.into_keys().collect())
+    Ok(kubeconfig::Kubeconfig::read(access)?
+        .contexts
+        .into_keys()
+        .collect())
 }

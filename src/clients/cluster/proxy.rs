@@ -9,33 +9,64 @@ use ipnet::IpNet;
 
 use crate::util::error::{Error, Result};
 
-/// The kubeconfig's `proxy-url` always applies. The variables never apply to this machine, or to `NO_PROXY`.
-pub fn choose(server: &Uri, stated: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
+/// The kubeconfig's `proxy-url` always applies. The variables never apply to this machine, or to
+/// `NO_PROXY`.
+pub fn choose(
+    server: &Uri,
+    stated: Option<&str>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Option<Uri>> {
     if let Some(stated) = stated {
         return parse(stated, "the kubeconfig's proxy-url").map(Some);
     }
     let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
-    let (name, default_port) =
-        if server.scheme_str() == Some("https") { ("HTTPS_PROXY", 443) } else { ("HTTP_PROXY", 80) };
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
+    let (name, default_port) = if server.scheme_str() == Some("https") {
+        ("HTTPS_PROXY", 443)
+    } else {
+        ("HTTP_PROXY", 80)
+    };
+    let host = server
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']'])
+        .to_lowercase();
     let port = server.port_u16().unwrap_or(default_port);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_local = host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback());
     let exemptions = either_case("NO_PROXY").unwrap_or_default().to_lowercase();
-    if is_local || exemptions.split(',').any(|entry| exempts(entry.trim(), &host, port)) {
+    if is_local
+        || exemptions
+            .split(',')
+            .any(|entry| exempts(entry.trim(), &host, port))
+    {
         return Ok(None);
     }
-    either_case(name).map(|proxy| parse(&proxy, name)).transpose()
+    either_case(name)
+        .map(|proxy| parse(&proxy, name))
+        .transpose()
 }
 
 fn parse(proxy: &str, source: &str) -> Result<Uri> {
-    let address = if proxy.contains("://") { proxy.parse() } else { format!("http://{proxy}").parse::<Uri>() };
+    let address = if proxy.contains("://") {
+        proxy.parse()
+    } else {
+        format!("http://{proxy}").parse::<Uri>()
+    };
     // The value is not quoted: it may hold a password.
-    address.ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https" | "socks5" | "socks5h"))).ok_or_else(
-        || {
+    address
+        .ok()
+        .filter(|uri| {
+            matches!(
+                uri.scheme_str(),
+                Some("http" | "https" | "socks5" | "socks5h")
+            )
+        })
+        .ok_or_else(|| {
             Error::input(format!("{source} is not the address of a proxy"))
                 .hint("Write it like http://host:3128, https://host or socks5://host:1080.")
-        },
-    )
+        })
 }
 
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
@@ -75,14 +106,25 @@ mod tests {
             "NO_PROXY" => Some(no_proxy.to_owned()),
             _ => None,
         };
-        choose(&server.parse().unwrap(), stated, variable).unwrap().map(|proxy| proxy.to_string())
+        choose(&server.parse().unwrap(), stated, variable)
+            .unwrap()
+            .map(|proxy| proxy.to_string())
     }
 
     #[test]
     fn the_scheme_picks_the_variable_and_the_kubeconfig_beats_both() {
-        assert_eq!(proxy("https://api.test", None, "").unwrap(), "http://secure.test:3128/");
-        assert_eq!(proxy("http://api.test", None, "").unwrap(), "socks5://plain.test:1080/");
-        assert_eq!(proxy("https://127.0.0.1", Some("http://own.test"), "*").unwrap(), "http://own.test/");
+        assert_eq!(
+            proxy("https://api.test", None, "").unwrap(),
+            "http://secure.test:3128/"
+        );
+        assert_eq!(
+            proxy("http://api.test", None, "").unwrap(),
+            "socks5://plain.test:1080/"
+        );
+        assert_eq!(
+            proxy("https://127.0.0.1", Some("http://own.test"), "*").unwrap(),
+            "http://own.test/"
+        );
     }
 
     #[test]
@@ -103,7 +145,11 @@ mod tests {
             ("[2001:db8::1]:6443", "2001:db8::1", true),
             ("[2001:db8::1]:6443", "[2001:db8::1]:6443", true),
         ] {
-            assert_eq!(proxy(&format!("https://{server}"), None, no_proxy).is_none(), direct, "{server} {no_proxy}");
+            assert_eq!(
+                proxy(&format!("https://{server}"), None, no_proxy).is_none(),
+                direct,
+                "{server} {no_proxy}"
+            );
         }
     }
 }

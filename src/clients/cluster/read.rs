@@ -10,7 +10,8 @@ use crate::k8s::api::{ApiError, Resource, Target};
 
 pub const PAGE_SIZE: usize = 500;
 /// An aggregated API may not know the short form, and then sends whole objects.
-pub const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// How often a list starts over because its continue token expired.
 const RESTARTS: usize = 3;
 
@@ -51,8 +52,12 @@ impl<'a> Page<'a> {
 
 /// The server leaves `apiVersion` and `kind` off the items of built-in lists.
 pub fn listed_object(item: &RawValue, resource: &Resource) -> Result<Value, ApiError> {
-    let mut object: serde_json::Map<String, Value> = serde_json::from_str(item.get()).map_err(unreadable)?;
-    object.insert("apiVersion".to_owned(), resource.api_version.as_str().into());
+    let mut object: serde_json::Map<String, Value> =
+        serde_json::from_str(item.get()).map_err(unreadable)?;
+    object.insert(
+        "apiVersion".to_owned(),
+        resource.api_version.as_str().into(),
+    );
     object.insert("kind".to_owned(), resource.kind.as_str().into());
     Ok(object.into())
 }
@@ -60,22 +65,58 @@ pub fn listed_object(item: &RawValue, resource: &Resource) -> Result<Value, ApiE
 impl Cluster {
     /// `None` only when the API server itself says that there is no such object.
     pub async fn get(&self, target: &Target) -> Result<Option<Value>, ApiError> {
-        self.get_unparsed(target).await?.map(|answer| answer.parse().map(Value::Object)).transpose()
+        self.get_unparsed(target)
+            .await?
+            .map(|answer| answer.parse().map(Value::Object))
+            .transpose()
     }
 
     /// Without a namespace, the objects of every namespace.
-    pub async fn list(&self, resource: &Resource, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
-        self.list_as(Listing { resource, namespace, selector: "", accept: JSON }, Some).await
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Value>, ApiError> {
+        self.list_as(
+            Listing {
+                resource,
+                namespace,
+                selector: "",
+                accept: JSON,
+            },
+            Some,
+        )
+        .await
     }
 
     /// Like [`Self::list`], with only the `metadata` of each object.
-    pub async fn list_metadata(&self, resource: &Resource, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
-        self.list_as(Listing { resource, namespace, selector: "", accept: METADATA_ONLY }, Some).await
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Value>, ApiError> {
+        self.list_as(
+            Listing {
+                resource,
+                namespace,
+                selector: "",
+                accept: METADATA_ONLY,
+            },
+            Some,
+        )
+        .await
     }
 
     pub(super) async fn get_unparsed(&self, target: &Target) -> Result<Option<Answer>, ApiError> {
-        match self.send(&Call::get(Purpose::Read, object_path(target)?)).await {
-            Err(ApiError::Refused(refusal)) if refusal.code == 404 && refusal.reason == "NotFound" => Ok(None),
+        match self
+            .send(&Call::get(Purpose::Read, object_path(target)?))
+            .await
+        {
+            Err(ApiError::Refused(refusal))
+                if refusal.code == 404 && refusal.reason == "NotFound" =>
+            {
+                Ok(None)
+            }
             other => other.map(Some),
         }
     }
@@ -112,11 +153,14 @@ impl Cluster {
         size: usize,
         token: &str,
     ) -> Result<Answer, ApiError> {
-        let call = Call::get(Purpose::Read, collection_path(listing.resource, listing.namespace)?)
-            .accept(listing.accept)
-            .query("labelSelector", listing.selector)
-            .query("limit", &size.to_string())
-            .query("continue", token);
+        let call = Call::get(
+            Purpose::Read,
+            collection_path(listing.resource, listing.namespace)?,
+        )
+        .accept(listing.accept)
+        .query("labelSelector", listing.selector)
+        .query("limit", &size.to_string())
+        .query("continue", token);
         self.send(&call).await
     }
 }

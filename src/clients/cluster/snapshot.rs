@@ -1,5 +1,6 @@
-//! A private copy of the kubeconfig, which the plan and every Helm or kubectl of one command read in place of the
-//! user's. So they all get one server, user and namespace, whatever happens to the user's files meanwhile.
+//! A private copy of the kubeconfig, which the plan and every Helm or kubectl of one command read
+//! in place of the user's. So they all get one server, user and namespace, whatever happens to the
+//! user's files meanwhile.
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
@@ -25,7 +26,8 @@ const NO_FILES: &str = ":";
 const SPARE_TEMPORARY_FOLDER: &str = "/dev/shm";
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 
-/// Clones share the copy, which is removed with the last of them. Keep one until the real run has ended.
+/// Clones share the copy, which is removed with the last of them. Keep one until the real run has
+/// ended.
 #[derive(Clone)]
 pub struct Snapshot {
     /// Names the copies in place of the user's files.
@@ -56,13 +58,20 @@ struct TokenFile {
 }
 
 impl Snapshot {
-    /// A kubeconfig that chooses no usable cluster is copied all the same; connecting says what is wrong with it.
+    /// A kubeconfig that chooses no usable cluster is copied all the same; connecting says what is
+    /// wrong with it.
     pub fn take(mut access: Access) -> Result<Self> {
         let kubeconfig = Kubeconfig::read(&access)?;
         let is_named_by_flag = access.kubeconfig.take().is_some();
-        if kubeconfig.is_empty() && !is_named_by_flag && access.files().iter().all(|file| file.is_none()) {
+        if kubeconfig.is_empty()
+            && !is_named_by_flag
+            && access.files().iter().all(|file| file.is_none())
+        {
             return Ok(Self {
-                access: Access { kubeconfig: Some("/dev/null".into()), ..access },
+                access: Access {
+                    kubeconfig: Some("/dev/null".into()),
+                    ..access
+                },
                 is_named_by_flag,
                 copies: None,
             });
@@ -73,7 +82,11 @@ impl Snapshot {
         if can_change {
             tokio::spawn(keep_in_sync(Arc::downgrade(&copies)));
         }
-        Ok(Self { access, is_named_by_flag, copies: Some(copies) })
+        Ok(Self {
+            access,
+            is_named_by_flag,
+            copies: Some(copies),
+        })
     }
 
     /// For [`Cluster::connect`].
@@ -81,10 +94,17 @@ impl Snapshot {
         &self.access
     }
 
-    /// The user's Helm, tied to the snapshot, which it keeps alive. The flags in `args` that name files are rewritten to name the copies.
+    /// The user's Helm, tied to the snapshot, which it keeps alive. The flags in `args` that name
+    /// files are rewritten to name the copies.
     pub fn pin_helm(&self, helm: Helm, args: &mut Args) -> Helm {
-        for (flag, copy) in [("kubeconfig", &self.access.kubeconfig), ("kube-ca-file", &self.access.ca_file)] {
-            if let Some(copy) = copy.as_ref().filter(|_| args.value(flag).is_some_and(|path| !path.is_empty())) {
+        for (flag, copy) in [
+            ("kubeconfig", &self.access.kubeconfig),
+            ("kube-ca-file", &self.access.ca_file),
+        ] {
+            if let Some(copy) = copy
+                .as_ref()
+                .filter(|_| args.value(flag).is_some_and(|path| !path.is_empty()))
+            {
                 args.remove(flag);
                 args.push(flag, Some(&copy.to_string_lossy()));
             }
@@ -92,32 +112,56 @@ impl Snapshot {
         helm.with_connection(self.clone())
     }
 
-    /// The flags that tie kubectl to the snapshot, together with [`Self::variable`]. They go after the user's.
+    /// The flags that tie kubectl to the snapshot, together with [`Self::variable`]. They go after
+    /// the user's.
     pub fn kubectl_flags(&self) -> Vec<String> {
         let files = [
-            ("kubeconfig", self.access.kubeconfig.as_ref().filter(|_| self.is_named_by_flag)),
+            (
+                "kubeconfig",
+                self.access
+                    .kubeconfig
+                    .as_ref()
+                    .filter(|_| self.is_named_by_flag),
+            ),
             ("certificate-authority", self.access.ca_file.as_ref()),
-            ("client-certificate", self.access.client_certificate.as_ref()),
+            (
+                "client-certificate",
+                self.access.client_certificate.as_ref(),
+            ),
             ("client-key", self.access.client_key.as_ref()),
         ];
-        files.into_iter().filter_map(|(flag, copy)| Some(format!("--{flag}={}", copy?.display()))).collect()
+        files
+            .into_iter()
+            .filter_map(|(flag, copy)| Some(format!("--{flag}={}", copy?.display())))
+            .collect()
     }
 
-    /// `KUBECONFIG` for a child. Behind a flag it stays the user's, for the programs that the child starts.
+    /// `KUBECONFIG` for a child. Behind a flag it stays the user's, for the programs that the child
+    /// starts.
     pub fn variable(&self) -> Option<(&'static str, &OsStr)> {
-        let copy = self.access.kubeconfig.as_ref().filter(|_| self.copies.is_some());
-        (!self.is_named_by_flag).then(|| ("KUBECONFIG", copy.map_or(OsStr::new(NO_FILES), |copy| copy.as_os_str())))
+        let copy = self
+            .access
+            .kubeconfig
+            .as_ref()
+            .filter(|_| self.copies.is_some());
+        (!self.is_named_by_flag).then(|| {
+            (
+                "KUBECONFIG",
+                copy.map_or(OsStr::new(NO_FILES), |copy| copy.as_os_str()),
+            )
+        })
     }
 
-    /// Takes over the tokens that the same user has been given since, by a kubectl in another terminal for example.
+    /// Takes over the tokens that the same user has been given since, by a kubectl in another
+    /// terminal for example.
     pub fn catch_up(&self) {
         if let Some(copies) = &self.copies {
             copies.lock().unwrap_or_else(PoisonError::into_inner).sync();
         }
     }
 
-    /// Call this before Helm renders. Several processes that each found an expired token would all try to refresh it,
-    /// and a provider that rotates refresh tokens lets only one of them.
+    /// Call this before Helm renders. Several processes that each found an expired token would all
+    /// try to refresh it, and a provider that rotates refresh tokens lets only one of them.
     pub async fn renew_credentials(&self, cluster: &Cluster) {
         self.catch_up();
         cluster.0.transport.credentials.session().await;
@@ -127,36 +171,54 @@ impl Snapshot {
 impl Connection for Snapshot {
     fn lend_to(&self, command: &mut Command) {
         self.catch_up();
-        command.envs(self.variable()).envs(self.access.ca_file.as_ref().map(|copy| ("HELM_KUBECAFILE", copy)));
+        command.envs(self.variable()).envs(
+            self.access
+                .ca_file
+                .as_ref()
+                .map(|copy| ("HELM_KUBECAFILE", copy)),
+        );
     }
 }
 
 impl Copies {
-    /// Only the chosen cluster's and user's files are copied. Other entries stay, for post-renderers and plugins.
+    /// Only the chosen cluster's and user's files are copied. Other entries stay, for
+    /// post-renderers and plugins.
     fn make(mut kubeconfig: Kubeconfig, access: &mut Access) -> Result<Self> {
-        let mut copies = Self { logins: Vec::new(), token_file: None, folder: usable_folder()? };
+        let mut copies = Self {
+            logins: Vec::new(),
+            token_file: None,
+            folder: usable_folder()?,
+        };
         let Names { cluster, user, .. } = Names::of(&kubeconfig, access).unwrap_or_default();
         if let Some(cluster) = cluster.and_then(|name| kubeconfig.clusters.get_mut(&name)) {
             copies.copy_files_of(&mut cluster.settings)?;
         }
         if let Some(user) = user.and_then(|name| kubeconfig.users.get_mut(&name)) {
             copies.copy_files_of(&mut user.settings)?;
-            keep_one_token(&mut user.settings, access.token.is_some(), copies.token_file.is_some());
+            keep_one_token(
+                &mut user.settings,
+                access.token.is_some(),
+                copies.token_file.is_some(),
+            );
             pin_plugin_folder(&mut user.settings);
         }
         for (index, file) in access.files().into_iter().enumerate() {
             if let Some(original) = file {
-                *file = copies.copy(original, &format!("flag-{index}"))?.or(file.take());
+                *file = copies
+                    .copy(original, &format!("flag-{index}"))?
+                    .or(file.take());
             }
         }
         let path = copies.folder.path().join("kubeconfig");
         write_private(&path, kubeconfig.to_yaml().as_bytes())?;
         for (name, user) in &kubeconfig.users {
-            copies.logins.extend(OidcTokens::of(&user.settings).map(|shared| OidcLogin {
-                original: TokenHome::of(name, user),
-                copy: TokenHome::new(name, &user.settings, &path),
-                shared,
-            }));
+            copies
+                .logins
+                .extend(OidcTokens::of(&user.settings).map(|shared| OidcLogin {
+                    original: TokenHome::of(name, user),
+                    copy: TokenHome::new(name, &user.settings, &path),
+                    shared,
+                }));
         }
         access.kubeconfig = Some(path);
         Ok(copies)
@@ -164,8 +226,12 @@ impl Copies {
 
     fn copy_files_of(&mut self, settings: &mut Value) -> Result<()> {
         for key in FILE_SETTINGS {
-            let Some(original) = settings[key].as_str().map(PathBuf::from) else { continue };
-            let Some(copy) = self.copy(&original, key)? else { continue };
+            let Some(original) = settings[key].as_str().map(PathBuf::from) else {
+                continue;
+            };
+            let Some(copy) = self.copy(&original, key)? else {
+                continue;
+            };
             settings[key] = copy.to_string_lossy().into();
             if key == "tokenFile" {
                 self.token_file = Some(TokenFile { original, copy });
@@ -176,7 +242,9 @@ impl Copies {
 
     /// `None` for a file that cannot be read. Whoever needs it will say so, under its real name.
     fn copy(&self, original: &Path, name: &str) -> Result<Option<PathBuf>> {
-        let Ok(content) = fs::read(original) else { return Ok(None) };
+        let Ok(content) = fs::read(original) else {
+            return Ok(None);
+        };
         let copy = self.folder.path().join(name);
         write_private(&copy, &content).map(|()| Some(copy))
     }
@@ -194,18 +262,23 @@ impl Drop for Copies {
     }
 }
 
-/// Does not wait for the end, since Helm may run for an hour while the user works in another terminal.
+/// Does not wait for the end, since Helm may run for an hour while the user works in another
+/// terminal.
 async fn keep_in_sync(copies: Weak<Mutex<Copies>>) {
     loop {
         tokio::time::sleep(SYNC_EVERY).await;
-        let Some(copies) = copies.upgrade() else { return };
+        let Some(copies) = copies.upgrade() else {
+            return;
+        };
         copies.lock().unwrap_or_else(PoisonError::into_inner).sync();
     }
 }
 
 impl OidcLogin {
     fn hand_back(&mut self) {
-        let Some(refreshed) = self.copy.load().filter(|tokens| *tokens != self.shared) else { return };
+        let Some(refreshed) = self.copy.load().filter(|tokens| *tokens != self.shared) else {
+            return;
+        };
         if let Err(error) = self.original.replace(&self.shared, &refreshed) {
             terminal::warn(&format!("{error}; you may have to log in again"));
         }
@@ -213,7 +286,10 @@ impl OidcLogin {
     }
 
     fn catch_up(&mut self) {
-        if let Some(newer) = self.original.load().filter(|own| own.supersede(&self.shared))
+        if let Some(newer) = self
+            .original
+            .load()
+            .filter(|own| own.supersede(&self.shared))
             && self.copy.replace(&self.shared, &newer).is_ok()
         {
             self.shared = newer;
@@ -222,10 +298,14 @@ impl OidcLogin {
 }
 
 impl TokenFile {
-    /// A projected token expires and is replaced. A token that is someone else's, or does not say whose, is not taken.
+    /// A projected token expires and is replaced. A token that is someone else's, or does not say
+    /// whose, is not taken.
     fn follow_rotation(&self) {
         if self.original.is_file()
-            && let (Ok(current), Ok(copied)) = (fs::read_to_string(&self.original), fs::read_to_string(&self.copy))
+            && let (Ok(current), Ok(copied)) = (
+                fs::read_to_string(&self.original),
+                fs::read_to_string(&self.copy),
+            )
             && current != copied
             && jwt::have_one_subject(&current, &copied)
         {
@@ -235,7 +315,8 @@ impl TokenFile {
     }
 }
 
-/// Versions of client-go disagree on whether a token or a token file wins, so only the one that we use is left.
+/// Versions of client-go disagree on whether a token or a token file wins, so only the one that we
+/// use is left.
 fn keep_one_token(user: &mut Value, has_token_flag: bool, has_token_file: bool) {
     if let Some(user) = user.as_object_mut() {
         if has_token_flag {
@@ -246,11 +327,16 @@ fn keep_one_token(user: &mut Value, has_token_flag: bool, has_token_file: bool) 
     }
 }
 
-/// The folder may be a link that switches clusters. The program's own name stays, since it may act on it.
+/// The folder may be a link that switches clusters. The program's own name stays, since it may act
+/// on it.
 fn pin_plugin_folder(user: &mut Value) {
     if let Some(Value::String(command)) = user.pointer_mut("/exec/command")
         && let Some((folder, program)) = command.rsplit_once('/')
-        && let Some(folder) = Path::new(folder).canonicalize().ok().as_deref().and_then(Path::to_str)
+        && let Some(folder) = Path::new(folder)
+            .canonicalize()
+            .ok()
+            .as_deref()
+            .and_then(Path::to_str)
     {
         *command = format!("{folder}/{program}");
     }
@@ -260,12 +346,16 @@ fn pin_plugin_folder(user: &mut Value) {
 fn usable_folder() -> Result<TempDir> {
     let fitting = |folder: TempDir| match folder.path().to_str() {
         Some(path) if !path.contains(':') => Ok(folder),
-        _ => Err(Error::system("the temporary folder's path has a colon or is not UTF-8")
-            .hint("Set TMPDIR to another folder.")),
+        _ => Err(
+            Error::system("the temporary folder's path has a colon or is not UTF-8")
+                .hint("Set TMPDIR to another folder."),
+        ),
     };
     private_folder().and_then(fitting).or_else(|error| {
         let mut spare = tempfile::Builder::new();
-        spare.prefix("helm-drift-").permissions(Permissions::from_mode(0o700));
+        spare
+            .prefix("helm-drift-")
+            .permissions(Permissions::from_mode(0o700));
         spare.tempdir_in(SPARE_TEMPORARY_FOLDER).map_err(|_| error)
     })
 }
@@ -278,6 +368,8 @@ fn write_private(path: &Path, content: &[u8]) -> Result<()> {
         Ok(file.persist(path).map(drop)?)
     };
     write().map_err(|error| {
-        Error::from(error).context("cannot copy the kubeconfig").hint("Set TMPDIR to a folder with free space.")
+        Error::from(error)
+            .context("cannot copy the kubeconfig")
+            .hint("Set TMPDIR to a folder with free space.")
     })
 }

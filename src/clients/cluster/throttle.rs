@@ -28,7 +28,9 @@ struct Silence {
 
 impl Throttle {
     pub fn new(qps: Option<f64>) -> Self {
-        let gap = qps.filter(|qps| *qps > 0.0).map(|qps| Duration::from_secs_f64(qps.recip().min(3600.0)));
+        let gap = qps
+            .filter(|qps| *qps > 0.0)
+            .map(|qps| Duration::from_secs_f64(qps.recip().min(3600.0)));
         Self {
             slots: Semaphore::new(CONCURRENCY),
             pace: gap.map(|gap| (gap, Mutex::new(Instant::now()))),
@@ -36,11 +38,15 @@ impl Throttle {
         }
     }
 
-    /// Waits for a free slot. When the server fell silent meanwhile, the queue fails at once instead of timing out
-    /// one slot after the other.
+    /// Waits for a free slot. When the server fell silent meanwhile, the queue fails at once
+    /// instead of timing out one slot after the other.
     pub async fn admit(&self) -> Result<SemaphorePermit<'_>, ApiError> {
         let queued = Instant::now();
-        let slot = self.slots.acquire().await.map_err(|closed| ApiError::Unanswered(closed.to_string()))?;
+        let slot = self
+            .slots
+            .acquire()
+            .await
+            .map_err(|closed| ApiError::Unanswered(closed.to_string()))?;
         match &*self.silence.lock().await {
             Some(silence) if silence.length >= CONCURRENCY && silence.latest > queued => {
                 Err(ApiError::Unanswered(silence.cause.clone()))
@@ -51,9 +57,14 @@ impl Throttle {
 
     /// Waits as long as `--qps` asks.
     pub async fn pace(&self) {
-        let Some((gap, next)) = &self.pace else { return };
+        let Some((gap, next)) = &self.pace else {
+            return;
+        };
         let mut due = next.lock().await;
-        tokio::time::sleep(due.saturating_duration_since(Instant::now() + BURST.saturating_sub(*gap))).await;
+        tokio::time::sleep(
+            due.saturating_duration_since(Instant::now() + BURST.saturating_sub(*gap)),
+        )
+        .await;
         *due = Instant::now().max(*due) + *gap;
     }
 

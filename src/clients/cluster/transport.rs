@@ -17,7 +17,8 @@ use crate::k8s::api::ApiError;
 use crate::os::terminal;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// An aggregated API whose backend hangs would otherwise hold up every command for the whole time-out.
+/// An aggregated API whose backend hangs would otherwise hold up every command for the whole
+/// time-out.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(8);
 /// In silence, a wait this long would look like a hang.
 const LONG_WAIT: Duration = Duration::from_secs(5);
@@ -35,7 +36,13 @@ impl Transport {
         Self {
             credentials,
             throttle: Throttle::new(access.qps),
-            timeout: access.request_timeout.map(|timeout| if timeout.is_zero() { Duration::MAX } else { timeout }),
+            timeout: access.request_timeout.map(|timeout| {
+                if timeout.is_zero() {
+                    Duration::MAX
+                } else {
+                    timeout
+                }
+            }),
             has_answered: AtomicBool::new(false),
             has_announced_wait: AtomicBool::new(false),
         }
@@ -51,7 +58,11 @@ impl Transport {
     }
 
     async fn persist(&self, call: &Call) -> Result<Answer, ApiError> {
-        let default = if call.purpose == Purpose::Discovery { DISCOVERY_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let default = if call.purpose == Purpose::Discovery {
+            DISCOVERY_TIMEOUT
+        } else {
+            DEFAULT_TIMEOUT
+        };
         let timeout = self.timeout.unwrap_or(default);
         let mut retries = Retries::new(call.purpose, self.timeout);
         let mut renewed = false;
@@ -61,7 +72,9 @@ impl Transport {
             let exchange = self.exchange(&session, call.purpose, call.to_http()?);
             let start = Instant::now();
             let outcome = tokio::time::timeout(timeout, exchange).await;
-            let outcome = outcome.unwrap_or_else(|_| Err(Failure::TimedOut(format!("no answer within {timeout:?}"))));
+            let outcome = outcome.unwrap_or_else(|_| {
+                Err(Failure::TimedOut(format!("no answer within {timeout:?}")))
+            });
             let status = match &outcome {
                 Ok(answer) => Some(answer.status.as_u16()),
                 Err(Failure::Refused { refusal, .. }) => Some(refusal.code),
@@ -73,7 +86,8 @@ impl Transport {
                 Err(failure) => failure,
             };
 
-            let is_unauthorized = matches!(&failure, Failure::Refused { refusal, .. } if refusal.code == 401);
+            let is_unauthorized =
+                matches!(&failure, Failure::Refused { refusal, .. } if refusal.code == 401);
             if is_unauthorized && !renewed && self.credentials.renew(&session).await.is_some() {
                 renewed = true;
                 continue;
@@ -101,34 +115,64 @@ impl Transport {
         purpose: Purpose,
         request: http::Request<Body>,
     ) -> Result<Answer, Failure> {
-        let client =
-            if purpose == Purpose::Write { &session.clients.for_writes } else { &session.clients.for_previews };
-        let (head, body) = client.send(request).await.map_err(|error| self.classify(&error))?.into_parts();
+        let client = if purpose == Purpose::Write {
+            &session.clients.for_writes
+        } else {
+            &session.clients.for_previews
+        };
+        let (head, body) = client
+            .send(request)
+            .await
+            .map_err(|error| self.classify(&error))?
+            .into_parts();
         self.has_answered.store(true, Ordering::Relaxed);
-        let body = body.collect_bytes().await.map_err(|error| self.classify(&error))?;
-        let answer = Answer { status: head.status, headers: head.headers, body };
+        let body = body
+            .collect_bytes()
+            .await
+            .map_err(|error| self.classify(&error))?;
+        let answer = Answer {
+            status: head.status,
+            headers: head.headers,
+            body,
+        };
         if answer.status != StatusCode::UNAUTHORIZED {
             session.was_accepted();
         }
         if answer.status.is_success() {
             return Ok(answer);
         }
-        let seconds = answer.headers.get(RETRY_AFTER).and_then(|header| header.to_str().ok()?.parse().ok());
-        Err(Failure::Refused { refusal: answer.refusal(), retry_after: seconds.map(Duration::from_secs) })
+        let seconds = answer
+            .headers
+            .get(RETRY_AFTER)
+            .and_then(|header| header.to_str().ok()?.parse().ok());
+        Err(Failure::Refused {
+            refusal: answer.refusal(),
+            retry_after: seconds.map(Duration::from_secs),
+        })
     }
 
     fn classify(&self, error: &(dyn StdError + 'static)) -> Failure {
         let causes = || std::iter::successors(Some(error), |error| (*error).source());
         let root = causes().last().unwrap_or(error).to_string();
-        if !causes().filter_map(|cause| cause.downcast_ref()).any(hyper_util::client::legacy::Error::is_connect) {
+        if !causes()
+            .filter_map(|cause| cause.downcast_ref())
+            .any(hyper_util::client::legacy::Error::is_connect)
+        {
             return Failure::Dropped(format!("the connection broke: {root}"));
         }
         let is_timeout = |error: &std::io::Error| error.kind() == std::io::ErrorKind::TimedOut;
-        if !causes().filter_map(|cause| cause.downcast_ref()).any(is_timeout) {
+        if !causes()
+            .filter_map(|cause| cause.downcast_ref())
+            .any(is_timeout)
+        {
             return Failure::NotSent(format!("cannot connect: {root}"));
         }
         let cause = "cannot connect: timed out".to_owned();
         // A server that has answered before is slow rather than out of reach.
-        if self.has_answered.load(Ordering::Relaxed) { Failure::NotSent(cause) } else { Failure::TimedOut(cause) }
+        if self.has_answered.load(Ordering::Relaxed) {
+            Failure::NotSent(cause)
+        } else {
+            Failure::TimedOut(cause)
+        }
     }
 }

@@ -7,10 +7,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::k8s::api::{ApiError, Cause, PatchKind, Propagation, Refusal, Reply, Request, Resource, Target, Verb};
+use crate::k8s::api::{
+    ApiError, Cause, PatchKind, Propagation, Refusal, Reply, Request, Resource, Target, Verb,
+};
 
 pub const JSON: &str = "application/json";
-/// The reason given to a failure that came without a `Status`, such as a load balancer's error page.
+/// The reason given to a failure that came without a `Status`, such as a load balancer's error
+/// page.
 const NO_STATUS: &str = "NoStatus";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -41,7 +44,13 @@ impl std::fmt::Display for Call {
 
 impl Call {
     pub fn get(purpose: Purpose, path: String) -> Self {
-        Self { purpose, method: Method::GET, address: path, accept: JSON, body: None }
+        Self {
+            purpose,
+            method: Method::GET,
+            address: path,
+            accept: JSON,
+            body: None,
+        }
     }
 
     /// Any purpose but [`Purpose::Write`] makes it a dry run.
@@ -51,19 +60,39 @@ impl Call {
         let (method, content_type, body) = match &request.verb {
             Verb::Create(object) => (Method::POST, JSON, object),
             Verb::Replace(object) => (Method::PUT, JSON, object),
-            Verb::Patch(PatchKind::Strategic, patch) => {
-                (Method::PATCH, "application/strategic-merge-patch+json", patch)
+            Verb::Patch(PatchKind::Strategic, patch) => (
+                Method::PATCH,
+                "application/strategic-merge-patch+json",
+                patch,
+            ),
+            Verb::Patch(PatchKind::Merge, patch) => {
+                (Method::PATCH, "application/merge-patch+json", patch)
             }
-            Verb::Patch(PatchKind::Merge, patch) => (Method::PATCH, "application/merge-patch+json", patch),
             Verb::Apply { object, .. } => (Method::PATCH, "application/apply-patch+yaml", object),
-            Verb::Delete { propagation, uid } => {
-                (Method::DELETE, JSON, &delete_options(*propagation, uid.as_deref(), is_dry_run))
-            }
+            Verb::Delete { propagation, uid } => (
+                Method::DELETE,
+                JSON,
+                &delete_options(*propagation, uid.as_deref(), is_dry_run),
+            ),
         };
-        let address = if method == Method::POST { home_of(target)? } else { object_path(target)? };
-        // The server reads an apply as YAML, where these two are line breaks. Go escapes them as well.
-        let body = body.to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
-        let mut call = Self { purpose, method, address, accept: JSON, body: Some((content_type, body.into())) };
+        let address = if method == Method::POST {
+            home_of(target)?
+        } else {
+            object_path(target)?
+        };
+        // The server reads an apply as YAML, where these two are line breaks. Go escapes them as
+        // well.
+        let body = body
+            .to_string()
+            .replace('\u{2028}', "\\u2028")
+            .replace('\u{2029}', "\\u2029");
+        let mut call = Self {
+            purpose,
+            method,
+            address,
+            accept: JSON,
+            body: Some((content_type, body.into())),
+        };
         if is_dry_run {
             call = call.query("dryRun", "All");
         }
@@ -83,7 +112,11 @@ impl Call {
     pub fn query(mut self, key: &str, value: &str) -> Self {
         if !value.is_empty() {
             let separator = if self.address.contains('?') { '&' } else { '?' };
-            self.address = format!("{}{separator}{key}={}", self.address, utf8_percent_encode(value, ESCAPED));
+            self.address = format!(
+                "{}{separator}{key}={}",
+                self.address,
+                utf8_percent_encode(value, ESCAPED)
+            );
         }
         self
     }
@@ -94,9 +127,14 @@ impl Call {
     }
 
     pub fn to_http(&self) -> Result<http::Request<kube::client::Body>, ApiError> {
-        let request = http::Request::builder().method(&self.method).uri(&self.address).header(ACCEPT, self.accept);
+        let request = http::Request::builder()
+            .method(&self.method)
+            .uri(&self.address)
+            .header(ACCEPT, self.accept);
         match &self.body {
-            Some((content_type, body)) => request.header(CONTENT_TYPE, *content_type).body(body.clone().into()),
+            Some((content_type, body)) => request
+                .header(CONTENT_TYPE, *content_type)
+                .body(body.clone().into()),
             None => request.body(kube::client::Body::empty()),
         }
         .map_err(|error| bad_request(error.to_string()))
@@ -108,7 +146,8 @@ fn delete_options(propagation: Propagation, uid: Option<&str>, is_dry_run: bool)
         Propagation::Background => "Background",
         Propagation::Orphan => "Orphan",
     };
-    let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
+    let mut options =
+        json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
     if let Some(uid) = uid {
         options["preconditions"] = json!({"uid": uid});
     }
@@ -121,38 +160,62 @@ fn delete_options(propagation: Propagation, uid: Option<&str>, is_dry_run: bool)
 
 pub fn version_path(api_version: &str) -> Result<String, ApiError> {
     Ok(match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", segment("API group", group)?, segment("version", version)?),
+        Some((group, version)) => format!(
+            "/apis/{}/{}",
+            segment("API group", group)?,
+            segment("version", version)?
+        ),
         None => format!("/api/{}", segment("version", api_version)?),
     })
 }
 
 /// Without a namespace, the objects of every namespace.
 pub fn collection_path(resource: &Resource, namespace: Option<&str>) -> Result<String, ApiError> {
-    let (version, plural) = (version_path(&resource.api_version)?, segment("resource", &resource.plural)?);
+    let (version, plural) = (
+        version_path(&resource.api_version)?,
+        segment("resource", &resource.plural)?,
+    );
     Ok(match namespace.filter(|_| resource.namespaced) {
-        Some(namespace) => format!("{version}/namespaces/{}/{plural}", segment("namespace", namespace)?),
+        Some(namespace) => format!(
+            "{version}/namespaces/{}/{plural}",
+            segment("namespace", namespace)?
+        ),
         None => format!("{version}/{plural}"),
     })
 }
 
 pub fn object_path(target: &Target) -> Result<String, ApiError> {
-    Ok(format!("{}/{}", home_of(target)?, segment("name", &target.name)?))
+    Ok(format!(
+        "{}/{}",
+        home_of(target)?,
+        segment("name", &target.name)?
+    ))
 }
 
 fn home_of(target: &Target) -> Result<String, ApiError> {
-    collection_path(&target.resource, Some(target.namespace.as_deref().unwrap_or_default()))
+    collection_path(
+        &target.resource,
+        Some(target.namespace.as_deref().unwrap_or_default()),
+    )
 }
 
 /// The server decodes a path before it splits it, so escaping cannot make a slash safe.
 fn segment(what: &str, text: &str) -> Result<String, ApiError> {
     if matches!(text, "" | "." | "..") || text.contains(['/', '%']) {
-        return Err(bad_request(format!("invalid {what} {text:?}: it may not be empty, . or .., or contain / or %")));
+        return Err(bad_request(format!(
+            "invalid {what} {text:?}: it may not be empty, . or .., or contain / or %"
+        )));
     }
     Ok(utf8_percent_encode(text, ESCAPED).to_string())
 }
 
 fn bad_request(message: String) -> ApiError {
-    ApiError::Refused(Refusal { code: 400, reason: "BadRequest".to_owned(), message, causes: Vec::new() })
+    ApiError::Refused(Refusal {
+        code: 400,
+        reason: "BadRequest".to_owned(),
+        message,
+        causes: Vec::new(),
+    })
 }
 
 pub struct Answer {
@@ -182,34 +245,71 @@ impl Answer {
 
     pub fn reply(&self) -> Result<Reply, ApiError> {
         let warnings = self.headers.get_all(WARNING).iter();
-        let warnings = warnings.filter_map(|header| warning_text(&String::from_utf8_lossy(header.as_bytes())));
-        let object = if self.status == StatusCode::NO_CONTENT { Value::Null } else { self.parse()? };
-        Ok(Reply { object, warnings: warnings.collect() })
+        let warnings =
+            warnings.filter_map(|header| warning_text(&String::from_utf8_lossy(header.as_bytes())));
+        let object = if self.status == StatusCode::NO_CONTENT {
+            Value::Null
+        } else {
+            self.parse()?
+        };
+        Ok(Reply {
+            object,
+            warnings: warnings.collect(),
+        })
     }
 
     pub fn refusal(&self) -> Refusal {
         let code = self.status.as_u16();
-        if let Ok(Status { kind, reason, message, details }) = self.parse()
+        if let Ok(Status {
+            kind,
+            reason,
+            message,
+            details,
+        }) = self.parse()
             && kind == "Status"
         {
-            let causes = details.and_then(|details| details.causes).unwrap_or_default();
-            return Refusal { code, reason, message, causes };
+            let causes = details
+                .and_then(|details| details.causes)
+                .unwrap_or_default();
+            return Refusal {
+                code,
+                reason,
+                message,
+                causes,
+            };
         }
-        // An API server, which marks its answers with this header, has no `Status` for a path that it does not serve.
-        let reason = if code == 404 && self.headers.contains_key("audit-id") { "NotFound" } else { NO_STATUS };
+        // An API server, which marks its answers with this header, has no `Status` for a path that
+        // it does not serve.
+        let reason = if code == 404 && self.headers.contains_key("audit-id") {
+            "NotFound"
+        } else {
+            NO_STATUS
+        };
         let text = String::from_utf8_lossy(&self.body);
-        let message = match text.trim().lines().next().filter(|line| line.len() < 200 && !line.starts_with(['<', '{']))
+        let message = match text
+            .trim()
+            .lines()
+            .next()
+            .filter(|line| line.len() < 200 && !line.starts_with(['<', '{']))
         {
             Some(line) => format!("the server answered {}: {line}", self.status),
             None => format!("the server answered {}", self.status),
         };
-        Refusal { code, reason: reason.to_owned(), message, causes: Vec::new() }
+        Refusal {
+            code,
+            reason: reason.to_owned(),
+            message,
+            causes: Vec::new(),
+        }
     }
 }
 
 /// The parser's own message may quote the body.
 pub fn unreadable(error: serde_json::Error) -> ApiError {
-    ApiError::Unanswered(format!("the answer is not the JSON of an API server (at column {})", error.column()))
+    ApiError::Unanswered(format!(
+        "the answer is not the JSON of an API server (at column {})",
+        error.column()
+    ))
 }
 
 /// The text of `299 - "text"`.
@@ -231,20 +331,33 @@ mod tests {
 
     fn deletion(namespace: &str, name: &str) -> Request {
         let target = Resource::new("v1", "Secret", "secrets", true).named(namespace, name);
-        Request::as_helm(&target, Verb::Delete { propagation: Propagation::Orphan, uid: None })
+        Request::as_helm(
+            &target,
+            Verb::Delete {
+                propagation: Propagation::Orphan,
+                uid: None,
+            },
+        )
     }
 
     #[test]
     fn a_name_cannot_reach_into_the_query() {
         let call = Call::change(Purpose::DryRun, &deletion("n#", "a?b&c é")).unwrap();
-        assert_eq!(call.address, "/api/v1/namespaces/n%23/secrets/a%3Fb%26c%20%C3%A9?dryRun=All");
+        assert_eq!(
+            call.address,
+            "/api/v1/namespaces/n%23/secrets/a%3Fb%26c%20%C3%A9?dryRun=All"
+        );
     }
 
     #[test]
     fn a_name_that_would_address_something_else_is_refused() {
         for text in ["", ".", "..", "a/status", "a%2Fstatus"] {
             for request in [deletion("shop", text), deletion(text, "web")] {
-                assert_eq!(Call::change(Purpose::Write, &request).err().unwrap().code(), Some(400), "{text}");
+                assert_eq!(
+                    Call::change(Purpose::Write, &request).err().unwrap().code(),
+                    Some(400),
+                    "{text}"
+                );
             }
         }
     }
@@ -252,15 +365,25 @@ mod tests {
     #[test]
     fn only_a_dry_run_of_a_delete_says_so_in_its_body() {
         let dry_run = |purpose| {
-            let body = Call::change(purpose, &deletion("shop", "web")).unwrap().body.unwrap().1;
+            let body = Call::change(purpose, &deletion("shop", "web"))
+                .unwrap()
+                .body
+                .unwrap()
+                .1;
             serde_json::from_slice::<Value>(&body).unwrap()["dryRun"].take()
         };
-        assert_eq!((dry_run(Purpose::DryRun), dry_run(Purpose::Write)), (json!(["All"]), Value::Null));
+        assert_eq!(
+            (dry_run(Purpose::DryRun), dry_run(Purpose::Write)),
+            (json!(["All"]), Value::Null)
+        );
     }
 
     #[test]
     fn warnings_are_unquoted() {
-        assert_eq!(warning_text(r#"299 - "unknown field \"a\\b\"""#).unwrap(), r#"unknown field "a\b""#);
+        assert_eq!(
+            warning_text(r#"299 - "unknown field \"a\\b\"""#).unwrap(),
+            r#"unknown field "a\b""#
+        );
         assert_eq!(warning_text(r#"110 cache "stale""#), None);
     }
 }

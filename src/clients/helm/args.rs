@@ -35,7 +35,11 @@ struct Flag {
 impl Flag {
     fn new(name: &str, value: Option<&str>) -> Self {
         let word = value.map_or_else(|| format!("--{name}"), |value| format!("--{name}={value}"));
-        Self { name: name.to_owned(), value: value.map(str::to_owned), words: vec![word] }
+        Self {
+            name: name.to_owned(),
+            value: value.map(str::to_owned),
+            words: vec![word],
+        }
     }
 
     fn as_one_word(&self) -> Vec<String> {
@@ -57,7 +61,12 @@ type Words = std::vec::IntoIter<String>;
 impl Args {
     /// Splits the words after the verb.
     pub fn parse(verb: Verb, words: Vec<String>, own: &[OwnFlag]) -> Result<Self> {
-        let mut args = Self { verb, own: own.to_vec(), items: Vec::new(), positionals: Vec::new() };
+        let mut args = Self {
+            verb,
+            own: own.to_vec(),
+            items: Vec::new(),
+            positionals: Vec::new(),
+        };
         let mut words = words.into_iter();
         let mut terminated = false;
         while let Some(word) = words.next() {
@@ -68,7 +77,9 @@ impl Args {
                 args.items.push(Item::Terminator);
                 terminated = true;
             } else if let Some(long) = word.strip_prefix("--") {
-                let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+                let (name, value) = long
+                    .split_once('=')
+                    .map_or((long, None), |(name, value)| (name, Some(value)));
                 args.take_flag(name, value, word.clone(), &mut words)?;
             } else {
                 args.take_shorts(&word[1..], &mut words)?;
@@ -78,8 +89,18 @@ impl Args {
         Ok(args)
     }
 
-    fn take_flag(&mut self, name: &str, attached: Option<&str>, word: String, rest: &mut Words) -> Result<()> {
-        let mut flag = Flag { name: name.to_owned(), value: attached.map(str::to_owned), words: vec![word] };
+    fn take_flag(
+        &mut self,
+        name: &str,
+        attached: Option<&str>,
+        word: String,
+        rest: &mut Words,
+    ) -> Result<()> {
+        let mut flag = Flag {
+            name: name.to_owned(),
+            value: attached.map(str::to_owned),
+            words: vec![word],
+        };
         match (self.arity(name), attached) {
             (None, _) => {
                 self.items.push(Item::Unknown(flag.words));
@@ -87,17 +108,21 @@ impl Args {
             }
             (Some(Arity::Value), None) => {
                 let value = rest.next().ok_or_else(|| {
-                    Error::usage(format!("{} needs a value", flag.words[0])).hint(format!("write --{name} VALUE"))
+                    Error::usage(format!("{} needs a value", flag.words[0]))
+                        .hint(format!("write --{name} VALUE"))
                 })?;
                 flag.words.push(value.clone());
                 flag.value = Some(value);
             }
             (Some(Arity::Boolean), Some(value)) if parse_bool(value).is_none() => {
-                return Err(Error::usage(format!("--{name} takes true or false")).hint(format!("write just --{name}")));
+                return Err(Error::usage(format!("--{name} takes true or false"))
+                    .hint(format!("write just --{name}")));
             }
-            // Helm would refuse it too, but only after we had taken it for a real run and made our own writes.
+            // Helm would refuse it too, but only after we had taken it for a real run and made our
+            // own writes.
             (_, Some(mode)) if name == "dry-run" && dry_run_pretends(mode).is_none() => {
-                return Err(Error::usage(format!("--dry-run cannot be {mode:?}")).hint("write just --dry-run"));
+                return Err(Error::usage(format!("--dry-run cannot be {mode:?}"))
+                    .hint("write just --dry-run"));
             }
             _ => {}
         }
@@ -110,7 +135,8 @@ impl Args {
             let (word, tail) = (format!("-{cluster}"), &cluster[short.len_utf8()..]);
             let Some(name) = &flags::long_name(short, &self.own).map(str::to_owned) else {
                 if short == '-' {
-                    return Err(Error::usage("a group of short flags has a dash in it").hint("write them apart"));
+                    return Err(Error::usage("a group of short flags has a dash in it")
+                        .hint("write them apart"));
                 }
                 self.items.push(Item::Unknown(vec![word]));
                 break;
@@ -119,7 +145,12 @@ impl Args {
                 return self.take_flag(name, Some(value), word, rest);
             }
             if self.arity(name) == Some(Arity::Value) {
-                return self.take_flag(name, Some(tail).filter(|tail| !tail.is_empty()), word, rest);
+                return self.take_flag(
+                    name,
+                    Some(tail).filter(|tail| !tail.is_empty()),
+                    word,
+                    rest,
+                );
             }
             self.take_flag(name, None, format!("-{short}"), rest)?;
             cluster = tail;
@@ -127,29 +158,52 @@ impl Args {
         Ok(())
     }
 
-    /// Whether a flag of a newer Helm takes the word after it shows in how many words the verb can use.
+    /// Whether a flag of a newer Helm takes the word after it shows in how many words the verb can
+    /// use.
     fn give_values_to_unknown_flags(&mut self) -> Result<()> {
         let undecided: Vec<(usize, String)> = (self.items.windows(2).enumerate())
             .filter_map(|(index, pair)| match pair {
-                [Item::Unknown(words), Item::Positional] if !words[0].contains('=') => Some((index, words[0].clone())),
+                [Item::Unknown(words), Item::Positional] if !words[0].contains('=') => {
+                    Some((index, words[0].clone()))
+                }
                 _ => None,
             })
             .collect();
         let expected = match self.verb {
-            Verb::Install if self.is_set("generate-name") || self.value("name-template").is_some() => 1,
-            Verb::Rollback if self.positionals.last().is_some_and(|last| last.parse::<u32>().is_err()) => 1,
+            Verb::Install
+                if self.is_set("generate-name") || self.value("name-template").is_some() =>
+            {
+                1
+            }
+            Verb::Rollback
+                if self
+                    .positionals
+                    .last()
+                    .is_some_and(|last| last.parse::<u32>().is_err()) =>
+            {
+                1
+            }
             Verb::Uninstall => 1,
             _ => 2,
         };
         let spare = self.positionals.len().saturating_sub(expected);
-        let Some((_, first)) = undecided.first().filter(|_| spare > 0) else { return Ok(()) };
+        let Some((_, first)) = undecided.first().filter(|_| spare > 0) else {
+            return Ok(());
+        };
         if spare < undecided.len() || self.verb == Verb::Uninstall {
             let hint = self.suggestion(first, flags::names().collect::<Vec<_>>());
-            return Err(Error::usage(format!("cannot tell whether the unknown flag {first} takes a value"))
-                .hint(hint.unwrap_or(format!("check its spelling, then write {first}=VALUE or move it to the end"))));
+            return Err(Error::usage(format!(
+                "cannot tell whether the unknown flag {first} takes a value"
+            ))
+            .hint(hint.unwrap_or(format!(
+                "check its spelling, then write {first}=VALUE or move it to the end"
+            ))));
         }
         for (index, flag) in undecided.into_iter().rev() {
-            let position = self.items[..index].iter().filter(|item| matches!(item, Item::Positional)).count();
+            let position = self.items[..index]
+                .iter()
+                .filter(|item| matches!(item, Item::Positional))
+                .count();
             self.items[index] = Item::Unknown(vec![flag, self.positionals.remove(position)]);
             self.items.remove(index + 1);
         }
@@ -163,7 +217,8 @@ impl Args {
     fn arity(&self, name: &str) -> Option<Arity> {
         match (self.own_flag(name), flags::arity(self.verb, name)) {
             (Some(flag), _) if flag.takes_value => Some(Arity::Value),
-            // A switch of ours accepts the values that Helm gives the same name, such as `--color=never`.
+            // A switch of ours accepts the values that Helm gives the same name, such as
+            // `--color=never`.
             (Some(_), Some(Arity::Optional | Arity::Value)) => Some(Arity::Optional),
             (Some(_), _) => Some(Arity::Boolean),
             (None, helms) => helms,
@@ -171,7 +226,13 @@ impl Args {
     }
 
     fn known_flags(&self) -> impl Iterator<Item = &Flag> {
-        self.items.iter().filter_map(|item| if let Item::Flag(flag) = item { Some(flag) } else { None })
+        self.items.iter().filter_map(|item| {
+            if let Item::Flag(flag) = item {
+                Some(flag)
+            } else {
+                None
+            }
+        })
     }
 
     fn last(&self, name: &str) -> Option<&Flag> {
@@ -186,17 +247,29 @@ impl Args {
         &self.positionals
     }
 
-    /// Each known flag's long name and value, in order. A bare boolean is "true"; a bare optional value is empty.
+    /// Each known flag's long name and value, in order. A bare boolean is "true"; a bare optional
+    /// value is empty.
     pub fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
         self.known_flags().map(|flag| {
-            let bare = || if self.arity(&flag.name) == Some(Arity::Optional) { "" } else { "true" };
-            (flag.name.as_str(), flag.value.as_deref().unwrap_or_else(bare))
+            let bare = || {
+                if self.arity(&flag.name) == Some(Arity::Optional) {
+                    ""
+                } else {
+                    "true"
+                }
+            };
+            (
+                flag.name.as_str(),
+                flag.value.as_deref().unwrap_or_else(bare),
+            )
         })
     }
 
     /// The names of the known flags that are not ours.
     pub fn helms_flags(&self) -> impl Iterator<Item = &str> {
-        self.flags().map(|(name, _)| name).filter(|name| self.own_flag(name).is_none())
+        self.flags()
+            .map(|(name, _)| name)
+            .filter(|name| self.own_flag(name).is_none())
     }
 
     /// The flags that are neither ours nor in our table of Helm's, without their values.
@@ -209,14 +282,20 @@ impl Args {
 
     /// For a command that has no Helm to hand them to. `command` is how the user types it.
     pub fn refuse_unknown_flags(&self, command: &str) -> Result<()> {
-        let Some(flag) = self.unknown_flags().next() else { return Ok(()) };
+        let Some(flag) = self.unknown_flags().next() else {
+            return Ok(());
+        };
         let hint = self.suggestion(flag, flags::names().collect::<Vec<_>>());
         Err(Error::usage(format!("unknown flag {flag}"))
             .hint(hint.unwrap_or(format!("`{command} --help` lists the flags"))))
     }
 
     /// Asks whether the nearest of our flags and of `helms` was meant.
-    pub(super) fn suggestion<'a>(&'a self, flag: &str, helms: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    pub(super) fn suggestion<'a>(
+        &'a self,
+        flag: &str,
+        helms: impl IntoIterator<Item = &'a str>,
+    ) -> Option<String> {
         let ours = self.own.iter().map(|flag| &*flag.long);
         flags::nearest(flag, ours.chain(helms)).map(|name| format!("did you mean --{name}?"))
     }
@@ -228,7 +307,8 @@ impl Args {
 
     /// Like [`Self::is_set`], but `None` for an absent flag, so that a default can apply.
     pub fn switch(&self, name: &str) -> Option<bool> {
-        self.value(name).map(|value| parse_bool(value) != Some(false))
+        self.value(name)
+            .map(|value| parse_bool(value) != Some(false))
     }
 
     pub fn value(&self, name: &str) -> Option<&str> {
@@ -237,25 +317,36 @@ impl Args {
 
     /// The value of every mention. Comma lists are not split.
     pub fn values(&self, name: &str) -> Vec<&str> {
-        debug_assert!(self.arity(name).is_some(), "--{name} is in no table of flags");
-        self.flags().filter(|(flag, _)| *flag == name).map(|(_, value)| value).collect()
+        debug_assert!(
+            self.arity(name).is_some(),
+            "--{name} is in no table of flags"
+        );
+        self.flags()
+            .filter(|(flag, _)| *flag == name)
+            .map(|(_, value)| value)
+            .collect()
     }
 
     /// Whether Helm would only pretend. `none`, `false` and an empty value really run.
     pub fn is_dry_run(&self) -> bool {
-        self.last("dry-run")
-            .is_some_and(|flag| flag.value.as_deref().is_none_or(|mode| dry_run_pretends(mode) == Some(true)))
+        self.last("dry-run").is_some_and(|flag| {
+            flag.value
+                .as_deref()
+                .is_none_or(|mode| dry_run_pretends(mode) == Some(true))
+        })
     }
 
     /// The first flag that means nothing without a chart: values, a version, or one of `others`.
     pub fn flag_for_a_chart(&self, others: &[&str]) -> Option<&str> {
-        let needs_chart =
-            |flag: &&str| flag.starts_with("set") || ["values", "version"].contains(flag) || others.contains(flag);
+        let needs_chart = |flag: &&str| {
+            flag.starts_with("set") || ["values", "version"].contains(flag) || others.contains(flag)
+        };
         self.flags().map(|(flag, _)| flag).find(needs_chart)
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.items.retain(|item| !matches!(item, Item::Flag(flag) if flag.name == name));
+        self.items
+            .retain(|item| !matches!(item, Item::Flag(flag) if flag.name == name));
     }
 
     pub fn remove_unknown_flags(&mut self) {
@@ -264,7 +355,11 @@ impl Args {
 
     /// Adds a flag after all the others, so that it wins.
     pub fn push(&mut self, name: &str, value: Option<&str>) {
-        let end = self.items.iter().position(|item| matches!(item, Item::Terminator)).unwrap_or(self.items.len());
+        let end = self
+            .items
+            .iter()
+            .position(|item| matches!(item, Item::Terminator))
+            .unwrap_or(self.items.len());
         self.items.insert(end, Item::Flag(Flag::new(name, value)));
     }
 
@@ -287,7 +382,9 @@ impl Args {
         for item in &self.items {
             match item {
                 Item::Flag(flag) if self.own_flag(&flag.name).is_some() => {}
-                Item::Flag(Flag { words: written, .. }) | Item::Unknown(written) => words.extend_from_slice(written),
+                Item::Flag(Flag { words: written, .. }) | Item::Unknown(written) => {
+                    words.extend_from_slice(written)
+                }
                 Item::Positional => words.extend(positionals.next()),
                 Item::Terminator => words.push("--".to_owned()),
             }
@@ -298,7 +395,10 @@ impl Args {
 
     /// The known flags that `wanted` picks, ours included, as one word each.
     pub fn one_word_each(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
-        self.known_flags().filter(|flag| wanted(&flag.name)).flat_map(Flag::as_one_word).collect()
+        self.known_flags()
+            .filter(|flag| wanted(&flag.name))
+            .flat_map(Flag::as_one_word)
+            .collect()
     }
 
     /// Those of Helm's flags that `wanted` picks, one word each, for another Helm command.
@@ -308,15 +408,27 @@ impl Args {
 
     /// The whole command for a preview, verb included.
     ///
-    /// No word in it can undo the dry run, whatever the unknown flags turn out to swallow: ours comes first, each known
-    /// flag is one word, and no other word starts with `--dry-run`.
+    /// No word in it can undo the dry run, whatever the unknown flags turn out to swallow: ours
+    /// comes first, each known flag is one word, and no other word starts with `--dry-run`.
     pub(super) fn preview_words(&self) -> Result<Vec<String>> {
-        const LEFT_OUT: [&str; 7] = ["dry-run", "output", "hide-secret", "debug", "help", "dependency-update", "v"];
+        const LEFT_OUT: [&str; 7] = [
+            "dry-run",
+            "output",
+            "hide-secret",
+            "debug",
+            "help",
+            "dependency-update",
+            "v",
+        ];
         if self.positionals.iter().any(|word| word.starts_with('-')) {
             return Err(Error::usage("a release or chart name starts with a dash")
                 .hint("put flags before --, and write such a chart's path as ./-name"));
         }
-        let mut words = vec![self.verb.name().to_owned(), "--dry-run=server".to_owned(), "--output=json".to_owned()];
+        let mut words = vec![
+            self.verb.name().to_owned(),
+            "--dry-run=server".to_owned(),
+            "--output=json".to_owned(),
+        ];
         words.extend_from_slice(&self.positionals);
         words.extend(self.select(|name| !LEFT_OUT.contains(&name)));
         for item in &self.items {
@@ -347,33 +459,60 @@ mod tests {
 
     #[test]
     fn clusters_attached_values_and_the_terminator_split_as_in_helm() {
-        let args = upgrade("-iyn prod shop -fa.yaml -f=b.yaml --set --wait --wait --allow=replace -- --force");
+        let args = upgrade(
+            "-iyn prod shop -fa.yaml -f=b.yaml --set --wait --wait --allow=replace -- --force",
+        );
         assert_eq!(args.positionals(), ["shop", "--force"]);
         assert_eq!(args.values("values"), ["a.yaml", "b.yaml"]);
-        assert_eq!((args.value("set"), args.value("wait")), (Some("--wait"), Some("")));
+        assert_eq!(
+            (args.value("set"), args.value("wait")),
+            (Some("--wait"), Some(""))
+        );
         assert!(args.is_set("install") && args.is_set("yes") && !args.is_set("force"));
-        assert_eq!(args.words().join(" "), "-i -n prod shop -fa.yaml -f=b.yaml --set --wait --wait -- --force");
+        assert_eq!(
+            args.words().join(" "),
+            "-i -n prod shop -fa.yaml -f=b.yaml --set --wait --wait -- --force"
+        );
     }
 
     #[test]
     fn the_last_mention_of_a_boolean_wins() {
         assert!(!upgrade("--force --force=false").is_set("force"));
         assert!(upgrade("--force=0 --force=T").is_set("force"));
-        assert_eq!(parse(Verb::Upgrade, "--force=no").err().unwrap().message, "--force takes true or false");
+        assert_eq!(
+            parse(Verb::Upgrade, "--force=no").err().unwrap().message,
+            "--force takes true or false"
+        );
     }
 
     #[test]
     fn server_side_takes_a_value_except_on_install() {
         assert_eq!(upgrade("--server-side false a b").positionals(), ["a", "b"]);
-        assert_eq!(parse(Verb::Install, "--server-side a b").unwrap().positionals(), ["a", "b"]);
+        assert_eq!(
+            parse(Verb::Install, "--server-side a b")
+                .unwrap()
+                .positionals(),
+            ["a", "b"]
+        );
     }
 
     #[test]
     fn only_some_spellings_of_dry_run_pretend() {
-        for line in ["--dry-run", "--dry-run none", "--dry-run=server", "--dry-run=none --dry-run=true"] {
+        for line in [
+            "--dry-run",
+            "--dry-run none",
+            "--dry-run=server",
+            "--dry-run=none --dry-run=true",
+        ] {
             assert!(upgrade(line).is_dry_run(), "{line}");
         }
-        for line in ["--dry-run=none", "--dry-run=", "--dry-run --dry-run=false", "--set --dry-run", "-- --dry-run"] {
+        for line in [
+            "--dry-run=none",
+            "--dry-run=",
+            "--dry-run --dry-run=false",
+            "--set --dry-run",
+            "-- --dry-run",
+        ] {
             assert!(!upgrade(line).is_dry_run(), "{line}");
         }
     }
@@ -381,7 +520,9 @@ mod tests {
     #[test]
     fn a_misspelt_dry_run_is_not_a_real_run() {
         for own in [&[][..], &[OwnFlag::switch("dry-run")]] {
-            let error = Args::parse(Verb::Upgrade, vec!["--dry-run=sever".to_owned()], own).err().unwrap();
+            let error = Args::parse(Verb::Upgrade, vec!["--dry-run=sever".to_owned()], own)
+                .err()
+                .unwrap();
             assert_eq!(error.message, "--dry-run cannot be \"sever\"");
         }
     }
@@ -392,21 +533,49 @@ mod tests {
             assert_eq!(upgrade(line).positionals(), ["a", "b"]);
             assert_eq!(upgrade(line).words().join(" "), line);
         }
-        assert_eq!(parse(Verb::Rollback, "--new x a").unwrap().positionals(), ["a"]);
-        for (verb, line) in [(Verb::Upgrade, "--new a --newer b c"), (Verb::Uninstall, "--new a b")] {
+        assert_eq!(
+            parse(Verb::Rollback, "--new x a").unwrap().positionals(),
+            ["a"]
+        );
+        for (verb, line) in [
+            (Verb::Upgrade, "--new a --newer b c"),
+            (Verb::Uninstall, "--new a b"),
+        ] {
             let error = parse(verb, line).err().unwrap();
-            assert_eq!(error.message, "cannot tell whether the unknown flag --new takes a value");
+            assert_eq!(
+                error.message,
+                "cannot tell whether the unknown flag --new takes a value"
+            );
         }
     }
 
     #[test]
     fn a_misspelt_flag_gets_the_nearest_one() {
-        let hint = |line| upgrade(line).refuse_unknown_flags("helm drift diff").unwrap_err().hint.unwrap();
+        let hint = |line| {
+            upgrade(line)
+                .refuse_unknown_flags("helm drift diff")
+                .unwrap_err()
+                .hint
+                .unwrap()
+        };
         assert_eq!(hint("--alow=x"), "did you mean --allow?");
         assert_eq!(hint("--namepsace=x"), "did you mean --namespace?");
-        assert_eq!(hint("--kube-insecure"), "did you mean --kube-insecure-skip-tls-verify?");
-        assert_eq!(hint("--frobnicate"), "`helm drift diff --help` lists the flags");
-        assert_eq!(parse(Verb::Uninstall, "--yess a b").err().unwrap().hint.unwrap(), "did you mean --yes?");
+        assert_eq!(
+            hint("--kube-insecure"),
+            "did you mean --kube-insecure-skip-tls-verify?"
+        );
+        assert_eq!(
+            hint("--frobnicate"),
+            "`helm drift diff --help` lists the flags"
+        );
+        assert_eq!(
+            parse(Verb::Uninstall, "--yess a b")
+                .err()
+                .unwrap()
+                .hint
+                .unwrap(),
+            "did you mean --yes?"
+        );
     }
 
     #[test]
@@ -415,7 +584,10 @@ mod tests {
         args.remove("generate-name");
         args.push("version", Some("1.0.0"));
         args.set_positionals(vec!["shop".to_owned(), "a.tgz".to_owned()]);
-        assert_eq!(args.words().join(" "), "--wait --version=1.0.0 -- shop a.tgz");
+        assert_eq!(
+            args.words().join(" "),
+            "--wait --version=1.0.0 -- shop a.tgz"
+        );
     }
 
     fn command_lines() -> impl Strategy<Value = Vec<String>> {

@@ -1,6 +1,7 @@
 //! Helm's flags, from 3.14 to 4, as far as splitting a command line needs them.
 //!
-//! They are defined in Helm's `pkg/cmd`. The subcommand is found as by `stripFlags` in cobra's `command.go`.
+//! They are defined in Helm's `pkg/cmd`. The subcommand is found as by `stripFlags` in cobra's
+//! `command.go`.
 
 use std::borrow::Cow;
 
@@ -45,11 +46,19 @@ pub struct OwnFlag {
 
 impl OwnFlag {
     pub const fn switch(long: &'static str) -> Self {
-        Self { long: Cow::Borrowed(long), short: None, takes_value: false }
+        Self {
+            long: Cow::Borrowed(long),
+            short: None,
+            takes_value: false,
+        }
     }
 
     pub const fn valued(long: &'static str) -> Self {
-        Self { long: Cow::Borrowed(long), short: None, takes_value: true }
+        Self {
+            long: Cow::Borrowed(long),
+            short: None,
+            takes_value: true,
+        }
     }
 
     #[must_use]
@@ -110,21 +119,34 @@ pub(super) fn arity(verb: Verb, name: &str) -> Option<Arity> {
 
 /// Every long flag in the table, whichever verb and version has it.
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    ["dry-run wait", BOOLEANS, GLOBAL_BOOLEANS, VALUES].into_iter().flat_map(|names| names.split(' '))
+    ["dry-run wait", BOOLEANS, GLOBAL_BOOLEANS, VALUES]
+        .into_iter()
+        .flat_map(|names| names.split(' '))
 }
 
-/// The name that `flag` is likeliest to be a misspelling or the start of. Of two that are as near, the first wins.
+/// The name that `flag` is likeliest to be a misspelling or the start of. Of two that are as near,
+/// the first wins.
 pub(super) fn nearest<'a>(flag: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let typed = flag.trim_start_matches('-').to_lowercase();
     let most_slips = typed.len().div_ceil(4);
     let distances = names.map(|name| (strsim::damerau_levenshtein(&typed, name), name));
     let near = distances.filter(|(slips, name)| *slips <= most_slips || name.starts_with(&typed));
-    near.filter(|_| typed.len() > 2).min_by_key(|(slips, _)| *slips).map(|(_, name)| name)
+    near.filter(|_| typed.len() > 2)
+        .min_by_key(|(slips, _)| *slips)
+        .map(|(_, name)| name)
 }
 
 pub(super) fn long_name(short: char, own: &[OwnFlag]) -> Option<&str> {
-    let ours = own.iter().find(|flag| flag.short == Some(short)).map(|flag| &*flag.long);
-    ours.or_else(|| SHORTS.iter().find(|(letter, _)| *letter == short).map(|(_, long)| *long))
+    let ours = own
+        .iter()
+        .find(|flag| flag.short == Some(short))
+        .map(|flag| &*flag.long);
+    ours.or_else(|| {
+        SHORTS
+            .iter()
+            .find(|(letter, _)| *letter == short)
+            .map(|(_, long)| *long)
+    })
 }
 
 /// Go's `strconv.ParseBool`.
@@ -136,8 +158,8 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-/// Where the subcommand stands in a whole command line. As in Helm, a flag before it takes the next word unless it is
-/// a global boolean, or one of the switches in `own`.
+/// Where the subcommand stands in a whole command line. As in Helm, a flag before it takes the next
+/// word unless it is a global boolean, or one of the switches in `own`.
 pub fn find_subcommand(words: &[String], own: &[OwnFlag]) -> Option<usize> {
     let is_switch = |name: &str| match own.iter().find(|flag| flag.long == name) {
         Some(flag) => !flag.takes_value,
@@ -149,7 +171,9 @@ pub fn find_subcommand(words: &[String], own: &[OwnFlag]) -> Option<usize> {
         let takes_next = match (word.strip_prefix("--"), word.strip_prefix('-')) {
             (Some(""), _) => return None,
             (Some(long), _) => !long.contains('=') && !is_switch(long),
-            (None, Some(short)) => short.parse().is_ok_and(|short| !long_name(short, own).is_some_and(is_switch)),
+            (None, Some(short)) => short
+                .parse()
+                .is_ok_and(|short| !long_name(short, own).is_some_and(is_switch)),
             (None, None) if word.is_empty() => false,
             (None, None) => return Some(index),
         };
@@ -163,8 +187,16 @@ mod tests {
 
     #[test]
     fn the_subcommand_is_found_behind_global_flags() {
-        let find = |line| find_subcommand(&shlex::split(line).unwrap(), &[OwnFlag::switch("yes").short('y')]);
-        assert_eq!(find("-n upgrade --debug --kube-context=a -nx '' list upgrade"), Some(6));
+        let find = |line| {
+            find_subcommand(
+                &shlex::split(line).unwrap(),
+                &[OwnFlag::switch("yes").short('y')],
+            )
+        };
+        assert_eq!(
+            find("-n upgrade --debug --kube-context=a -nx '' list upgrade"),
+            Some(6)
+        );
         assert_eq!(find("--timeout 5m -y --yes upgrade a b"), Some(4));
         assert_eq!(find("-- upgrade"), None);
         assert_eq!(find("--kubeconfig"), None);

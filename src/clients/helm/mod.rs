@@ -54,28 +54,50 @@ impl Helm {
     /// The Helm that started this plugin, or else the one on PATH.
     pub fn locate() -> Result<Self> {
         // The shim stands for the next Helm on PATH, whatever HELM_BIN says.
-        let named = std::env::var_os("HELM_BIN").filter(|name| !name.is_empty() && programs::own_name() != "helm");
-        let program = programs::find_real(named.as_deref().unwrap_or(OsStr::new("helm"))).ok_or_else(|| {
-            let problem = match named {
-                Some(name) => format!("cannot find Helm: HELM_BIN names {}, which is not a program", name.display()),
-                None => "cannot find helm on PATH".to_owned(),
-            };
-            Error::program(problem).hint(GET_HELM)
-        })?;
-        Ok(Self { program, connection: None, version: Arc::default(), warnings_given: Arc::default() })
+        let named = std::env::var_os("HELM_BIN")
+            .filter(|name| !name.is_empty() && programs::own_name() != "helm");
+        let program = programs::find_real(named.as_deref().unwrap_or(OsStr::new("helm")))
+            .ok_or_else(|| {
+                let problem = match named {
+                    Some(name) => format!(
+                        "cannot find Helm: HELM_BIN names {}, which is not a program",
+                        name.display()
+                    ),
+                    None => "cannot find helm on PATH".to_owned(),
+                };
+                Error::program(problem).hint(GET_HELM)
+            })?;
+        Ok(Self {
+            program,
+            connection: None,
+            version: Arc::default(),
+            warnings_given: Arc::default(),
+        })
     }
 
     #[must_use]
     pub fn with_connection(self, connection: impl Connection + 'static) -> Self {
-        Self { connection: Some(Arc::new(connection)), ..self }
+        Self {
+            connection: Some(Arc::new(connection)),
+            ..self
+        }
     }
 
     pub async fn version(&self) -> Result<Version> {
         let ask = || async {
-            let printed = self.ask(["version", "--short"], "cannot tell Helm's version", Vec::new).await?;
+            let printed = self
+                .ask(
+                    ["version", "--short"],
+                    "cannot tell Helm's version",
+                    Vec::new,
+                )
+                .await?;
             printed.lines().find_map(Version::parse).ok_or_else(|| {
-                Error::program(format!("{} does not print a version of Helm 3 or later", self.program.display()))
-                    .hint(GET_HELM)
+                Error::program(format!(
+                    "{} does not print a version of Helm 3 or later",
+                    self.program.display()
+                ))
+                .hint(GET_HELM)
             })
         };
         self.version.get_or_try_init(ask).await.copied()
@@ -83,12 +105,17 @@ impl Helm {
 
     /// The real run of the command, for a plan to hold.
     pub fn launch(&self, args: &Args) -> Launch {
-        self.command().arg(args.verb().name()).args(args.words()).into()
+        self.command()
+            .arg(args.verb().name())
+            .args(args.words())
+            .into()
     }
 
     /// Fails if Helm would refuse the command line. It parses flags before it looks at `--help`.
     pub async fn check_flags(&self, args: &Args) -> Result<()> {
-        let words = [args.verb().name().to_owned(), "--help".to_owned()].into_iter().chain(args.words());
+        let words = [args.verb().name().to_owned(), "--help".to_owned()]
+            .into_iter()
+            .chain(args.words());
         let output = self.capture(self.command().args(words), &[]).await?;
         self.check_for_unknown_flag(args, &output).await?;
         self.conclude(&output, "Helm refuses the command line", || args.secrets())
@@ -97,25 +124,33 @@ impl Helm {
     /// What Helm's shell completion offers for the word after `args`.
     pub async fn complete(&self, args: &Args, partial: &str) -> Result<String> {
         let mut command = self.command();
-        command.args(["__complete", args.verb().name()]).args(args.words()).arg(partial);
+        command
+            .args(["__complete", args.verb().name()])
+            .args(args.words())
+            .arg(partial);
         Ok(String::from_utf8_lossy(&self.capture(&mut command, &[]).await?.stdout).into_owned())
     }
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.env(programs::HOOK_VARIABLE, "off");
-        self.connection.iter().for_each(|connection| connection.lend_to(&mut command));
+        self.connection
+            .iter()
+            .for_each(|connection| connection.lend_to(&mut command));
         command
     }
 
-    /// Runs a command that changes no release, and returns what it printed. `secrets` are kept out of its messages.
+    /// Runs a command that changes no release, and returns what it printed. `secrets` are kept out
+    /// of its messages.
     async fn ask(
         &self,
         words: impl IntoIterator<Item = impl Into<OsString>>,
         failure: &str,
         secrets: impl FnOnce() -> Vec<String>,
     ) -> Result<String> {
-        let output = self.capture(self.command().args(words.into_iter().map(Into::into)), &[]).await?;
+        let output = self
+            .capture(self.command().args(words.into_iter().map(Into::into)), &[])
+            .await?;
         self.conclude(&output, failure, secrets)?;
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
@@ -124,16 +159,30 @@ impl Helm {
         self.capture_with(command, async { input }).await
     }
 
-    async fn capture_with(&self, command: &mut Command, input: impl Future<Output: AsRef<[u8]>>) -> Result<Output> {
-        if GO_MEMORY.iter().all(|(name, _)| std::env::var_os(name).is_none()) {
+    async fn capture_with(
+        &self,
+        command: &mut Command,
+        input: impl Future<Output: AsRef<[u8]>>,
+    ) -> Result<Output> {
+        if GO_MEMORY
+            .iter()
+            .all(|(name, _)| std::env::var_os(name).is_none())
+        {
             command.envs(GO_MEMORY);
         }
         // Helm's debug log prints values and manifests.
-        child::capture_with(command.env("HELM_DEBUG", "false"), input).await.map_err(|error| self.cannot_start(&error))
+        child::capture_with(command.env("HELM_DEBUG", "false"), input)
+            .await
+            .map_err(|error| self.cannot_start(&error))
     }
 
     /// Passes Helm's warnings on, and turns its failure into an error.
-    fn conclude(&self, output: &Output, failure: &str, secrets: impl FnOnce() -> Vec<String>) -> Result<()> {
+    fn conclude(
+        &self,
+        output: &Output,
+        failure: &str,
+        secrets: impl FnOnce() -> Vec<String>,
+    ) -> Result<()> {
         if output.status.success() && output.stderr.is_empty() {
             return Ok(());
         }
@@ -142,15 +191,25 @@ impl Helm {
         redactor.extend(std::env::var("HELM_KUBETOKEN"));
         let stderr = String::from_utf8_lossy(&output.stderr);
         let (warnings, error) = messages::split(&stderr, output.status.success());
-        let mut given = self.warnings_given.lock().unwrap_or_else(PoisonError::into_inner);
-        for warning in redactor.scrub(warnings).lines().filter_map(messages::warning) {
+        let mut given = self
+            .warnings_given
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for warning in redactor
+            .scrub(warnings)
+            .lines()
+            .filter_map(messages::warning)
+        {
             if given.insert(warning.clone()) {
                 terminal::say(&warning);
             }
         }
         match error.trim() {
             _ if output.status.success() => Ok(()),
-            "" => Err(Error::program(format!("{failure}: Helm ended without a message ({})", output.status))),
+            "" => Err(Error::program(format!(
+                "{failure}: Helm ended without a message ({})",
+                output.status
+            ))),
             error => Err(messages::explain(error, &redactor).context(failure)),
         }
     }

@@ -37,7 +37,11 @@ pub fn split_paths(list: &str) -> Vec<String> {
 }
 
 pub(super) fn quote_path(path: &str) -> String {
-    if path.contains([',', '"']) { format!("\"{}\"", path.replace('"', "\"\"")) } else { path.to_owned() }
+    if path.contains([',', '"']) {
+        format!("\"{}\"", path.replace('"', "\"\""))
+    } else {
+        path.to_owned()
+    }
 }
 
 /// One value in `a=1,b={2,3}`.
@@ -61,8 +65,13 @@ pub(super) fn assignments(list: &str) -> Vec<Assignment<'_>> {
             ('=', None) => key = Some(&list[start..index]),
             ('{', Some(_)) if index == start && !in_braces => in_braces = true,
             (',' | '}', _) if character == ',' || in_braces => {
-                // Helm repeats a piece that has no key in its error, and it is often the rest of a password.
-                found.push(Assignment { key: key.unwrap_or_default(), value: value.clone(), span: start..index });
+                // Helm repeats a piece that has no key in its error, and it is often the rest of a
+                // password.
+                found.push(Assignment {
+                    key: key.unwrap_or_default(),
+                    value: value.clone(),
+                    span: start..index,
+                });
                 in_braces &= character == ',';
                 key = key.filter(|_| in_braces);
             }
@@ -79,43 +88,73 @@ pub(super) fn assignments(list: &str) -> Vec<Assignment<'_>> {
 }
 
 impl Args {
-    /// Everything that Helm's messages must not repeat: [`Self::likely_secrets`], and any value from `--set*`.
+    /// Everything that Helm's messages must not repeat: [`Self::likely_secrets`], and any value
+    /// from `--set*`.
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets = self.likely_secrets();
         let assigned = self.assigned().into_iter().map(|(_, value)| match value {
             Value::String(text) => text,
             json => json.to_string(),
         });
-        secrets.extend(assigned.filter(|value| !["true", "false", "null"].contains(&value.as_str())));
+        secrets
+            .extend(assigned.filter(|value| !["true", "false", "null"].contains(&value.as_str())));
         secrets
     }
 
     /// Credentials, and the values with a secret's name in `--set*` and in local values files.
     pub fn likely_secrets(&self) -> Vec<String> {
-        self.given_values().iter().flat_map(secret_values).chain(self.credentials()).collect()
+        self.given_values()
+            .iter()
+            .flat_map(secret_values)
+            .chain(self.credentials())
+            .collect()
     }
 
     /// For the chart's repository and for the cluster.
     pub fn credentials(&self) -> Vec<String> {
-        ["password", "kube-token"].into_iter().flat_map(|flag| self.values(flag)).map(str::to_owned).collect()
+        ["password", "kube-token"]
+            .into_iter()
+            .flat_map(|flag| self.values(flag))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The values in each `--set*` and in each local values file, not merged.
     pub fn given_values(&self) -> Vec<Value> {
-        let assigned = self.assigned().into_iter().map(|(key, value)| nested(key, value));
-        let files = self.values("values").into_iter().flat_map(split_paths).filter_map(|path| read_regular(&path));
-        assigned.chain(files.flat_map(|file| documents(&file))).collect()
+        let assigned = self
+            .assigned()
+            .into_iter()
+            .map(|(key, value)| nested(key, value));
+        let files = self
+            .values("values")
+            .into_iter()
+            .flat_map(split_paths)
+            .filter_map(|path| read_regular(&path));
+        assigned
+            .chain(files.flat_map(|file| documents(&file)))
+            .collect()
     }
 
     /// The default values of the chart, once it is a local one, and of its subcharts.
     pub fn default_values(&self) -> Vec<Value> {
-        self.positionals().get(1).map(|chart| default_values(chart.trim().as_ref())).unwrap_or_default()
+        self.positionals()
+            .get(1)
+            .map(|chart| default_values(chart.trim().as_ref()))
+            .unwrap_or_default()
     }
 
     /// Whether any values come from a file that can be read only once.
     pub fn reads_a_pipe(&self) -> bool {
-        let assigned = self.values("set-file").into_iter().flat_map(assignments).map(|file| file.value);
-        self.values("values").into_iter().flat_map(split_paths).chain(assigned).any(|path| reads_once(&path))
+        let assigned = self
+            .values("set-file")
+            .into_iter()
+            .flat_map(assignments)
+            .map(|file| file.value);
+        self.values("values")
+            .into_iter()
+            .flat_map(split_paths)
+            .chain(assigned)
+            .any(|path| reads_once(&path))
     }
 
     /// The keys and values of every `--set*`.
@@ -123,15 +162,18 @@ impl Args {
         let mut assigned = Vec::new();
         for (flag, text) in self.flags() {
             match flag {
-                "set" | "set-string" => {
-                    assigned.extend(assignments(text).into_iter().map(|it| (it.key, it.value.into())))
-                }
-                // Helm takes such a file byte for byte.
-                "set-file" => assigned.extend(
+                "set" | "set-string" => assigned.extend(
                     assignments(text)
                         .into_iter()
-                        .filter_map(|it| Some((it.key, String::from_utf8_lossy(&read_regular(&it.value)?).into()))),
+                        .map(|it| (it.key, it.value.into())),
                 ),
+                // Helm takes such a file byte for byte.
+                "set-file" => assigned.extend(assignments(text).into_iter().filter_map(|it| {
+                    Some((
+                        it.key,
+                        String::from_utf8_lossy(&read_regular(&it.value)?).into(),
+                    ))
+                })),
                 "set-literal" => {
                     let (key, value) = text.split_once('=').unwrap_or(("", text));
                     assigned.push((key, value.into()));
@@ -144,11 +186,15 @@ impl Args {
     }
 }
 
-/// The keys and values in `a=1,b={"c":2}`, or one whole object under no key. What is not JSON comes as a string.
+/// The keys and values in `a=1,b={"c":2}`, or one whole object under no key. What is not JSON comes
+/// as a string.
 fn json_assignments(mut list: &str) -> Vec<(&str, Value)> {
     let mut assigned = Vec::new();
     while !list.is_empty() {
-        let (key, rest) = list.split_once('=').filter(|_| !list.trim_start().starts_with('{')).unwrap_or(("", list));
+        let (key, rest) = list
+            .split_once('=')
+            .filter(|_| !list.trim_start().starts_with('{'))
+            .unwrap_or(("", list));
         let mut values = serde_json::Deserializer::from_str(rest).into_iter();
         let (value, length) = match values.next() {
             Some(Ok(value)) => (value, values.byte_offset()),
@@ -162,11 +208,17 @@ fn json_assignments(mut list: &str) -> Vec<(&str, Value)> {
 
 /// `value` at a key such as `a.b[0].c`, as chart values. List positions are left out.
 fn nested(key: &str, value: Value) -> Value {
-    let names = key.rsplit('.').take(DEEPEST_KEY).filter_map(|name| name.split('[').next());
-    names.filter(|name| !name.is_empty()).fold(value, |value, name| json!({ name: value }))
+    let names = key
+        .rsplit('.')
+        .take(DEEPEST_KEY)
+        .filter_map(|name| name.split('[').next());
+    names
+        .filter(|name| !name.is_empty())
+        .fold(value, |value, name| json!({ name: value }))
 }
 
-/// The documents of a values file. One that does not parse comes as a string, in which assignments can still be found.
+/// The documents of a values file. One that does not parse comes as a string, in which assignments
+/// can still be found.
 fn documents(file: &[u8]) -> Vec<Value> {
     let (text, ..) = encoding_rs::UTF_8.decode(file);
     let mut allowance = yaml::Allowance::default();
@@ -180,19 +232,41 @@ fn documents(file: &[u8]) -> Vec<Value> {
 /// The `values.yaml` of a chart's folder or archive, and of its subcharts.
 fn default_values(chart: &Path) -> Vec<Value> {
     if chart.is_dir() {
-        let own = std::fs::read(chart.join("values.yaml")).map(|file| documents(&file)).unwrap_or_default();
-        let subcharts = chart.join("charts").read_dir().into_iter().flatten().flatten();
+        let own = std::fs::read(chart.join("values.yaml"))
+            .map(|file| documents(&file))
+            .unwrap_or_default();
+        let subcharts = chart
+            .join("charts")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
         // A link could lead in a circle.
-        let subcharts = subcharts.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_file()));
-        return own.into_iter().chain(subcharts.flat_map(|entry| default_values(&entry.path()))).collect();
+        let subcharts = subcharts.filter(|entry| {
+            entry
+                .file_type()
+                .is_ok_and(|kind| kind.is_dir() || kind.is_file())
+        });
+        return own
+            .into_iter()
+            .chain(subcharts.flat_map(|entry| default_values(&entry.path())))
+            .collect();
     }
-    let Some(file) = chart.is_file().then(|| File::open(chart).ok()).flatten() else { return Vec::new() };
+    let Some(file) = chart.is_file().then(|| File::open(chart).ok()).flatten() else {
+        return Vec::new();
+    };
     let mut archive = tar::Archive::new(GzDecoder::new(file).take(LARGEST_CHART));
-    let entries = archive.entries().into_iter().flatten().map_while(Result::ok);
-    let files = entries.filter(|entry| entry.path_bytes().ends_with(b"/values.yaml")).filter_map(|mut entry| {
-        let mut file = Vec::new();
-        entry.read_to_end(&mut file).ok().map(|_| file)
-    });
+    let entries = archive
+        .entries()
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    let files = entries
+        .filter(|entry| entry.path_bytes().ends_with(b"/values.yaml"))
+        .filter_map(|mut entry| {
+            let mut file = Vec::new();
+            entry.read_to_end(&mut file).ok().map(|_| file)
+        });
     files.flat_map(|file| documents(&file)).collect()
 }
 
@@ -204,11 +278,17 @@ pub fn is_stdin(path: &str) -> bool {
 pub fn reads_once(path: &str) -> bool {
     is_stdin(path)
         || path.starts_with("/dev/fd/")
-        || Path::new(path).metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+        || Path::new(path)
+            .metadata()
+            .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 fn read_regular(path: &str) -> Option<Vec<u8>> {
-    if reads_once(path) { None } else { std::fs::read(path).ok() }
+    if reads_once(path) {
+        None
+    } else {
+        std::fs::read(path).ok()
+    }
 }
 
 #[cfg(test)]
@@ -218,16 +298,30 @@ mod tests {
 
     #[test]
     fn paths_are_csv() {
-        assert_eq!(split_paths(r#"a.yaml,"b,""c"".yaml",-"#), ["a.yaml", "b,\"c\".yaml", "-"]);
+        assert_eq!(
+            split_paths(r#"a.yaml,"b,""c"".yaml",-"#),
+            ["a.yaml", "b,\"c\".yaml", "-"]
+        );
         assert_eq!(split_paths(&quote_path("b,\"c\".yaml")), ["b,\"c\".yaml"]);
     }
 
     #[test]
     fn assignments_follow_escapes_and_lists() {
         let list = r"a\=b=x\,y=z,c={1,2},d=e}";
-        let found: Vec<_> = assignments(list).into_iter().map(|it| (it.key, it.value, &list[it.span])).collect();
-        let expected = [(r"a\=b", "x,y=z", r"x\,y=z"), ("c", "1", "1"), ("c", "2", "2"), ("d", "e}", "e}")];
-        assert_eq!(found, expected.map(|(key, value, written)| (key, value.to_owned(), written)));
+        let found: Vec<_> = assignments(list)
+            .into_iter()
+            .map(|it| (it.key, it.value, &list[it.span]))
+            .collect();
+        let expected = [
+            (r"a\=b", "x,y=z", r"x\,y=z"),
+            ("c", "1", "1"),
+            ("c", "2", "2"),
+            ("d", "e}", "e}"),
+        ];
+        assert_eq!(
+            found,
+            expected.map(|(key, value, written)| (key, value.to_owned(), written))
+        );
     }
 
     #[test]
@@ -240,23 +334,48 @@ mod tests {
             file.path().display()
         );
         let args = Args::parse(Verb::Upgrade, shlex::split(&line).unwrap(), &[]).unwrap();
-        assert_eq!(args.likely_secrets(), ["set", "a,b", "json", "filed", "repo"]);
-        assert_eq!(args.secrets()[5..], ["v1", "set", "a,b", r#"{"secret":"json"}"#]);
+        assert_eq!(
+            args.likely_secrets(),
+            ["set", "a,b", "json", "filed", "repo"]
+        );
+        assert_eq!(
+            args.secrets()[5..],
+            ["v1", "set", "a,b", r#"{"secret":"json"}"#]
+        );
     }
 
     #[test]
     fn json_assignments_come_in_lists() {
         let found = json_assignments(r#"a=1,b={"c":"d,e=f"},g=broken"#);
-        assert_eq!(found, [("a", json!(1)), ("b", json!({"c": "d,e=f"})), ("g", json!("broken"))]);
+        assert_eq!(
+            found,
+            [
+                ("a", json!(1)),
+                ("b", json!({"c": "d,e=f"})),
+                ("g", json!("broken"))
+            ]
+        );
     }
 
     #[test]
     fn values_files_are_read_in_helms_encodings_and_to_their_end() {
         let text = "\u{feff}a: 1\r\n---\r\npassword: hünter2\r\n";
-        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        let utf16 =
+            |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
         let broken = "a: [\npassword: hünter2\n";
-        for file in [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), broken.into()] {
-            assert_eq!(documents(&file).iter().flat_map(secret_values).collect::<Vec<_>>(), ["hünter2"]);
+        for file in [
+            text.into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            broken.into(),
+        ] {
+            assert_eq!(
+                documents(&file)
+                    .iter()
+                    .flat_map(secret_values)
+                    .collect::<Vec<_>>(),
+                ["hünter2"]
+            );
         }
     }
 }

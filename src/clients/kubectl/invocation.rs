@@ -82,14 +82,21 @@ impl Invocation {
             "apply" => Forced::Apply,
             _ => return None,
         };
-        let validation = words.iter().rev().find_map(|word| word.strip_prefix("--validate="));
+        let validation = words
+            .iter()
+            .rev()
+            .find_map(|word| word.strip_prefix("--validate="));
         let is_strict = validation.is_none_or(|mode| ["strict", "true"].contains(&mode));
         let args = Args::parse(Verb::Upgrade, words, &flags).ok()?;
         let has_input = args.value("filename").or(args.value("kustomize")).is_some();
         let only_pretends = args.is_dry_run() || args.is_set("help");
         // kubectl allows --force neither with a server-side apply nor with --raw.
         let is_refused = args.is_set("server-side") || args.value("raw").is_some();
-        (args.is_set("force") && has_input && !only_pretends && !is_refused).then_some(Self { forced, is_strict, args })
+        (args.is_set("force") && has_input && !only_pretends && !is_refused).then_some(Self {
+            forced,
+            is_strict,
+            args,
+        })
     }
 
     pub fn connection(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -97,7 +104,10 @@ impl Invocation {
     }
 
     pub fn files(&self) -> impl Iterator<Item = String> {
-        self.args.values("filename").into_iter().flat_map(crate::clients::helm::split_paths)
+        self.args
+            .values("filename")
+            .into_iter()
+            .flat_map(crate::clients::helm::split_paths)
     }
 
     /// Whether the pods and other dependents of a deleted object stay.
@@ -107,25 +117,46 @@ impl Invocation {
 
     /// Has kubectl print the objects that it would act on.
     pub fn words_to_list(&self) -> Vec<String> {
-        let command = ["create", "--dry-run=client", "--validate=false", "--output=json"];
+        let command = [
+            "create",
+            "--dry-run=client",
+            "--validate=false",
+            "--output=json",
+        ];
         spell(&command, self.connection().chain(self.among(&INPUT)))
     }
 
-    /// Has kubectl rehearse the patches for the objects on its stdin, and name those that are accepted.
+    /// Has kubectl rehearse the patches for the objects on its stdin, and name those that are
+    /// accepted.
     pub fn words_to_rehearse(&self) -> Vec<String> {
-        let command = ["apply", "--dry-run=server", "--force=false", "--output=name", "--filename=-"];
+        let command = [
+            "apply",
+            "--dry-run=server",
+            "--force=false",
+            "--output=name",
+            "--filename=-",
+        ];
         let validation = ("validate", if self.is_strict { "strict" } else { "ignore" });
-        spell(&command, self.connection().chain(self.among(&PATCH)).chain([validation]))
+        spell(
+            &command,
+            self.connection()
+                .chain(self.among(&PATCH))
+                .chain([validation]),
+        )
     }
 
     fn among(&self, flags: &'static [OwnFlag]) -> impl Iterator<Item = (&str, &str)> {
-        self.args.flags().filter(|(name, _)| flags.iter().any(|flag| flag.long == *name))
+        self.args
+            .flags()
+            .filter(|(name, _)| flags.iter().any(|flag| flag.long == *name))
     }
 }
 
 fn spell<'a>(command: &[&str], flags: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<String> {
     let command = command.iter().map(|word| (*word).to_owned());
-    command.chain(flags.map(|(name, value)| format!("--{name}={value}"))).collect()
+    command
+        .chain(flags.map(|(name, value)| format!("--{name}={value}")))
+        .collect()
 }
 
 #[cfg(test)]
@@ -139,7 +170,10 @@ mod tests {
     #[test]
     fn only_a_real_forced_replace_or_apply_is_recognised() {
         let forced = |line| recognise(line).map(|it| it.forced);
-        assert_eq!(forced("--context apply --insecure-skip-tls-verify replace -Rf . --force"), Some(Forced::Replace));
+        assert_eq!(
+            forced("--context apply --insecure-skip-tls-verify replace -Rf . --force"),
+            Some(Forced::Replace)
+        );
         assert_eq!(
             forced("apply -k . --force --dry-run=none --validate=warn --server-side=false"),
             Some(Forced::Apply)
@@ -158,7 +192,9 @@ mod tests {
 
     #[test]
     fn previews_get_the_cluster_and_the_input_but_nothing_that_writes() {
-        let invocation = recognise("-nprod apply --force -f a,b --dry-run=none --overwrite=false -oyaml -v 9").unwrap();
+        let invocation =
+            recognise("-nprod apply --force -f a,b --dry-run=none --overwrite=false -oyaml -v 9")
+                .unwrap();
         let list = "create --dry-run=client --validate=false --output=json --namespace=prod --filename=a,b";
         assert_eq!(invocation.words_to_list().join(" "), list);
         assert!(

@@ -28,7 +28,12 @@ pub struct Target {
 
 impl Resource {
     pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), plural: plural.into(), namespaced }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            namespaced,
+        }
     }
 
     pub fn secrets() -> Self {
@@ -44,17 +49,42 @@ impl Resource {
     }
 
     pub fn crds() -> Self {
-        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+        Self::new(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "customresourcedefinitions",
+            false,
+        )
     }
 
-    /// The resource under which a CRD's objects can be listed: its storage version, if that is served.
+    /// The resource under which a CRD's objects can be listed: its storage version, if that is
+    /// served.
     pub fn of_crd(crd: &Value) -> Option<Self> {
-        let served =
-            || crd["spec"]["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-        let version = served().find(|version| version["storage"] == true).or_else(|| served().next())?;
-        let api_version = format!("{}/{}", text_at(crd, "/spec/group")?, version["name"].as_str()?);
-        let (kind, plural) = (text_at(crd, "/spec/names/kind")?, text_at(crd, "/spec/names/plural")?);
-        Some(Self::new(&api_version, kind, plural, crd["spec"]["scope"] == "Namespaced"))
+        let served = || {
+            crd["spec"]["versions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|version| version["served"] == true)
+        };
+        let version = served()
+            .find(|version| version["storage"] == true)
+            .or_else(|| served().next())?;
+        let api_version = format!(
+            "{}/{}",
+            text_at(crd, "/spec/group")?,
+            version["name"].as_str()?
+        );
+        let (kind, plural) = (
+            text_at(crd, "/spec/names/kind")?,
+            text_at(crd, "/spec/names/plural")?,
+        );
+        Some(Self::new(
+            &api_version,
+            kind,
+            plural,
+            crd["spec"]["scope"] == "Namespaced",
+        ))
     }
 
     /// `namespace` is dropped for a cluster-scoped resource.
@@ -102,16 +132,19 @@ impl Catalog {
         match self.versions.get(api_version) {
             None => Lookup::NotServed,
             Some(Err(reason)) => Lookup::Unavailable(reason),
-            Some(Ok(resources)) => {
-                resources.iter().find(|resource| resource.kind == kind).map_or(Lookup::NotServed, Lookup::Served)
-            }
+            Some(Ok(resources)) => resources
+                .iter()
+                .find(|resource| resource.kind == kind)
+                .map_or(Lookup::NotServed, Lookup::Served),
         }
     }
 
     /// Where the object lives, with `namespace` for one that states none.
     pub fn target(&self, id: &ObjectId, namespace: &str) -> Option<Target> {
         match self.lookup(&id.api_version, &id.kind) {
-            Lookup::Served(resource) => Some(resource.named(id.namespace.as_deref().unwrap_or(namespace), &id.name)),
+            Lookup::Served(resource) => {
+                Some(resource.named(id.namespace.as_deref().unwrap_or(namespace), &id.name))
+            }
             Lookup::NotServed | Lookup::Unavailable(_) => None,
         }
     }
@@ -122,7 +155,10 @@ impl Catalog {
 
     /// The versions that did not answer.
     pub fn unavailable(&self) -> impl Iterator<Item = &str> {
-        self.versions.iter().filter(|(_, answer)| answer.is_err()).map(|(version, _)| version.as_str())
+        self.versions
+            .iter()
+            .filter(|(_, answer)| answer.is_err())
+            .map(|(version, _)| version.as_str())
     }
 }
 

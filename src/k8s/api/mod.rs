@@ -1,4 +1,5 @@
-//! What is said to an API server and what it answers, as plain values. `clients::cluster` does the talking.
+//! What is said to an API server and what it answers, as plain values. `clients::cluster` does the
+//! talking.
 
 mod catalog;
 pub mod context;

@@ -47,7 +47,12 @@ pub enum Propagation {
 impl Request {
     /// A request under Helm's manager name.
     pub fn as_helm(target: &Target, verb: Verb) -> Self {
-        Self { target: target.clone(), verb, manager: "helm", strict: false }
+        Self {
+            target: target.clone(),
+            verb,
+            manager: "helm",
+            strict: false,
+        }
     }
 
     #[must_use]

@@ -5,22 +5,41 @@ use serde_json::Value;
 use super::Path;
 use super::secret::fold_string_data;
 
-const SERVER_METADATA: [&str; 6] =
-    ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink"];
-const CONTROLLER_ANNOTATIONS: [&str; 2] =
-    ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+const SERVER_METADATA: [&str; 6] = [
+    "managedFields",
+    "resourceVersion",
+    "generation",
+    "uid",
+    "creationTimestamp",
+    "selfLink",
+];
+const CONTROLLER_ANNOTATIONS: [&str; 2] = [
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+];
 
 /// A copy that can be compared with other versions of the object, stated or live.
 pub fn normalize(object: &Value) -> Value {
-    let Value::Object(fields) = object else { return object.clone() };
+    let Value::Object(fields) = object else {
+        return object.clone();
+    };
     let is_kept = |name: &str| name != "status" && !(name == "rules" && is_aggregated(object));
-    let kept = fields.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| match value {
-        Value::Object(metadata) if name == "metadata" => {
-            let own = metadata.iter().filter(|(name, _)| !SERVER_METADATA.contains(&name.as_str()));
-            (name.clone(), own.map(|(name, value)| (name.clone(), value.clone())).collect())
-        }
-        _ => (name.clone(), value.clone()),
-    });
+    let kept = fields
+        .iter()
+        .filter(|(name, _)| is_kept(name))
+        .map(|(name, value)| match value {
+            Value::Object(metadata) if name == "metadata" => {
+                let own = metadata
+                    .iter()
+                    .filter(|(name, _)| !SERVER_METADATA.contains(&name.as_str()));
+                (
+                    name.clone(),
+                    own.map(|(name, value)| (name.clone(), value.clone()))
+                        .collect(),
+                )
+            }
+            _ => (name.clone(), value.clone()),
+        });
     let mut essence: Value = kept.collect();
     if let Some(Value::Object(annotations)) = essence.pointer_mut("/metadata/annotations") {
         annotations.retain(|name, _| !CONTROLLER_ANNOTATIONS.contains(&name.as_str()));
@@ -31,14 +50,21 @@ pub fn normalize(object: &Value) -> Value {
 
 /// Whether the place lies in the status, or in the metadata that the server keeps.
 pub fn is_bookkeeping(path: &Path) -> bool {
-    path.is_under(&["status"]) || SERVER_METADATA.iter().any(|name| path.is_under(&["metadata", name]))
+    path.is_under(&["status"])
+        || SERVER_METADATA
+            .iter()
+            .any(|name| path.is_under(&["metadata", name]))
 }
 
 /// Gives `object` the server's bookkeeping that `live` has.
 pub fn restore(object: &mut Value, live: &Value) {
-    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return;
+    };
     metadata.extend(
-        SERVER_METADATA.into_iter().filter_map(|name| Some((name.to_owned(), live["metadata"].get(name)?.clone()))),
+        SERVER_METADATA
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), live["metadata"].get(name)?.clone()))),
     );
 }
 

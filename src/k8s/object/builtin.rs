@@ -30,15 +30,29 @@ struct Table {
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     let minor = |text: &str| text.parse().unwrap_or(0);
-    for line in include_str!("builtin-types.txt").lines().filter(|line| !line.starts_with('#')) {
+    for line in include_str!("builtin-types.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+    {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["kind", api_version, kind, name, first, last] => {
-                let last = if minor(last) == NEWEST_KNOWN_MINOR { u32::MAX } else { minor(last) };
-                table.kinds.insert((api_version, kind), (name, minor(first)..=last));
+                let last = if minor(last) == NEWEST_KNOWN_MINOR {
+                    u32::MAX
+                } else {
+                    minor(last)
+                };
+                table
+                    .kinds
+                    .insert((api_version, kind), (name, minor(first)..=last));
             }
             [name, ref fields @ ..] => {
                 let described = fields.iter().filter_map(|field| field.split_once(':'));
-                table.fields.insert(name, described.map(|(field, traits)| (field, parse_field(traits))).collect());
+                table.fields.insert(
+                    name,
+                    described
+                        .map(|(field, traits)| (field, parse_field(traits)))
+                        .collect(),
+                );
             }
             [] => {}
         }
@@ -48,9 +62,14 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 fn parse_field(description: &'static str) -> Field {
     let mut words = description.split(',');
-    let mut field = Field { shape: words.next().unwrap_or_default(), ..Field::default() };
+    let mut field = Field {
+        shape: words.next().unwrap_or_default(),
+        ..Field::default()
+    };
     for word in words {
-        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let (name, value) = word
+            .split_once('=')
+            .map_or((word, None), |(name, value)| (name, Some(value)));
         match name {
             "merge" => (field.merges, field.merge_key) = (true, value),
             "retain" => field.retains_keys = true,
@@ -69,11 +88,14 @@ fn parse_field(description: &'static str) -> Field {
     field
 }
 
-/// The name of the kind's type in the packages of Kubernetes 1.`minor`; any version that had it for `None`.
+/// The name of the kind's type in the packages of Kubernetes 1.`minor`; any version that had it for
+/// `None`.
 pub fn type_of(api_version: &str, kind: &str, minor: Option<u32>) -> Option<&'static str> {
     let kinds: &HashMap<(&str, &str), _> = &TABLE.kinds;
     let (name, versions) = kinds.get(&(api_version, kind))?;
-    minor.is_none_or(|minor| versions.contains(&minor)).then_some(*name)
+    minor
+        .is_none_or(|minor| versions.contains(&minor))
+        .then_some(*name)
 }
 
 pub fn field(type_name: &str, name: &str) -> Option<&'static Field> {
@@ -86,18 +108,39 @@ mod tests {
 
     #[test]
     fn every_type_that_is_named_is_described() {
-        let named = TABLE.fields.values().flat_map(HashMap::values).map(|field| field.shape);
+        let named = TABLE
+            .fields
+            .values()
+            .flat_map(HashMap::values)
+            .map(|field| field.shape);
         for shape in named.chain(TABLE.kinds.values().map(|(name, _)| *name)) {
             let name = shape.trim_start_matches(['[', ']', '{', '}']);
-            let is_scalar = ["string", "number", "bool", "bytes", "quantity", "any"].contains(&name);
+            let is_scalar =
+                ["string", "number", "bool", "bytes", "quantity", "any"].contains(&name);
             assert!(is_scalar || TABLE.fields.contains_key(name), "{name}");
         }
     }
 
     #[test]
     fn kinds_come_and_go_with_the_library_version() {
-        let policy = |minor| type_of("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", Some(minor));
-        assert_eq!((policy(29).is_some(), policy(30).is_some(), policy(99).is_some()), (false, true, true));
-        assert_eq!(type_of("autoscaling/v2beta2", "HorizontalPodAutoscaler", Some(36)), None);
+        let policy = |minor| {
+            type_of(
+                "admissionregistration.k8s.io/v1",
+                "ValidatingAdmissionPolicy",
+                Some(minor),
+            )
+        };
+        assert_eq!(
+            (
+                policy(29).is_some(),
+                policy(30).is_some(),
+                policy(99).is_some()
+            ),
+            (false, true, true)
+        );
+        assert_eq!(
+            type_of("autoscaling/v2beta2", "HorizontalPodAutoscaler", Some(36)),
+            None
+        );
     }
 }

@@ -39,13 +39,19 @@ impl ObjectId {
 
     /// Whether deleting it deletes data.
     pub fn holds_data(&self) -> bool {
-        self.is_crd() || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"].iter().any(|kind| self.is("", kind))
+        self.is_crd()
+            || ["PersistentVolumeClaim", "PersistentVolume", "Namespace"]
+                .iter()
+                .any(|kind| self.is("", kind))
     }
 
     /// The same for every API version of one object.
     #[must_use]
     pub fn without_version(&self) -> Self {
-        Self { api_version: self.group().to_owned(), ..self.clone() }
+        Self {
+            api_version: self.group().to_owned(),
+            ..self.clone()
+        }
     }
 
     pub fn is_crd(&self) -> bool {

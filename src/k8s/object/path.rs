@@ -1,4 +1,5 @@
-//! A place in an object. List items are known by key, so one path finds the same item in every version of it.
+//! A place in an object. List items are known by key, so one path finds the same item in every
+//! version of it.
 
 use std::collections::HashMap;
 use std::fmt::{self, Write};
@@ -64,8 +65,14 @@ impl ItemKey {
         };
         let mut seen: HashMap<Vec<(String, Value)>, usize> = HashMap::new();
         let keys = items.iter().map(|item| {
-            let fields: Vec<_> = names.iter().map(|name| ((*name).to_owned(), key_field(item, name).clone())).collect();
-            let occurrence = *seen.entry(fields.clone()).and_modify(|count| *count += 1).or_default();
+            let fields: Vec<_> = names
+                .iter()
+                .map(|name| ((*name).to_owned(), key_field(item, name).clone()))
+                .collect();
+            let occurrence = *seen
+                .entry(fields.clone())
+                .and_modify(|count| *count += 1)
+                .or_default();
             Self { fields, occurrence }
         });
         Some(keys.collect())
@@ -78,28 +85,58 @@ impl ItemKey {
     /// The key of the first item with these values.
     #[must_use]
     pub fn first(&self) -> Self {
-        Self { occurrence: 0, ..self.clone() }
+        Self {
+            occurrence: 0,
+            ..self.clone()
+        }
     }
 
     fn position(&self, items: &[Value]) -> Option<usize> {
-        let matches = |item: &Value| self.fields.iter().all(|(name, value)| key_field(item, name) == value);
-        items.iter().enumerate().filter(|(_, item)| matches(item)).nth(self.occurrence).map(|(index, _)| index)
+        let matches = |item: &Value| {
+            self.fields
+                .iter()
+                .all(|(name, value)| key_field(item, name) == value)
+        };
+        items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| matches(item))
+            .nth(self.occurrence)
+            .map(|(index, _)| index)
     }
 }
 
 impl Step {
     pub fn keyed(index: usize, key: ItemKey) -> Self {
-        let shown = key.fields.iter().filter(|(name, value)| name != "protocol" || value != "TCP");
-        let parts: Vec<_> =
-            shown.map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), Into::into)).collect();
-        let repeat = if key.is_repeat() { format!("#{}", key.occurrence + 1) } else { String::new() };
-        Self::Item { index, label: parts.join("/") + &repeat, key: Some(key) }
+        let shown = key
+            .fields
+            .iter()
+            .filter(|(name, value)| name != "protocol" || value != "TCP");
+        let parts: Vec<_> = shown
+            .map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), Into::into))
+            .collect();
+        let repeat = if key.is_repeat() {
+            format!("#{}", key.occurrence + 1)
+        } else {
+            String::new()
+        };
+        Self::Item {
+            index,
+            label: parts.join("/") + &repeat,
+            key: Some(key),
+        }
     }
 
     /// An item that only its position identifies. It is called by its name if it has one.
     pub fn positional(index: usize, item: &Value) -> Self {
-        let name = [&item["name"], &item["metadata"]["name"], &item["alert"]].into_iter().find_map(Value::as_str);
-        Self::Item { index, key: None, label: name.map_or_else(|| index.to_string(), Into::into) }
+        let name = [&item["name"], &item["metadata"]["name"], &item["alert"]]
+            .into_iter()
+            .find_map(Value::as_str);
+        Self::Item {
+            index,
+            key: None,
+            label: name.map_or_else(|| index.to_string(), Into::into),
+        }
     }
 
     pub fn find<'a>(&self, value: &'a Value) -> Option<&'a Value> {
@@ -129,7 +166,14 @@ impl PartialEq for Step {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Field(left), Self::Field(right)) => left == right,
-            (Self::Item { key: Some(left), .. }, Self::Item { key: Some(right), .. }) => left == right,
+            (
+                Self::Item {
+                    key: Some(left), ..
+                },
+                Self::Item {
+                    key: Some(right), ..
+                },
+            ) => left == right,
             (Self::Item { index: left, .. }, Self::Item { index: right, .. }) => left == right,
             _ => false,
         }
@@ -138,7 +182,12 @@ impl PartialEq for Step {
 
 impl Path {
     pub fn of_fields(names: &[&str]) -> Self {
-        Self(names.iter().map(|name| Step::Field((*name).to_owned())).collect())
+        Self(
+            names
+                .iter()
+                .map(|name| Step::Field((*name).to_owned()))
+                .collect(),
+        )
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -177,7 +226,11 @@ impl Path {
 
     pub fn is_under(&self, names: &[&str]) -> bool {
         self.0.len() >= names.len()
-            && self.0.iter().zip(names).all(|(step, name)| matches!(step, Step::Field(field) if field == name))
+            && self
+                .0
+                .iter()
+                .zip(names)
+                .all(|(step, name)| matches!(step, Step::Field(field) if field == name))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -185,16 +238,21 @@ impl Path {
     }
 
     pub fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
-        self.0.iter().try_fold(object, |value, step| step.find(value))
+        self.0
+            .iter()
+            .try_fold(object, |value, step| step.find(value))
     }
 
-    /// Puts `value` here, making missing maps on the way. False if a list item on the way is missing.
+    /// Puts `value` here, making missing maps on the way. False if a list item on the way is
+    /// missing.
     pub fn set(&self, object: &mut Value, value: Value) -> bool {
         let mut place = object;
         for (depth, step) in self.0.iter().enumerate() {
             let is_last = depth + 1 == self.0.len();
             match step {
-                Step::Field(name) if place.is_object() || place.is_null() => place = &mut place[name],
+                Step::Field(name) if place.is_object() || place.is_null() => {
+                    place = &mut place[name]
+                }
                 Step::Field(_) => return false,
                 Step::Item { index, .. } if is_last && step.find(place).is_none() => {
                     let mut items = place.as_array_mut().map(std::mem::take).unwrap_or_default();
@@ -223,7 +281,12 @@ impl Path {
 
     pub fn remove(&self, object: &mut Value) -> Option<Value> {
         let (last, leading) = self.0.split_last()?;
-        match (last, leading.iter().try_fold(object, |value, step| step.find_mut(value))?) {
+        match (
+            last,
+            leading
+                .iter()
+                .try_fold(object, |value, step| step.find_mut(value))?,
+        ) {
             (Step::Field(name), Value::Object(fields)) => fields.remove(name),
             (Step::Item { .. }, Value::Array(items)) => Some(items.remove(last.position(items)?)),
             _ => None,
@@ -236,7 +299,9 @@ impl Path {
         let mut place = Some(object);
         let mut located = self.clone();
         for step in &mut located.0 {
-            let position = place.and_then(Value::as_array).and_then(|items| step.position(items));
+            let position = place
+                .and_then(Value::as_array)
+                .and_then(|items| step.position(items));
             place = place.and_then(|value| step.find(value));
             if let (Step::Item { index, .. }, Some(position)) = (step, position) {
                 *index = position;
@@ -269,8 +334,12 @@ impl Path {
 impl fmt::Display for Path {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (depth, step) in self.0.iter().enumerate() {
-            let is_plain =
-                |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+            let is_plain = |name: &str| {
+                !name.is_empty()
+                    && name
+                        .chars()
+                        .all(|c| c.is_alphanumeric() || "_-".contains(c))
+            };
             match step {
                 Step::Field(name) if is_plain(name) => {
                     if depth > 0 {
@@ -292,14 +361,19 @@ mod tests {
     use super::*;
 
     fn port(items: &Value, index: usize) -> Path {
-        let keys = ItemKey::of_items(&ListKind::Keyed(vec!["port", "protocol"]), items.as_array().unwrap()).unwrap();
+        let keys = ItemKey::of_items(
+            &ListKind::Keyed(vec!["port", "protocol"]),
+            items.as_array().unwrap(),
+        )
+        .unwrap();
         Path::of_fields(&["ports"]).child(Step::keyed(index, keys[index].clone()))
     }
 
     #[test]
     fn an_item_is_found_by_key_wherever_it_moved() {
         let path = port(&json!([{"port": 53}]), 0);
-        let moved = json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]});
+        let moved =
+            json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]});
         assert_eq!(path.find(&moved), Some(&moved["ports"][1]));
         assert_eq!(path.located_in(&moved).pointer(), "/ports/1");
         assert_eq!(port(&moved["ports"], 0).to_string(), "ports[53/UDP]");
@@ -312,7 +386,11 @@ mod tests {
         assert!(path.set(&mut object, json!({"port": 80})));
         assert_eq!(object, json!({"ports": [{"port": 80}]}));
         assert_eq!(path.remove(&mut object), Some(json!({"port": 80})));
-        assert!(!path.child(Step::Field("name".into())).set(&mut object, json!("http")));
+        assert!(
+            !path
+                .child(Step::Field("name".into()))
+                .set(&mut object, json!("http"))
+        );
     }
 
     #[test]

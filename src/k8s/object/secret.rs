@@ -12,7 +12,8 @@ pub fn is_secret(object: &Value) -> bool {
 pub fn may_be_at(pointer: &str, in_secret: bool) -> bool {
     // kubectl, kapp and Fleet each keep a copy of the whole object in an annotation.
     let annotation = pointer.strip_prefix("/metadata/annotations/");
-    let is_copy = annotation.is_some_and(|name| name.contains("applied") || name.ends_with("original"));
+    let is_copy =
+        annotation.is_some_and(|name| name.contains("applied") || name.ends_with("original"));
     // Every field but these, so that a misspelt `stringData` is hidden too.
     let is_public = ["apiVersion", "kind", "metadata", "type", "immutable"]
         .contains(&pointer.split('/').nth(1).unwrap_or_default());
@@ -22,10 +23,16 @@ pub fn may_be_at(pointer: &str, in_secret: bool) -> bool {
 /// Moves `stringData` into `data`, as the server does. Other objects stay as they are.
 pub fn fold_string_data(object: &mut Value) {
     let is_foldable = is_secret(object) && (object["data"].is_object() || object["data"].is_null());
-    let Some(fields) = object.as_object_mut().filter(|_| is_foldable) else { return };
+    let Some(fields) = object.as_object_mut().filter(|_| is_foldable) else {
+        return;
+    };
     if let Some(Value::Object(entries)) = fields.remove("stringData") {
         for (key, value) in entries {
-            let text = if value.is_null() { Some("") } else { value.as_str() };
+            let text = if value.is_null() {
+                Some("")
+            } else {
+                value.as_str()
+            };
             object["data"][key] = text.map_or(value.clone(), |text| STANDARD.encode(text).into());
         }
     }
@@ -46,6 +53,9 @@ mod tests {
     fn string_data_wins_a_tie() {
         let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "eA==", "b": "eA=="}, "stringData": {"a": "hi"}});
         fold_string_data(&mut secret);
-        assert_eq!(secret, json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "aGk=", "b": "eA=="}}));
+        assert_eq!(
+            secret,
+            json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "aGk=", "b": "eA=="}})
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! What is known about the value at some place in an object: from the built-in types, or from a CRD's schema.
+//! What is known about the value at some place in an object: from the built-in types, or from a
+//! CRD's schema.
 
 use serde_json::Value;
 
@@ -53,19 +54,34 @@ impl<'a> Shape<'a> {
     /// The kind as a Helm built with the packages of Kubernetes 1.`minor` knows it, if it does.
     pub fn compiled(id: &ObjectId, minor: u32) -> Option<Self> {
         let text = builtin::type_of(&id.api_version, &id.kind, Some(minor))?;
-        Some(Self(Node::Builtin { text, field: None, minor }))
+        Some(Self(Node::Builtin {
+            text,
+            field: None,
+            minor,
+        }))
     }
 
     /// The kind as a server at 1.`minor` stores it.
     pub fn served(id: &ObjectId, minor: u32, crd: Option<&'a Value>) -> Self {
         if let Some(text) = builtin::type_of(&id.api_version, &id.kind, None) {
-            return Self(Node::Builtin { text, field: None, minor });
+            return Self(Node::Builtin {
+                text,
+                field: None,
+                minor,
+            });
         }
 
-        let versions =
-            crd.filter(|crd| crd["spec"]["preserveUnknownFields"] != true).map(|crd| &crd["spec"]["versions"]);
-        let served = versions.and_then(Value::as_array).into_iter().flatten().find(|it| it["name"] == id.version());
-        Self(Node::CustomRoot(served.and_then(|version| version["schema"].get("openAPIV3Schema"))))
+        let versions = crd
+            .filter(|crd| crd["spec"]["preserveUnknownFields"] != true)
+            .map(|crd| &crd["spec"]["versions"]);
+        let served = versions
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .find(|it| it["name"] == id.version());
+        Self(Node::CustomRoot(served.and_then(|version| {
+            version["schema"].get("openAPIV3Schema")
+        })))
     }
 
     /// The kind as the newest known server stores it, without a CRD.
@@ -80,17 +96,25 @@ impl<'a> Shape<'a> {
     /// The shape of a field, or `None` if the server has no place for it.
     pub fn field(self, name: &str) -> Option<Self> {
         let node = match self.0 {
-            Node::Builtin { text, minor, .. } | Node::MapEntry { text, minor } => match text.strip_prefix("{}") {
+            Node::Builtin { text, minor, .. } | Node::MapEntry { text, minor } => match text
+                .strip_prefix("{}")
+            {
                 Some(text) => Node::MapEntry { text, minor },
                 None if text.starts_with("[]") || !text.contains('.') => Node::Unknown,
                 None => {
                     let field = builtin::field(text, name).filter(|field| field.since <= minor)?;
-                    Node::Builtin { text: field.shape, field: Some(field), minor }
+                    Node::Builtin {
+                        text: field.shape,
+                        field: Some(field),
+                        minor,
+                    }
                 }
             },
-            Node::CustomRoot(_) if name == "metadata" => {
-                Node::Builtin { text: "meta.v1.ObjectMeta", field: None, minor: u32::MAX }
-            }
+            Node::CustomRoot(_) if name == "metadata" => Node::Builtin {
+                text: "meta.v1.ObjectMeta",
+                field: None,
+                minor: u32::MAX,
+            },
             Node::CustomRoot(_) if name == "apiVersion" || name == "kind" => Node::Unknown,
             Node::CustomRoot(Some(schema)) | Node::Custom(schema) => custom_field(schema, name)?,
             Node::Quantities => Node::Quantity,
@@ -102,8 +126,12 @@ impl<'a> Shape<'a> {
     /// Whether the schema names this field, as opposed to taking any key here.
     pub fn declares(self, name: &str) -> bool {
         match self.0 {
-            Node::CustomRoot(Some(schema)) | Node::Custom(schema) => schema["properties"].get(name).is_some(),
-            _ => self.field(name).is_some_and(|field| field.traits().is_some()),
+            Node::CustomRoot(Some(schema)) | Node::Custom(schema) => {
+                schema["properties"].get(name).is_some()
+            }
+            _ => self
+                .field(name)
+                .is_some_and(|field| field.traits().is_some()),
         }
     }
 
@@ -113,9 +141,11 @@ impl<'a> Shape<'a> {
 
     pub fn item(self) -> Self {
         Self(match self.0 {
-            Node::Builtin { text, minor, .. } | Node::MapEntry { text, minor } => {
-                Node::Builtin { text: text.strip_prefix("[]").unwrap_or(text), field: None, minor }
-            }
+            Node::Builtin { text, minor, .. } | Node::MapEntry { text, minor } => Node::Builtin {
+                text: text.strip_prefix("[]").unwrap_or(text),
+                field: None,
+                minor,
+            },
             Node::Custom(schema) => schema.get("items").map_or(Node::Unknown, Node::Custom),
             _ => Node::Unknown,
         })
@@ -135,10 +165,12 @@ impl<'a> Shape<'a> {
 
     pub fn list_kind(self) -> ListKind<'a> {
         match self.0 {
-            Node::Builtin { field: Some(field), .. } if !field.apply_keys.is_empty() => {
-                ListKind::Keyed(field.apply_keys.clone())
-            }
-            Node::Builtin { field: Some(field), .. } if field.merges || field.is_set => ListKind::Set,
+            Node::Builtin {
+                field: Some(field), ..
+            } if !field.apply_keys.is_empty() => ListKind::Keyed(field.apply_keys.clone()),
+            Node::Builtin {
+                field: Some(field), ..
+            } if field.merges || field.is_set => ListKind::Set,
             Node::Custom(schema) if schema["x-kubernetes-list-type"] == "set" => ListKind::Set,
             Node::Custom(schema) => match schema["x-kubernetes-list-map-keys"].as_array() {
                 Some(keys) => ListKind::Keyed(keys.iter().filter_map(Value::as_str).collect()),
@@ -149,12 +181,13 @@ impl<'a> Shape<'a> {
     }
 
     pub fn patch_rule(self) -> PatchRule {
-        self.traits().map_or_else(PatchRule::default, |field| PatchRule {
-            merges: field.merges,
-            merge_key: field.merge_key,
-            retains_keys: field.retains_keys,
-            replaces: field.replaces,
-        })
+        self.traits()
+            .map_or_else(PatchRule::default, |field| PatchRule {
+                merges: field.merges,
+                merge_key: field.merge_key,
+                retains_keys: field.retains_keys,
+                replaces: field.replaces,
+            })
     }
 
     /// Whether server-side apply owns and replaces this map whole.
@@ -165,7 +198,8 @@ impl<'a> Shape<'a> {
         }
     }
 
-    /// Whether 0, false or "" here is sure to be stored, so that its absence means that someone removed it.
+    /// Whether 0, false or "" here is sure to be stored, so that its absence means that someone
+    /// removed it.
     pub fn keeps_zero(self) -> bool {
         self.is_map_entry() || self.traits().is_some_and(|field| field.keeps_zero)
     }
@@ -176,7 +210,9 @@ impl<'a> Shape<'a> {
 
     pub fn is_quantity(self) -> bool {
         match self.0 {
-            Node::Custom(schema) => schema["pattern"].as_str().is_some_and(|pattern| pattern.contains("KMGTPE")),
+            Node::Custom(schema) => schema["pattern"]
+                .as_str()
+                .is_some_and(|pattern| pattern.contains("KMGTPE")),
             Node::Quantity => true,
             _ => self.text() == Some("quantity"),
         }
@@ -211,17 +247,24 @@ impl<'a> Shape<'a> {
 
 fn custom_field<'a>(schema: &'a Value, name: &str) -> Option<Node<'a>> {
     let additional = &schema["additionalProperties"];
-    if let Some(described) = schema["properties"].get(name).or(additional.is_object().then_some(additional)) {
+    if let Some(described) = schema["properties"]
+        .get(name)
+        .or(additional.is_object().then_some(additional))
+    {
         return Some(Node::Custom(described));
     }
-    let is_embedded_header =
-        schema["x-kubernetes-embedded-resource"] == true && ["apiVersion", "kind", "metadata"].contains(&name);
+    let is_embedded_header = schema["x-kubernetes-embedded-resource"] == true
+        && ["apiVersion", "kind", "metadata"].contains(&name);
     let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true || *additional == true;
     (is_open || is_embedded_header).then(|| unknown_field(name))
 }
 
 fn unknown_field(name: &str) -> Node<'static> {
-    if name == "limits" || name == "requests" { Node::Quantities } else { Node::Unknown }
+    if name == "limits" || name == "requests" {
+        Node::Quantities
+    } else {
+        Node::Unknown
+    }
 }
 
 #[cfg(test)]
@@ -237,7 +280,10 @@ mod tests {
     #[test]
     fn a_field_is_unknown_to_a_helm_older_than_it() {
         let profile = |minor| {
-            Shape::compiled(&id("v1", "Pod"), minor)?.field("spec")?.field("securityContext")?.field("appArmorProfile")
+            Shape::compiled(&id("v1", "Pod"), minor)?
+                .field("spec")?
+                .field("securityContext")?
+                .field("appArmorProfile")
         };
         assert!(profile(29).is_none());
         assert!(profile(30).is_some());
@@ -245,7 +291,9 @@ mod tests {
 
     #[test]
     fn patches_and_applies_key_ports_differently() {
-        let ports = Shape::of(&id("v1", "Service")).field_or_unknown("spec").field_or_unknown("ports");
+        let ports = Shape::of(&id("v1", "Service"))
+            .field_or_unknown("spec")
+            .field_or_unknown("ports");
         assert_eq!(ports.patch_rule().merge_key, Some("port"));
         assert_eq!(ports.list_kind(), ListKind::Keyed(vec!["port", "protocol"]));
     }
@@ -254,8 +302,13 @@ mod tests {
     fn a_crd_says_which_fields_are_pruned() {
         let crd = json!({"spec": {"versions": [{"name": "v1", "schema": {"openAPIV3Schema": {"properties": {
             "spec": {"properties": {"free": {"x-kubernetes-preserve-unknown-fields": true}}}}}}}]}});
-        let spec = Shape::served(&id("example.com/v1", "Widget"), 34, Some(&crd)).field_or_unknown("spec");
+        let spec =
+            Shape::served(&id("example.com/v1", "Widget"), 34, Some(&crd)).field_or_unknown("spec");
         assert!(spec.field("typo").is_none());
-        assert!(spec.field("free").and_then(|free| free.field("anything")).is_some());
+        assert!(
+            spec.field("free")
+                .and_then(|free| free.field("anything"))
+                .is_some()
+        );
     }
 }

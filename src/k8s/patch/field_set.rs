@@ -11,7 +11,8 @@ const LONGEST_SEARCHED: usize = 32;
 /// How a set relates to a place in an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
-    /// The set has a map or a keyed list above the place, with nothing listed in it: it is atomic, or was empty.
+    /// The set has a map or a keyed list above the place, with nothing listed in it: it is atomic,
+    /// or was empty.
     EnclosingMap,
     /// The set has an atomic list that the place lies in.
     EnclosingList,
@@ -37,7 +38,11 @@ pub fn claim(set: &Value, path: &Path, object: &Value) -> Option<Claim> {
             Step::Item { .. } => item(node, value?)?,
         };
     }
-    Some(if is_member(node) { Claim::Itself } else { Claim::Descendant })
+    Some(if is_member(node) {
+        Claim::Itself
+    } else {
+        Claim::Descendant
+    })
 }
 
 /// The set that applying `value` gives its manager.
@@ -45,14 +50,23 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
     let members: Map<String, Value> = match (value, shape.list_kind()) {
         _ if shape.is_atomic() => Map::new(),
         (Value::Object(fields), _) => {
-            let owned = fields.iter().filter(|(name, value)| gives_members(shape, name, value));
-            owned.map(|(name, value)| (format!("f:{name}"), of(shape.field_or_unknown(name), value))).collect()
+            let owned = fields
+                .iter()
+                .filter(|(name, value)| gives_members(shape, name, value));
+            owned
+                .map(|(name, value)| (format!("f:{name}"), of(shape.field_or_unknown(name), value)))
+                .collect()
         }
-        (Value::Array(items), ListKind::Set) => items.iter().map(|item| (format!("v:{item}"), json!({}))).collect(),
+        (Value::Array(items), ListKind::Set) => items
+            .iter()
+            .map(|item| (format!("v:{item}"), json!({})))
+            .collect(),
         (Value::Array(items), ListKind::Keyed(names)) => {
             let member = |item: &Value| {
-                let key: Map<_, _> =
-                    names.iter().map(|name| ((*name).to_owned(), key_field(item, name).clone())).collect();
+                let key: Map<_, _> = names
+                    .iter()
+                    .map(|name| ((*name).to_owned(), key_field(item, name).clone()))
+                    .collect();
                 let mut set = of(shape.item(), item);
                 set["."] = json!({});
                 (format!("k:{}", Value::Object(key)), set)
@@ -66,14 +80,16 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
 
 /// Removes from `value` what a set in `released` has and no set in `retained` does.
 ///
-/// As on the server, a named field is in a set if anything beneath it is, and a list item only if it is itself. A map
-/// or a list that stays, and loses all that it held, becomes null.
+/// As on the server, a named field is in a set if anything beneath it is, and a list item only if
+/// it is itself. A map or a list that stays, and loses all that it held, becomes null.
 pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained: &[&Value]) {
     let is_emptied = match value {
         Value::Object(fields) if !fields.is_empty() => {
             fields.retain(|name, value| {
-                let (released, retained) =
-                    (narrow(released, |set| field(set, name)), narrow(retained, |set| field(set, name)));
+                let (released, retained) = (
+                    narrow(released, |set| field(set, name)),
+                    narrow(retained, |set| field(set, name)),
+                );
                 if released.is_empty() || !gives_members(shape, name, value) {
                     return true;
                 }
@@ -84,8 +100,10 @@ pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained:
         }
         Value::Array(items) if !items.is_empty() => {
             items.retain_mut(|value| {
-                let (released, retained) =
-                    (narrow(released, |set| item(set, value)), narrow(retained, |set| item(set, value)));
+                let (released, retained) = (
+                    narrow(released, |set| item(set, value)),
+                    narrow(retained, |set| item(set, value)),
+                );
                 prune(shape.item(), value, &released, &retained);
                 !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
             });
@@ -98,21 +116,27 @@ pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained:
     }
 }
 
-/// Whether a field adds anything to its object's set. A declared one that holds only empty keyed lists does not, so no
-/// manager can own or release it.
+/// Whether a field adds anything to its object's set. A declared one that holds only empty keyed
+/// lists does not, so no manager can own or release it.
 fn gives_members(parent: Shape<'_>, name: &str, value: &Value) -> bool {
     let shape = parent.field_or_unknown(name);
     match value {
         _ if !parent.declares(name) || shape.is_atomic() => true,
         Value::Array(items) => !items.is_empty() || shape.list_kind() == ListKind::Atomic,
         Value::Object(fields) => {
-            fields.is_empty() || fields.iter().any(|(name, value)| gives_members(shape, name, value))
+            fields.is_empty()
+                || fields
+                    .iter()
+                    .any(|(name, value)| gives_members(shape, name, value))
         }
         _ => true,
     }
 }
 
-fn narrow<'a>(sets: &[&'a Value], child: impl Fn(&'a Value) -> Option<&'a Value>) -> Vec<&'a Value> {
+fn narrow<'a>(
+    sets: &[&'a Value],
+    child: impl Fn(&'a Value) -> Option<&'a Value>,
+) -> Vec<&'a Value> {
     sets.iter().copied().filter_map(child).collect()
 }
 
@@ -121,23 +145,37 @@ fn field<'a>(set: &'a Value, name: &str) -> Option<&'a Value> {
 }
 
 fn item<'a>(set: &'a Value, item: &Value) -> Option<&'a Value> {
-    let names_item = |member: &str| match (member.get(..2), member.get(2..).map(serde_json::from_str::<Value>)) {
+    let names_item = |member: &str| match (
+        member.get(..2),
+        member.get(2..).map(serde_json::from_str::<Value>),
+    ) {
         (Some("v:"), Some(Ok(value))) => value == *item,
-        (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(name, value)| key_field(item, name) == value),
+        (Some("k:"), Some(Ok(Value::Object(key)))) => key
+            .iter()
+            .all(|(name, value)| key_field(item, name) == value),
         _ => false,
     };
     let members = set.as_object()?;
-    let search = || members.iter().find(|(member, _)| names_item(member)).map(|(_, node)| node);
+    let search = || {
+        members
+            .iter()
+            .find(|(member, _)| names_item(member))
+            .map(|(_, node)| node)
+    };
     // A search parses every member, which for each item of a long list takes seconds.
-    let looked_up = (members.len() > LONGEST_SEARCHED).then(|| members.get(&likely_member(members, item)?));
+    let looked_up =
+        (members.len() > LONGEST_SEARCHED).then(|| members.get(&likely_member(members, item)?));
     looked_up.flatten().or_else(search)
 }
 
 /// How `item` is spelt if it has the key fields of the last member. Go may escape it otherwise.
 fn likely_member(members: &Map<String, Value>, item: &Value) -> Option<String> {
-    let Some(key) = members.keys().next_back()?.strip_prefix("k:") else { return Some(format!("v:{item}")) };
+    let Some(key) = members.keys().next_back()?.strip_prefix("k:") else {
+        return Some(format!("v:{item}"));
+    };
     let mut key: Map<String, Value> = serde_json::from_str(key).ok()?;
-    key.iter_mut().for_each(|(name, value)| value.clone_from(key_field(item, name)));
+    key.iter_mut()
+        .for_each(|(name, value)| value.clone_from(key_field(item, name)));
     Some(format!("k:{}", Value::Object(key)))
 }
 
@@ -155,9 +193,12 @@ mod tests {
 
     #[test]
     fn an_item_of_a_long_list_is_found_however_it_is_spelt() {
-        let mut set: Value = (0..100).map(|number| (format!(r#"k:{{"name":"v{number}"}}"#), number)).collect();
+        let mut set: Value = (0..100)
+            .map(|number| (format!(r#"k:{{"name":"v{number}"}}"#), number))
+            .collect();
         set[r#"k:{"name":"a\u003cb"}"#] = 100.into();
-        let found = ["v7", "a<b", "other"].map(|name| item(&set, &json!({"name": name, "value": "x"})).cloned());
+        let found = ["v7", "a<b", "other"]
+            .map(|name| item(&set, &json!({"name": name, "value": "x"})).cloned());
         assert_eq!(found, [Some(json!(7)), Some(json!(100)), None]);
     }
 }

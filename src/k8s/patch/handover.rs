@@ -5,9 +5,11 @@ use serde_json::{Map, Value, json};
 use super::{Managers, field_set};
 use crate::k8s::object::{Path, Step};
 
-/// The `managedFields` in which Helm applied what `manager` wrote and `stated` has. `None` if `manager` owns nothing.
+/// The `managedFields` in which Helm applied what `manager` wrote and `stated` has. `None` if
+/// `manager` owns nothing.
 ///
-/// The rest of what `manager` owned is the server's defaults, which Helm's apply would not have owned either.
+/// The rest of what `manager` owned is the server's defaults, which Helm's apply would not have
+/// owned either.
 pub fn to_helm(object: &Value, manager: &str, stated: &Value) -> Option<Value> {
     let entries = object["metadata"]["managedFields"].as_array()?;
     let (mut kept, mut handed, mut helm) = (Vec::new(), Vec::new(), None);
@@ -23,7 +25,10 @@ pub fn to_helm(object: &Value, manager: &str, stated: &Value) -> Option<Value> {
         json!({"manager": "helm", "operation": "Apply", "apiVersion": first["apiVersion"], "time": first["time"],
             "fieldsType": "FieldsV1", "fieldsV1": {}})
     });
-    for part in handed.into_iter().filter_map(|entry| stated_part(&entry["fieldsV1"], stated)) {
+    for part in handed
+        .into_iter()
+        .filter_map(|entry| stated_part(&entry["fieldsV1"], stated))
+    {
         unite(&mut helm["fieldsV1"], part);
     }
     Some(std::iter::once(helm).chain(kept).collect())
@@ -33,7 +38,9 @@ pub fn to_helm(object: &Value, manager: &str, stated: &Value) -> Option<Value> {
 fn stated_part(set: &Value, stated: &Value) -> Option<Value> {
     let mut part = Map::new();
     for (member, node) in set.as_object()? {
-        let Some(value) = stated_value(member, stated) else { continue };
+        let Some(value) = stated_value(member, stated) else {
+            continue;
+        };
         let is_item = !member.starts_with("f:");
         match stated_part(node, value) {
             Some(mut inner) => {
@@ -57,13 +64,23 @@ fn stated_value<'a>(member: &str, stated: &'a Value) -> Option<&'a Value> {
     }
     let only = json!({member: {}});
     let mut items = stated.as_array()?.iter().enumerate();
-    let is_named =
-        |index, item| field_set::claim(&only, &Path::default().child(Step::positional(index, item)), stated).is_some();
-    items.find(|(index, item)| is_named(*index, item)).map(|(_, item)| item)
+    let is_named = |index, item| {
+        field_set::claim(
+            &only,
+            &Path::default().child(Step::positional(index, item)),
+            stated,
+        )
+        .is_some()
+    };
+    items
+        .find(|(index, item)| is_named(*index, item))
+        .map(|(_, item)| item)
 }
 
 fn unite(set: &mut Value, other: Value) {
-    let (Value::Object(members), Value::Object(others)) = (set, other) else { return };
+    let (Value::Object(members), Value::Object(others)) = (set, other) else {
+        return;
+    };
     for (member, mut node) in others {
         let Some(known) = members.get_mut(&member) else {
             members.insert(member, node);
@@ -92,25 +109,44 @@ mod tests {
 
     #[test]
     fn helm_gets_the_stated_fields_and_not_the_defaults() {
-        let (http, dns) = (r#"k:{"port":80,"protocol":"TCP"}"#, r#"k:{"port":53,"protocol":"UDP"}"#);
-        let stated = json!({"ports": [{"port": 80, "name": "http"}, {"port": 53, "protocol": "UDP"}]});
+        let (http, dns) = (
+            r#"k:{"port":80,"protocol":"TCP"}"#,
+            r#"k:{"port":53,"protocol":"UDP"}"#,
+        );
+        let stated =
+            json!({"ports": [{"port": 80, "name": "http"}, {"port": 53, "protocol": "UDP"}]});
         let helm = json!({"f:ports": {http: {".": {}, "f:port": {}}}});
         let ours = json!({"f:type": {}, "f:ports": {".": {},
             http: {"f:name": {}}, dns: {".": {}, "f:port": {}, "f:protocol": {}, "f:targetPort": {}}}});
         let other = entry("kubectl", "Update", json!({"f:selector": {}}));
-        let live = object(&[entry("helm", "Apply", helm), other.clone(), entry("ours", "Update", ours)]);
+        let live = object(&[
+            entry("helm", "Apply", helm),
+            other.clone(),
+            entry("ours", "Update", ours),
+        ]);
         let expected = json!({"f:ports":
             {http: {".": {}, "f:port": {}, "f:name": {}}, dns: {".": {}, "f:port": {}, "f:protocol": {}}}});
-        assert_eq!(to_helm(&live, "ours", &stated), Some(json!([entry("helm", "Apply", expected), other])));
+        assert_eq!(
+            to_helm(&live, "ours", &stated),
+            Some(json!([entry("helm", "Apply", expected), other]))
+        );
     }
 
     #[test]
     fn an_object_that_helm_never_applied_gets_its_entry() {
-        let live = object(&[entry("ours", "Update", json!({"f:data": {".": {}, "f:a": {}}}))]);
+        let live = object(&[entry(
+            "ours",
+            "Update",
+            json!({"f:data": {".": {}, "f:a": {}}}),
+        )]);
         let stated = json!({"data": {"a": "1"}});
         assert_eq!(
             to_helm(&live, "ours", &stated),
-            Some(json!([entry("helm", "Apply", json!({"f:data": {"f:a": {}}}))]))
+            Some(json!([entry(
+                "helm",
+                "Apply",
+                json!({"f:data": {"f:a": {}}})
+            )]))
         );
         assert_eq!(to_helm(&live, "nobody", &stated), None);
     }
@@ -119,6 +155,9 @@ mod tests {
     fn a_member_stays_one_when_it_gains_children() {
         let mut set = json!({"f:a": {}, "f:b": {"f:x": {}}});
         unite(&mut set, json!({"f:a": {"f:x": {}}, "f:b": {}}));
-        assert_eq!(set, json!({"f:a": {".": {}, "f:x": {}}, "f:b": {".": {}, "f:x": {}}}));
+        assert_eq!(
+            set,
+            json!({"f:a": {".": {}, "f:x": {}}, "f:b": {".": {}, "f:x": {}}})
+        );
     }
 }

@@ -35,7 +35,9 @@ fn node(value: &Value, indent: usize, out: &mut String) {
                 node(item, indent + 2, out);
             }
         }
-        Value::String(text) if indent > 0 && fits_literal_block(text) => literal_block(text, indent, out),
+        Value::String(text) if indent > 0 && fits_literal_block(text) => {
+            literal_block(text, indent, out)
+        }
         _ => {
             out.push_str(&inline(value));
             out.push('\n');
@@ -63,12 +65,18 @@ pub fn entry(key: &str, value: &Value, indent: usize, out: &mut String) {
 }
 
 fn is_block_collection(value: &Value) -> bool {
-    value.as_object().is_some_and(|map| !map.is_empty()) || value.as_array().is_some_and(|items| !items.is_empty())
+    value.as_object().is_some_and(|map| !map.is_empty())
+        || value.as_array().is_some_and(|items| !items.is_empty())
 }
 
 fn ordered(map: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
-    let leading = LEADING_KEYS.iter().filter_map(|key| map.get_key_value(*key));
-    leading.chain(map.iter().filter(|(key, _)| !LEADING_KEYS.contains(&key.as_str())))
+    let leading = LEADING_KEYS
+        .iter()
+        .filter_map(|key| map.get_key_value(*key));
+    leading.chain(
+        map.iter()
+            .filter(|(key, _)| !LEADING_KEYS.contains(&key.as_str())),
+    )
 }
 
 fn pad(columns: usize, out: &mut String) {
@@ -79,9 +87,14 @@ fn pad(columns: usize, out: &mut String) {
 pub fn inline(value: &Value) -> Cow<'_, str> {
     match value {
         Value::String(text) => string(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")).into(),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(inline).collect::<Vec<_>>().join(", ")
+        )
+        .into(),
         Value::Object(map) => {
-            let entries = ordered(map).map(|(key, value)| format!("{}: {}", string(key), inline(value)));
+            let entries =
+                ordered(map).map(|(key, value)| format!("{}: {}", string(key), inline(value)));
             format!("{{{}}}", entries.collect::<Vec<_>>().join(", ")).into()
         }
         other => other.to_string().into(),
@@ -89,17 +102,25 @@ pub fn inline(value: &Value) -> Cow<'_, str> {
 }
 
 fn string(text: &str) -> Cow<'_, str> {
-    if can_be_plain(text) { text.into() } else { quoted(text).into() }
+    if can_be_plain(text) {
+        text.into()
+    } else {
+        quoted(text).into()
+    }
 }
 
 fn can_be_plain(text: &str) -> bool {
     let starts_well = match text.as_bytes() {
         [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] | [b'-'] | [b'-', b' ', ..] => false,
-        _ => !text.starts_with([' ', ':', '#', '&', '*', '!', '|', '>', '\'', '"', '%', '@', '`', '<', '=']),
+        _ => !text.starts_with([
+            ' ', ':', '#', '&', '*', '!', '|', '>', '\'', '"', '%', '@', '`', '<', '=',
+        ]),
     };
     // Other YAML 1.1 readers take `1:30` and `2026-01-02` for a number and a date.
     let is_time_like = text.starts_with(|first: char| first.is_ascii_digit())
-        && text.bytes().all(|byte| byte.is_ascii_digit() || b":-+._ TZ".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b":-+._ TZ".contains(&byte))
         && text.contains([':', '-']);
     starts_well
         && !is_time_like

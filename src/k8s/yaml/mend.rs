@@ -1,4 +1,5 @@
-//! Helm's reader accepts a few things that the YAML specification, and so our parser, does not. They are respelled.
+//! Helm's reader accepts a few things that the YAML specification, and so our parser, does not.
+//! They are respelled.
 
 use std::ops::Range;
 
@@ -7,14 +8,19 @@ use granit_parser::{ErrorKind, Options, Parser, ScanError, StrInput};
 /// Each respelling starts the parser over, so this bounds the time that one document can take.
 const MAX_SCANNED_BYTES: usize = 32 << 20;
 
-/// `text` with the same meaning and the same lines, in proper YAML. `None` when there is nothing to respell.
+/// `text` with the same meaning and the same lines, in proper YAML. `None` when there is nothing to
+/// respell.
 pub fn mended(text: &str) -> Option<String> {
     let mut mended: Option<String> = None;
     for _ in 0..=MAX_SCANNED_BYTES / text.len().max(1) {
         let current = mended.as_deref().unwrap_or(text);
         let error = parser(current).find_map(Result::err);
-        let Some((range, replacement)) = error.and_then(|error| respelling(current, &error)) else { break };
-        mended.get_or_insert_with(|| text.to_owned()).replace_range(range, &replacement);
+        let Some((range, replacement)) = error.and_then(|error| respelling(current, &error)) else {
+            break;
+        };
+        mended
+            .get_or_insert_with(|| text.to_owned())
+            .replace_range(range, &replacement);
     }
     mended
 }
@@ -27,7 +33,9 @@ fn respelling(text: &str, error: &ScanError) -> Option<(Range<usize>, String)> {
         // "value"# comment
         ErrorKind::CommentNotSeparated if rest.starts_with('#') => Some((at..at, " ".to_owned())),
         // [cat, -]
-        ErrorKind::PlainScalarStartsWithDashFlowIndicator if rest.starts_with('-') => Some((at..at + 1, "'-'".into())),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator if rest.starts_with('-') => {
+            Some((at..at + 1, "'-'".into()))
+        }
         // "it\'s"
         ErrorKind::UnknownQuotedScalarEscape => {
             let backslash = at + escaped_apostrophe(rest)?;
@@ -37,9 +45,10 @@ fn respelling(text: &str, error: &ScanError) -> Option<(Range<usize>, String)> {
         ErrorKind::TabInBlockIndentation => {
             let content = text[line_start..].trim_start_matches([' ', '\t']);
             let margin = line_start..text.len() - content.len();
-            let is_in_brackets =
-                text[..line_start].trim_end().ends_with(['{', '[', ',']) || content.starts_with(['}', ']']);
-            (is_in_brackets && text[margin.clone()].contains('\t')).then(|| (margin.clone(), " ".repeat(margin.len())))
+            let is_in_brackets = text[..line_start].trim_end().ends_with(['{', '[', ','])
+                || content.starts_with(['}', ']']);
+            (is_in_brackets && text[margin.clone()].contains('\t'))
+                .then(|| (margin.clone(), " ".repeat(margin.len())))
         }
         _ => None,
     }

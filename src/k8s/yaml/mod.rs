@@ -1,6 +1,7 @@
 //! YAML as Helm and Kubernetes read it: version 1.1 scalars, on their way to JSON.
 //!
-//! serde_yaml must not be used for manifests. It reads `yes` and `0440` as strings, where Helm sees true and 288.
+//! serde_yaml must not be used for manifests. It reads `yes` and `0440` as strings, where Helm sees
+//! true and 288.
 
 mod emit;
 mod mend;

@@ -58,7 +58,12 @@ pub fn parse_within(text: &str, allowance: &mut Allowance) -> Result<Value, Faul
 }
 
 fn read(text: &str, allowance: &mut Allowance) -> Result<Value, Fault> {
-    let mut reader = Reader { events: Events::new(text), anchors: HashMap::new(), allowance, deepest: 0 };
+    let mut reader = Reader {
+        events: Events::new(text),
+        anchors: HashMap::new(),
+        allowance,
+        deepest: 0,
+    };
     match reader.events.root()? {
         Some(event) => reader.value(event, 0),
         None => Ok(Value::Null),
@@ -73,7 +78,10 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { parser: parser(text), span: Span::default() }
+        Self {
+            parser: parser(text),
+            span: Span::default(),
+        }
     }
 
     /// The first event of the first document's content.
@@ -88,33 +96,55 @@ impl<'a> Events<'a> {
     }
 
     pub fn next(&mut self) -> Result<Event<'a>, Fault> {
-        let next = self.parser.next_event().ok_or_else(|| self.fault("the document ends early"))?;
+        let next = self
+            .parser
+            .next_event()
+            .ok_or_else(|| self.fault("the document ends early"))?;
         let (event, span) = next.map_err(|error| syntax_fault(&error))?;
         self.span = span;
         Ok(event)
     }
 
     fn fault(&self, problem: impl Into<String>) -> Fault {
-        Fault { line: self.span.start.line(), problem: problem.into() }
+        Fault {
+            line: self.span.start.line(),
+            problem: problem.into(),
+        }
     }
 }
 
 fn syntax_fault(error: &ScanError) -> Fault {
     let problem = match error.kind() {
-        ErrorKind::UnexpectedCharacter { .. } => "no value can start with this character".to_owned(),
+        ErrorKind::UnexpectedCharacter { .. } => {
+            "no value can start with this character".to_owned()
+        }
         ErrorKind::RecursionLimitExceeded => too_deep(),
         _ => error.info(),
     };
-    Fault { line: error.marker().line(), problem }
+    Fault {
+        line: error.marker().line(),
+        problem,
+    }
 }
 
 fn too_deep() -> String {
     format!("the YAML nests deeper than the limit of {MAX_DEPTH} levels")
 }
 
-pub fn resolve(text: Cow<'_, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Scalar, &'static str> {
-    let tag = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
-    Scalar::resolve(text.into_owned(), style == ScalarStyle::Plain, tag.as_deref())
+pub fn resolve(
+    text: Cow<'_, str>,
+    style: ScalarStyle,
+    tag: Option<&Tag>,
+) -> Result<Scalar, &'static str> {
+    let tag = tag.map(|tag| {
+        tag.suffix_in_namespace("tag:yaml.org,2002:")
+            .unwrap_or_default()
+    });
+    Scalar::resolve(
+        text.into_owned(),
+        style == ScalarStyle::Plain,
+        tag.as_deref(),
+    )
 }
 
 struct Anchored {
@@ -133,7 +163,8 @@ struct Reader<'a, 'b> {
 
 impl<'a> Reader<'a, '_> {
     fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Fault> {
-        let (parsed_before, deepest_outside) = (self.allowance.parsed, std::mem::take(&mut self.deepest));
+        let (parsed_before, deepest_outside) =
+            (self.allowance.parsed, std::mem::take(&mut self.deepest));
         let anchor = event.anchor_id();
         self.reach(depth)?;
         let value = match event {
@@ -150,7 +181,14 @@ impl<'a> Reader<'a, '_> {
         if let Some(anchor) = anchor {
             let bytes = self.allowance.parsed - parsed_before;
             self.spend_on_copy(bytes)?;
-            self.anchors.insert(anchor, Anchored { value: value.clone(), bytes, height: self.deepest - depth });
+            self.anchors.insert(
+                anchor,
+                Anchored {
+                    value: value.clone(),
+                    bytes,
+                    height: self.deepest - depth,
+                },
+            );
         }
         self.deepest = self.deepest.max(deepest_outside);
         Ok(value)
@@ -182,7 +220,10 @@ impl<'a> Reader<'a, '_> {
                     map.insert(key, value);
                 }
                 (None, Value::Array(sources)) => {
-                    sources.into_iter().rev().try_for_each(|source| self.merge(source, &mut map))?;
+                    sources
+                        .into_iter()
+                        .rev()
+                        .try_for_each(|source| self.merge(source, &mut map))?;
                 }
                 (None, source) => self.merge(source, &mut map)?,
             }
@@ -191,7 +232,9 @@ impl<'a> Reader<'a, '_> {
 
     /// Against the specification, a merge overrides the keys that came before it.
     fn merge(&self, source: Value, map: &mut Map<String, Value>) -> Result<(), Fault> {
-        let Value::Object(source) = source else { return Err(self.events.fault("`<<` needs a map or a list of maps")) };
+        let Value::Object(source) = source else {
+            return Err(self.events.fault("`<<` needs a map or a list of maps"));
+        };
         map.extend(source);
         Ok(())
     }
@@ -208,7 +251,9 @@ impl<'a> Reader<'a, '_> {
                 other => Scalar::resolve(other.to_string(), true, None),
             },
         };
-        scalar.and_then(Scalar::into_key).map_err(|problem| self.events.fault(problem))
+        scalar
+            .and_then(Scalar::into_key)
+            .map_err(|problem| self.events.fault(problem))
     }
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Fault> {
@@ -232,7 +277,9 @@ impl<'a> Reader<'a, '_> {
     fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
         self.allowance.parsed += bytes;
         if self.allowance.parsed > MAX_PARSED_MIB << 20 {
-            return Err(self.events.fault(format!("the YAML needs more than the limit of {MAX_PARSED_MIB} MiB")));
+            return Err(self.events.fault(format!(
+                "the YAML needs more than the limit of {MAX_PARSED_MIB} MiB"
+            )));
         }
         Ok(())
     }
@@ -240,7 +287,9 @@ impl<'a> Reader<'a, '_> {
     fn spend_on_copy(&mut self, bytes: usize) -> Result<(), Fault> {
         self.allowance.aliased += bytes;
         if self.allowance.aliased > MAX_ALIASED_MIB << 20 {
-            return Err(self.events.fault(format!("YAML aliases expand past the limit of {MAX_ALIASED_MIB} MiB")));
+            return Err(self.events.fault(format!(
+                "YAML aliases expand past the limit of {MAX_ALIASED_MIB} MiB"
+            )));
         }
         Ok(())
     }

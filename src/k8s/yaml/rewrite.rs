@@ -12,17 +12,26 @@ use super::scalar::Scalar;
 
 /// `text`, which reads as `old`, changed to read as `new`.
 ///
-/// Comments, quoting and line ends stay wherever nothing changed. The result is read back to be sure; where an edit
-/// can't say the same, as with an anchor that is used elsewhere, the document is written anew below its opening comments.
+/// Comments, quoting and line ends stay wherever nothing changed. The result is read back to be
+/// sure; where an edit can't say the same, as with an anchor that is used elsewhere, the document
+/// is written anew below its opening comments.
 pub fn rewrite(text: &str, old: &Value, new: &Value) -> String {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let ended = if text.ends_with('\n') { text.to_owned() } else { format!("{text}{line_end}") };
+    let ended = if text.ends_with('\n') {
+        text.to_owned()
+    } else {
+        format!("{text}{line_end}")
+    };
     let ended = mended(&ended).unwrap_or(ended);
     let mut rewritten = edited(&ended, old, new, line_end)
         .filter(|edited| parse(edited).is_ok_and(|read| read == *new))
         .unwrap_or_else(|| opening_comments(&ended, line_end) + &emit(new).replace('\n', line_end));
     if !text.ends_with('\n') && !rewritten.ends_with(&line_end.repeat(2)) {
-        rewritten.truncate(rewritten.strip_suffix(line_end).map_or(rewritten.len(), str::len));
+        rewritten.truncate(
+            rewritten
+                .strip_suffix(line_end)
+                .map_or(rewritten.len(), str::len),
+        );
     }
     rewritten
 }
@@ -31,14 +40,19 @@ fn opening_comments(text: &str, line_end: &str) -> String {
     // For Helm each of these ends a comment, and what follows it is content.
     const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
     let lines = text.lines().take_while(|line| line.starts_with('#'));
-    lines.flat_map(|line| [line.split(BREAKS).next().unwrap_or_default(), line_end]).collect()
+    lines
+        .flat_map(|line| [line.split(BREAKS).next().unwrap_or_default(), line_end])
+        .collect()
 }
 
 fn edited(text: &str, old: &Value, new: &Value, line_end: &str) -> Option<String> {
     let mut events = Events::new(text);
     let root = events.root().ok()??;
     let root = Node::read(root, &mut events, text)?;
-    let mut editor = Editor { text, edits: Vec::new() };
+    let mut editor = Editor {
+        text,
+        edits: Vec::new(),
+    };
     editor.change(&root, old, new)?;
     editor.edits.sort_by_key(|(range, _)| range.start);
     let (mut result, mut copied) = (String::new(), 0);
@@ -75,8 +89,13 @@ impl Node {
     fn read<'a>(event: Event<'a>, events: &mut Events<'a>, text: &str) -> Option<Self> {
         let Range { start, mut end } = events.span.byte_range()?;
         let shape = match event {
-            Event::Scalar(value, ScalarStyle::Plain, ..) if text.get(start..end)? != value && value.len() <= 1 => {
-                return Some(Self { range: 0..0, shape: Shape::Other });
+            Event::Scalar(value, ScalarStyle::Plain, ..)
+                if text.get(start..end)? != value && value.len() <= 1 =>
+            {
+                return Some(Self {
+                    range: 0..0,
+                    shape: Shape::Other,
+                });
             }
             Event::Scalar(_, style, ..) => Shape::Scalar(style),
             Event::SequenceStart(style, ..) => {
@@ -84,7 +103,10 @@ impl Node {
                 while let Some(event) = Some(events.next().ok()?).filter(Event::is_node) {
                     items.push(Self::read(event, events, text)?);
                 }
-                end = items.iter().map(|item| item.range.end).fold(end, usize::max);
+                end = items
+                    .iter()
+                    .map(|item| item.range.end)
+                    .fold(end, usize::max);
                 Shape::Sequence(style, items)
             }
             Event::MappingStart(style, ..) => {
@@ -100,23 +122,37 @@ impl Node {
         if shape.is_flow() {
             end = events.span.byte_range()?.end;
         }
-        Some(Self { range: start..text.get(..end)?.trim_end().len(), shape })
+        Some(Self {
+            range: start..text.get(..end)?.trim_end().len(),
+            shape,
+        })
     }
 }
 
 impl Shape {
     fn is_flow(&self) -> bool {
-        matches!(self, Self::Sequence(StructureStyle::Flow, _) | Self::Mapping(StructureStyle::Flow, _))
+        matches!(
+            self,
+            Self::Sequence(StructureStyle::Flow, _) | Self::Mapping(StructureStyle::Flow, _)
+        )
     }
 }
 
 impl Entry {
     fn read<'a>(event: Event<'a>, events: &mut Events<'a>, text: &str) -> Option<Self> {
-        let Event::Scalar(key, style, _, tag) = event else { return None };
-        let key = resolve(key, style, tag.as_deref()).and_then(Scalar::into_key).ok()?;
+        let Event::Scalar(key, style, _, tag) = event else {
+            return None;
+        };
+        let key = resolve(key, style, tag.as_deref())
+            .and_then(Scalar::into_key)
+            .ok()?;
         let key_range = events.span.byte_range()?;
         let value = Node::read(events.next().ok()?, events, text)?;
-        Some(Self { key, range: key_range.start..key_range.end.max(value.range.end), value })
+        Some(Self {
+            key,
+            range: key_range.start..key_range.end.max(value.range.end),
+            value,
+        })
     }
 }
 
@@ -137,21 +173,32 @@ impl Editor<'_> {
             (Shape::Sequence(_, items), Value::Array(old), Value::Array(new))
                 if items.len() == old.len() && old.len() == new.len() =>
             {
-                items.iter().zip(old).zip(new).try_for_each(|((item, old), new)| self.change(item, old, new))
-            }
-            (Shape::Mapping(StructureStyle::Block, entries), Value::Object(old), Value::Object(new)) => {
-                self.change_block_mapping(entries, old, new)
-            }
-            (Shape::Mapping(_, entries), Value::Object(old), Value::Object(new)) if old.keys().eq(new.keys()) => {
-                entries
+                items
                     .iter()
-                    .try_for_each(|entry| self.change(&entry.value, old.get(&entry.key)?, new.get(&entry.key)?))
+                    .zip(old)
+                    .zip(new)
+                    .try_for_each(|((item, old), new)| self.change(item, old, new))
+            }
+            (
+                Shape::Mapping(StructureStyle::Block, entries),
+                Value::Object(old),
+                Value::Object(new),
+            ) => self.change_block_mapping(entries, old, new),
+            (Shape::Mapping(_, entries), Value::Object(old), Value::Object(new))
+                if old.keys().eq(new.keys()) =>
+            {
+                entries.iter().try_for_each(|entry| {
+                    self.change(&entry.value, old.get(&entry.key)?, new.get(&entry.key)?)
+                })
             }
             _ => None,
         };
         if changed.is_none() {
             self.edits.truncate(edits_before);
-            node.shape.is_flow().then(|| self.edits.push((node.range.clone(), emit::inline(new).into_owned())))?;
+            node.shape.is_flow().then(|| {
+                self.edits
+                    .push((node.range.clone(), emit::inline(new).into_owned()))
+            })?;
         }
         Some(())
     }
@@ -164,14 +211,17 @@ impl Editor<'_> {
         let replacement = match (style, new.as_str()) {
             (ScalarStyle::Literal | ScalarStyle::Folded, _) => return None,
             (ScalarStyle::DoubleQuoted, Some(text)) => emit::quoted(text),
-            (ScalarStyle::SingleQuoted, Some(text)) if inline == text => format!("'{}'", text.replace('\'', "''")),
+            (ScalarStyle::SingleQuoted, Some(text)) if inline == text => {
+                format!("'{}'", text.replace('\'', "''"))
+            }
             _ => inline.into_owned(),
         };
         self.edits.push((node.range.clone(), replacement));
         Some(())
     }
 
-    /// New keys take the place of the first key that goes, which is where a renamed one was, or else go last.
+    /// New keys take the place of the first key that goes, which is where a renamed one was, or
+    /// else go last.
     fn change_block_mapping(
         &mut self,
         entries: &[Entry],
@@ -185,7 +235,11 @@ impl Editor<'_> {
             emit::entry(key, &new[key], indent, &mut lines);
             lines
         };
-        let mut added: Vec<String> = new.keys().filter(|key| !old.contains_key(*key)).map(|key| lines(key)).collect();
+        let mut added: Vec<String> = new
+            .keys()
+            .filter(|key| !old.contains_key(*key))
+            .map(|key| lines(key))
+            .collect();
         let margin = " ".repeat(indent);
         for (index, entry) in entries.iter().enumerate() {
             let (start, end) = (entry.range.start, self.line_end(entry.range.end));
@@ -198,21 +252,26 @@ impl Editor<'_> {
                     }
                 }
                 (_, None) if !added.is_empty() => {
-                    self.edits.push((start..end, std::mem::take(&mut added).join(&margin)));
+                    self.edits
+                        .push((start..end, std::mem::take(&mut added).join(&margin)));
                 }
                 (_, None) if self.text[self.line_start(start)..start].trim().is_empty() => {
-                    self.edits.push((self.line_start(start)..end, String::new()));
+                    self.edits
+                        .push((self.line_start(start)..end, String::new()));
                 }
                 // The key shares its line with a list's dash, which the next key takes over.
                 (_, None) => {
-                    let next = entries.get(index + 1).filter(|next| new.contains_key(&next.key))?;
+                    let next = entries
+                        .get(index + 1)
+                        .filter(|next| new.contains_key(&next.key))?;
                     self.edits.push((start..next.range.start, String::new()));
                 }
             }
         }
         if !added.is_empty() {
             let end = self.line_end(entries.last()?.range.end);
-            self.edits.push((end..end, format!("{margin}{}", added.join(&margin))));
+            self.edits
+                .push((end..end, format!("{margin}{}", added.join(&margin))));
         }
         Some(())
     }
@@ -222,6 +281,8 @@ impl Editor<'_> {
     }
 
     fn line_end(&self, offset: usize) -> usize {
-        self.text[offset..].find('\n').map_or(self.text.len(), |index| offset + index + 1)
+        self.text[offset..]
+            .find('\n')
+            .map_or(self.text.len(), |index| offset + index + 1)
     }
 }

@@ -21,7 +21,9 @@ impl Scalar {
         match tag {
             None if is_plain => Ok(non_text(&text).unwrap_or(Self::Text(text))),
             Some("binary") => {
-                let bytes = STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "!!binary needs base64")?;
+                let bytes = STANDARD
+                    .decode(text.replace(['\r', '\n'], ""))
+                    .map_err(|_| "!!binary needs base64")?;
                 Ok(Self::Text(String::from_utf8_lossy(&bytes).into_owned()))
             }
             Some(tag @ ("null" | "bool" | "int" | "float")) => match (tag, non_text(&text)) {
@@ -40,9 +42,15 @@ impl Scalar {
             Self::Null => Value::Null,
             Self::Bool(value) => value.into(),
             Self::Integer(value) => value.into(),
-            Self::Float(value) if !value.is_finite() => return Err("JSON has no infinity and no NaN"),
-            // On the way through JSON text a whole number loses its point, and is then read as an integer.
-            Self::Float(value) => value.to_string().parse::<i64>().map_or_else(|_| value.into(), Value::from),
+            Self::Float(value) if !value.is_finite() => {
+                return Err("JSON has no infinity and no NaN");
+            }
+            // On the way through JSON text a whole number loses its point, and is then read as an
+            // integer.
+            Self::Float(value) => value
+                .to_string()
+                .parse::<i64>()
+                .map_or_else(|_| value.into(), Value::from),
             Self::Text(text) => text.into(),
         })
     }
@@ -62,13 +70,21 @@ impl Scalar {
 pub fn non_text(text: &str) -> Option<Scalar> {
     Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Scalar::Bool(true),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Scalar::Bool(false),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            Scalar::Bool(true)
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            Scalar::Bool(false)
+        }
         ".nan" | ".NaN" | ".NAN" => Scalar::Float(f64::NAN),
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Scalar::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Scalar::Float(f64::NEG_INFINITY),
-        _ if text.starts_with('.') && underscores_separate_digits(text) => float(&text.replace('_', ""))?,
-        _ if text.starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-')) => {
+        _ if text.starts_with('.') && underscores_separate_digits(text) => {
+            float(&text.replace('_', ""))?
+        }
+        _ if text
+            .starts_with(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-')) =>
+        {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits))?
         }
@@ -78,7 +94,8 @@ pub fn non_text(text: &str) -> Option<Scalar> {
 
 fn underscores_separate_digits(text: &str) -> bool {
     let is_digit = |index: usize| text.as_bytes().get(index).is_some_and(u8::is_ascii_digit);
-    text.match_indices('_').all(|(index, _)| index > 0 && is_digit(index - 1) && is_digit(index + 1))
+    text.match_indices('_')
+        .all(|(index, _)| index > 0 && is_digit(index - 1) && is_digit(index + 1))
 }
 
 fn integer(text: &str) -> Option<Scalar> {
@@ -94,7 +111,11 @@ fn integer(text: &str) -> Option<Scalar> {
         return None;
     }
     let magnitude = u64::from_str_radix(digits, radix).ok()?;
-    let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
+    let value = if text.starts_with('-') {
+        -i128::from(magnitude)
+    } else {
+        i128::from(magnitude)
+    };
     match i64::try_from(value) {
         Ok(value) => Some(Scalar::Integer(value)),
         Err(_) => (unsigned == text).then_some(Scalar::Float(magnitude as f64)),
@@ -103,13 +124,19 @@ fn integer(text: &str) -> Option<Scalar> {
 
 /// A number too large for a float, like the commit `1234e567`, stays a string.
 fn float(text: &str) -> Option<Scalar> {
-    text.parse().ok().filter(|value: &f64| value.is_finite()).map(Scalar::Float)
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite())
+        .map(Scalar::Float)
 }
 
 /// Go's shortest `%g`, at single precision.
 fn float_key(value: f32) -> String {
     let scientific = format!("{value:e}");
-    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)))
+    {
         Some((_, -4..6)) => value.to_string(),
         Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
         None if value.is_nan() => ".nan".to_owned(),

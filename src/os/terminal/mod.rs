@@ -33,7 +33,9 @@ impl Stream {
     /// Writes rendered output as it is. A reader that has left, as `head` does, is no error.
     pub fn write(self, rendered: &str) -> Result<()> {
         let written = match self {
-            Self::Stdout => std::io::stdout().write_all(rendered.as_bytes()).and_then(|()| std::io::stdout().flush()),
+            Self::Stdout => std::io::stdout()
+                .write_all(rendered.as_bytes())
+                .and_then(|()| std::io::stdout().flush()),
             Self::Stderr => {
                 prompt::remember(rendered);
                 std::io::stderr().write_all(rendered.as_bytes())

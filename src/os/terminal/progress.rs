@@ -21,7 +21,10 @@ pub struct Progress {
 impl Progress {
     pub fn start(activity: &str) -> Self {
         let bar = ProgressBar::hidden().with_style(ProgressStyle::default_spinner());
-        let progress = Self { ticker: tokio::spawn(show(bar.clone())), bar };
+        let progress = Self {
+            ticker: tokio::spawn(show(bar.clone())),
+            bar,
+        };
         progress.set(activity);
         progress
     }

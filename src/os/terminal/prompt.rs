@@ -25,15 +25,18 @@ static STDIN_HELD_INPUT: AtomicBool = AtomicBool::new(false);
 /// What has gone to stderr since the last question, if that is a file.
 static UNSEEN: Mutex<String> = Mutex::new(String::new());
 
-/// Notes that stdin carried a file (`-f -`), so that its being a pipe says nothing about a person being there.
+/// Notes that stdin carried a file (`-f -`), so that its being a pipe says nothing about a person
+/// being there.
 pub fn stdin_held_input() {
     STDIN_HELD_INPUT.store(true, Ordering::Relaxed);
 }
 
 /// Whether someone can see a question and answer it.
 pub fn possible() -> bool {
-    // With stderr redirected, only the foreground tells a typed command from one that was left to run by itself.
-    keyboard().is_some_and(|terminal| std::io::stderr().is_terminal() || is_in_foreground(&terminal))
+    // With stderr redirected, only the foreground tells a typed command from one that was left to
+    // run by itself.
+    keyboard()
+        .is_some_and(|terminal| std::io::stderr().is_terminal() || is_in_foreground(&terminal))
 }
 
 /// A terminal that does no job control has no background.
@@ -45,7 +48,9 @@ fn is_in_foreground(terminal: &File) -> bool {
 fn keyboard() -> Option<File> {
     match std::io::stdin() {
         stdin if stdin.is_terminal() => stdin.as_fd().try_clone_to_owned().ok().map(File::from),
-        _ if STDIN_HELD_INPUT.load(Ordering::Relaxed) => File::options().read(true).write(true).open("/dev/tty").ok(),
+        _ if STDIN_HELD_INPUT.load(Ordering::Relaxed) => {
+            File::options().read(true).write(true).open("/dev/tty").ok()
+        }
         _ => None,
     }
 }
@@ -54,7 +59,10 @@ fn keyboard() -> Option<File> {
 pub(super) fn remember(text: &str) {
     let stderr = std::io::stderr();
     if !stderr.is_terminal() && !is_pipe(&stderr) && possible() {
-        UNSEEN.lock().unwrap_or_else(PoisonError::into_inner).push_str(text);
+        UNSEEN
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push_str(text);
     }
 }
 
@@ -70,19 +78,29 @@ pub async fn confirm(question: &str) -> Result<bool> {
 pub async fn line(question: &str, instruction: &str) -> Result<String> {
     let keyboard = keyboard().ok_or_else(|| Error::system("there is no terminal to ask on"))?;
     let screen = screen(&keyboard).await?;
-    let (question, instruction) = (inert(question).into_owned(), inert(instruction).into_owned());
+    let (question, instruction) = (
+        inert(question).into_owned(),
+        inert(instruction).into_owned(),
+    );
     let whole = format!("{question} {instruction}");
     // dialoguer redraws its prompt, which works only on one line.
-    let (prompt, afterwards) = if whole.chars().count() + ROOM_FOR_ANSWER < usize::from(screen.size().1) {
-        (whole, question)
-    } else {
-        screen.write_line(&question)?;
-        (instruction, "Answer".to_owned())
-    };
+    let (prompt, afterwards) =
+        if whole.chars().count() + ROOM_FOR_ANSWER < usize::from(screen.size().1) {
+            (whole, question)
+        } else {
+            screen.write_line(&question)?;
+            (instruction, "Answer".to_owned())
+        };
     let _modes = SavedModes::of(keyboard)?;
     let ask = move || {
-        let input = Input::<String>::new().with_prompt(prompt).with_post_completion_text(afterwards);
-        match input.allow_empty(true).interact_on(&screen).map_err(std::io::Error::from) {
+        let input = Input::<String>::new()
+            .with_prompt(prompt)
+            .with_post_completion_text(afterwards);
+        match input
+            .allow_empty(true)
+            .interact_on(&screen)
+            .map_err(std::io::Error::from)
+        {
             // While keys are read, Ctrl-C is a key. This does what the terminal would have done.
             Err(error) if error.kind() == ErrorKind::Interrupted => {
                 screen.write_line("")?;
@@ -92,7 +110,10 @@ pub async fn line(question: &str, instruction: &str) -> Result<String> {
             answer => Ok(Some(answer?)),
         }
     };
-    match in_background(ask).await.map_err(|error| error.context("cannot read the answer"))? {
+    match in_background(ask)
+        .await
+        .map_err(|error| error.context("cannot read the answer"))?
+    {
         Some(answer) => Ok(answer),
         None => std::future::pending().await,
     }
@@ -106,11 +127,14 @@ async fn screen(keyboard: &File) -> Result<Term> {
     // Whatever reads the pipe, such as tee, gets time to put the plan on the screen first.
     tokio::time::sleep(PIPE_DELAY).await;
     let screen = Term::read_write_pair(keyboard.try_clone()?, keyboard.try_clone()?);
-    screen.write_str(&std::mem::take(&mut *UNSEEN.lock().unwrap_or_else(PoisonError::into_inner)))?;
+    screen.write_str(&std::mem::take(
+        &mut *UNSEEN.lock().unwrap_or_else(PoisonError::into_inner),
+    ))?;
     Ok(screen)
 }
 
-/// Puts the terminal's modes back when it is dropped, as it is when a signal ends the command in mid-question.
+/// Puts the terminal's modes back when it is dropped, as it is when a signal ends the command in
+/// mid-question.
 struct SavedModes(File, Termios);
 
 impl SavedModes {

@@ -22,11 +22,16 @@ pub fn losses(live: &Value, new: &Value) -> BTreeSet<Loss> {
     for old in served(live).filter(|_| !std::ptr::eq(live, new)) {
         match served(new).find(|version| version["name"] == old["name"]) {
             None => {
-                losses.insert(Loss::Unserved(old["name"].as_str().unwrap_or_default().to_owned()));
+                losses.insert(Loss::Unserved(
+                    old["name"].as_str().unwrap_or_default().to_owned(),
+                ));
             }
-            Some(new) => {
-                compare_schemas(&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], &[], &mut losses)
-            }
+            Some(new) => compare_schemas(
+                &old["schema"]["openAPIV3Schema"],
+                &new["schema"]["openAPIV3Schema"],
+                &[],
+                &mut losses,
+            ),
         }
     }
     losses
@@ -43,10 +48,12 @@ fn compare_schemas(old: &Value, new: &Value, place: &[String], losses: &mut BTre
         return;
     }
     let is_open = |schema: &Value| {
-        schema["x-kubernetes-preserve-unknown-fields"] == true || !schema["additionalProperties"].is_null()
+        schema["x-kubernetes-preserve-unknown-fields"] == true
+            || !schema["additionalProperties"].is_null()
     };
     for (name, schema) in old["properties"].as_object().into_iter().flatten() {
-        let is_implied = place.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str());
+        let is_implied =
+            place.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str());
         match new["properties"].get(name) {
             Some(successor) => compare_schemas(schema, successor, &at(name), losses),
             None if is_open(new) || is_implied => {}
@@ -58,16 +65,27 @@ fn compare_schemas(old: &Value, new: &Value, place: &[String], losses: &mut BTre
     if is_open(old) && !is_open(new) {
         losses.insert(Loss::Removed(at("*")));
     }
-    for inner in
-        ["items", "additionalProperties"].into_iter().filter(|inner| old[inner].is_object() && new[inner].is_object())
+    for inner in ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|inner| old[inner].is_object() && new[inner].is_object())
     {
         compare_schemas(&old[inner], &new[inner], &at("*"), losses);
     }
-    let was_required = |name: &Value| old["required"].as_array().is_some_and(|names| names.contains(name));
-    let required =
-        new["required"].as_array().into_iter().flatten().filter(|name| !was_required(name)).filter_map(Value::as_str);
+    let was_required = |name: &Value| {
+        old["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(name))
+    };
+    let required = new["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|name| !was_required(name))
+        .filter_map(Value::as_str);
     losses.extend(
-        required.filter(|name| new["properties"][name].get("default").is_none()).map(|name| Loss::Required(at(name))),
+        required
+            .filter(|name| new["properties"][name].get("default").is_none())
+            .map(|name| Loss::Required(at(name))),
     );
 }
 
@@ -77,7 +95,9 @@ impl Loss {
             Self::Unserved(_) => true,
             Self::Removed(place) | Self::Retyped(place) => !values_at(object, place).is_empty(),
             Self::Required(place) => place.split_last().is_some_and(|(name, parent)| {
-                values_at(object, parent).iter().any(|parent| parent.get(name).is_none())
+                values_at(object, parent)
+                    .iter()
+                    .any(|parent| parent.get(name).is_none())
             }),
         }
     }
@@ -118,26 +138,35 @@ mod tests {
 
     #[test]
     fn each_kind_of_loss_is_found_and_counted() {
-        let ports =
-            |port| json!({"type": "array", "items": {"type": "object", "properties": {"port": {"type": port}}}});
-        let old = crd(json!({"type": "object", "properties": {"gone": {"type": "string"}, "ports": ports("string")}}));
-        let new =
-            crd(json!({"type": "object", "required": ["size"], "properties": {"size": {}, "ports": ports("integer")}}));
+        let ports = |port| json!({"type": "array", "items": {"type": "object", "properties": {"port": {"type": port}}}});
+        let old = crd(
+            json!({"type": "object", "properties": {"gone": {"type": "string"}, "ports": ports("string")}}),
+        );
+        let new = crd(
+            json!({"type": "object", "required": ["size"], "properties": {"size": {}, "ports": ports("integer")}}),
+        );
         let object = json!({"spec": {"ports": [{"port": "80"}]}});
-        let found: Vec<_> = losses(&old, &new).iter().map(|loss| (loss.to_string(), loss.affects(&object))).collect();
+        let found: Vec<_> = losses(&old, &new)
+            .iter()
+            .map(|loss| (loss.to_string(), loss.affects(&object)))
+            .collect();
         let expected = [
             ("removes spec.gone", false),
             ("changes the type of spec.ports.*.port", true),
             ("requires spec.size", true),
         ];
-        assert_eq!(found, expected.map(|(text, affects)| (text.to_owned(), affects)));
+        assert_eq!(
+            found,
+            expected.map(|(text, affects)| (text.to_owned(), affects))
+        );
     }
 
     #[test]
     fn adding_or_widening_a_field_loses_nothing() {
         let old = crd(json!({"type": "object", "properties": {"size": {"type": "integer"}}}));
-        let new =
-            crd(json!({"type": "object", "properties": {"size": {"type": "number"}, "extra": {"type": "string"}}}));
+        let new = crd(
+            json!({"type": "object", "properties": {"size": {"type": "number"}, "extra": {"type": "string"}}}),
+        );
         assert!(losses(&old, &new).is_empty());
     }
 }

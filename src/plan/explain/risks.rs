@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::config::RiskReason;
-use crate::findings::{BlockerReason, Change, Method, ObjectReport, Operation, Risk, Source, advice};
+use crate::findings::{
+    BlockerReason, Change, Method, ObjectReport, Operation, Risk, Source, advice,
+};
 use crate::k8s::object::{ObjectId, annotation, text_at};
 use crate::plan::crd::{self, schema};
 use crate::plan::helm::request;
@@ -23,25 +25,41 @@ pub struct Run {
     pub fails_midway: bool,
 }
 
-/// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a hook may clear it
-/// and a flag may pass it.
+/// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a
+/// hook may clear it and a flag may pass it.
 pub fn of(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy, run: Run) -> Vec<Risk> {
-    let Some(live) = &step.live else { return Vec::new() };
-    let is_replaced =
-        step.source == Source::Manifest && step.writes() && !step.creates() && strategy.method() == Method::Replace;
+    let Some(live) = &step.live else {
+        return Vec::new();
+    };
+    let is_replaced = step.source == Source::Manifest
+        && step.writes()
+        && !step.creates()
+        && strategy.method() == Method::Replace;
     let found = [
-        (RiskReason::Replace, is_replaced.then(|| replacement(step, report))),
-        (RiskReason::Recreate, step.is_recreated_by_us().then(|| remedy::recreation(step, run.has_first_hooks))),
+        (
+            RiskReason::Replace,
+            is_replaced.then(|| replacement(step, report)),
+        ),
+        (
+            RiskReason::Recreate,
+            step.is_recreated_by_us()
+                .then(|| remedy::recreation(step, run.has_first_hooks)),
+        ),
         (RiskReason::TakeOwnership, taking(step, live, strategy)),
         (RiskReason::DeleteData, lost_data(step, live, strategy, run)),
         (RiskReason::CrdDataLoss, schema_change(step, live)),
     ];
-    found.into_iter().filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?))).collect()
+    found
+        .into_iter()
+        .filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?)))
+        .collect()
 }
 
 fn taking(step: &PredictedStep, live: &Value, strategy: &Strategy) -> Option<String> {
     let owner = strategy.owner();
-    let joins = step.source == Source::Manifest && step.writes() && !step.has_problem(BlockerReason::NotOwned);
+    let joins = step.source == Source::Manifest
+        && step.writes()
+        && !step.has_problem(BlockerReason::NotOwned);
     let taking = match owner.rival(live) {
         Some(rival) if joins => {
             format!("takes it from {rival}, which will still delete it when it drops the object or is uninstalled")
@@ -60,14 +78,28 @@ fn taking(step: &PredictedStep, live: &Value, strategy: &Strategy) -> Option<Str
     })
 }
 
-/// Helm undoes a failed `--atomic` run by deleting whatever the last good revision lacks, even if it was there before.
+/// Helm undoes a failed `--atomic` run by deleting whatever the last good revision lacks, even if
+/// it was there before.
 pub fn loss_on_failure(step: &PredictedStep, strategy: &Strategy) -> Option<String> {
-    let live = step.live.as_deref().filter(|_| strategy.flags.rolls_back && step.intent == Intent::Adopt)?;
+    let live = step
+        .live
+        .as_deref()
+        .filter(|_| strategy.flags.rolls_back && step.intent == Intent::Adopt)?;
     let (is_kept, undoing) = match strategy.operation() {
-        Operation::Install => (annotation(step.new.as_deref()?, RESOURCE_POLICY).is_some(), "uninstall"),
-        _ => (annotation(step.after.as_deref().unwrap_or(live), RESOURCE_POLICY) == Some("keep"), "rollback"),
+        Operation::Install => (
+            annotation(step.new.as_deref()?, RESOURCE_POLICY).is_some(),
+            "uninstall",
+        ),
+        _ => (
+            annotation(step.after.as_deref().unwrap_or(live), RESOURCE_POLICY) == Some("keep"),
+            "rollback",
+        ),
     };
-    let data = if step.id.holds_data() { ", and its data" } else { "" };
+    let data = if step.id.holds_data() {
+        ", and its data"
+    } else {
+        ""
+    };
     (!is_kept && !step.has_problem(BlockerReason::NotOwned))
         .then(|| format!("if Helm fails, its automatic {undoing} deletes this object{data}"))
 }
@@ -81,24 +113,43 @@ fn lost_data(step: &PredictedStep, live: &Value, strategy: &Strategy, run: Run) 
         && !reclaims(live)
         && step.after.as_deref().is_some_and(reclaims);
     let losses = [
-        is_deleted.then(itself).flatten().map(|loss| match step.source {
-            Source::Hook => format!("as a hook, it falls under its hook-delete-policy, which {loss}"),
-            _ => loss,
+        is_deleted
+            .then(itself)
+            .flatten()
+            .map(|loss| match step.source {
+                Source::Hook => {
+                    format!("as a hook, it falls under its hook-delete-policy, which {loss}")
+                }
+                _ => loss,
+            }),
+        collection(
+            &step.collected,
+            is_deleted && !request::orphans_when_recreated(step),
+        ),
+        is_reclaimed.then(|| {
+            "the volume is released, so the reclaim policy Delete deletes it and its data"
+                .to_owned()
         }),
-        collection(&step.collected, is_deleted && !request::orphans_when_recreated(step)),
-        is_reclaimed.then(|| "the volume is released, so the reclaim policy Delete deletes it and its data".to_owned()),
         loss_on_failure(step, strategy).filter(|_| run.fails_midway && itself().is_some()),
     ];
     let losses: Vec<_> = losses.into_iter().flatten().collect();
     (!losses.is_empty()).then(|| losses.join("; ") + &how_to_keep(step, strategy))
 }
 
-/// What goes along with an object that is deleted, or else with the pods that a StatefulSet gives up.
+/// What goes along with an object that is deleted, or else with the pods that a StatefulSet gives
+/// up.
 pub fn collection(collected: &[ObjectId], is_deleted: bool) -> Option<String> {
-    let names = named(&collected.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    let names = named(
+        &collected
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
+    )?;
     Some(match is_deleted {
         true => format!("deleting it deletes what it owns, data included: {names}"),
-        false => format!("it gives up pods under the policy whenScaled: Delete, which deletes {names}, data included"),
+        false => format!(
+            "it gives up pods under the policy whenScaled: Delete, which deletes {names}, data included"
+        ),
     })
 }
 
@@ -110,49 +161,92 @@ fn how_to_keep(step: &PredictedStep, strategy: &Strategy) -> String {
         Operation::Uninstall if step.collected.is_empty() => String::new(),
         Operation::Uninstall => ". To keep all that it owns, add --cascade orphan".to_owned(),
         _ => {
-            let annotate = advice::kubectl("annotate --overwrite", &step.id, &strategy.state.context);
+            let annotate =
+                advice::kubectl("annotate --overwrite", &step.id, &strategy.state.context);
             format!(". To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`")
         }
     }
 }
 
-/// Every forced replacement is a risk, since it also drops whatever is added between the plan and the write.
+/// Every forced replacement is a risk, since it also drops whatever is added between the plan and
+/// the write.
 fn replacement(step: &PredictedStep, report: &ObjectReport) -> String {
     let is_lost = |change: &&Change| {
-        change.is_write() && change.live.is_some() && (change.after.is_none() || change.manager.is_some())
+        change.is_write()
+            && change.live.is_some()
+            && (change.after.is_none() || change.manager.is_some())
     };
-    let described = report.changes.iter().filter(is_lost).map(|change| match (&change.live, &change.after) {
-        (Some(Value::Number(live)), Some(after)) if change.path.last_field() == Some("replicas") => {
-            format!("its {live} replicas (reset to {after})")
-        }
-        (Some(Value::Array(names)), _) if change.path.last_field() == Some("finalizers") => {
-            format!("the finalizers {}", names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "))
-        }
-        _ => change.path.to_string(),
-    });
+    let described =
+        report
+            .changes
+            .iter()
+            .filter(is_lost)
+            .map(|change| match (&change.live, &change.after) {
+                (Some(Value::Number(live)), Some(after))
+                    if change.path.last_field() == Some("replicas") =>
+                {
+                    format!("its {live} replicas (reset to {after})")
+                }
+                (Some(Value::Array(names)), _)
+                    if change.path.last_field() == Some("finalizers") =>
+                {
+                    format!(
+                        "the finalizers {}",
+                        names
+                            .iter()
+                            .filter_map(Value::as_str)
+                            .collect::<Vec<_>>()
+                            .join(", ")
+                    )
+                }
+                _ => change.path.to_string(),
+            });
     let lost = named(&described.collect::<Vec<_>>());
-    let restart = if step.restarts() { "; its pods restart" } else { "; no pod restarts" };
-    let pods = if remedy::has_pods(&report.id()) { restart } else { "" };
+    let restart = if step.restarts() {
+        "; its pods restart"
+    } else {
+        "; no pod restarts"
+    };
+    let pods = if remedy::has_pods(&report.id()) {
+        restart
+    } else {
+        ""
+    };
     match lost {
         Some(lost) => format!("is replaced whole, and loses {lost}{pods}"),
         None => format!("is replaced whole; it has nothing now that the chart lacks{pods}"),
     }
 }
 
-/// What goes with a deleted object. `instances` are a CRD's objects, or why they could not be listed.
-pub fn deletion(id: &ObjectId, live: &Value, instances: Option<&Result<Vec<Value>, String>>) -> Option<String> {
+/// What goes with a deleted object. `instances` are a CRD's objects, or why they could not be
+/// listed.
+pub fn deletion(
+    id: &ObjectId,
+    live: &Value,
+    instances: Option<&Result<Vec<Value>, String>>,
+) -> Option<String> {
     let lost = match (id.kind.as_str(), instances) {
         _ if !id.holds_data() => return None,
         ("PersistentVolumeClaim", _) => {
-            let size =
-                text_at(live, "/spec/resources/requests/storage").map(|size| format!(" ({size})")).unwrap_or_default();
-            format!("deletes the claim{size}, and its volume's data unless the volume is set to Retain")
+            let size = text_at(live, "/spec/resources/requests/storage")
+                .map(|size| format!(" ({size})"))
+                .unwrap_or_default();
+            format!(
+                "deletes the claim{size}, and its volume's data unless the volume is set to Retain"
+            )
         }
-        ("PersistentVolume", _) => "deletes the volume, and its data unless it is set to Retain".to_owned(),
-        ("Namespace", _) => "deletes the namespace and everything in it, pods and claims included".to_owned(),
+        ("PersistentVolume", _) => {
+            "deletes the volume, and its data unless it is set to Retain".to_owned()
+        }
+        ("Namespace", _) => {
+            "deletes the namespace and everything in it, pods and claims included".to_owned()
+        }
         (_, Some(Ok(objects))) if objects.is_empty() => return None,
         (_, Some(Ok(objects))) => {
-            format!("deletes the CRD and with it {}, in every namespace", count(objects.len(), "object"))
+            format!(
+                "deletes the CRD and with it {}, in every namespace",
+                count(objects.len(), "object")
+            )
         }
         _ => "deletes the CRD and all its objects, which could not be counted".to_owned(),
     };
@@ -164,18 +258,37 @@ fn schema_change(step: &PredictedStep, live: &Value) -> Option<String> {
     let losses = schema::losses(live, crd::successor(step)?).into_iter();
     let mut described: Vec<_> = match &step.instances {
         // They are listed at one version, and a webhook may give them other fields at another.
-        Some(Ok(objects)) if objects.is_empty() || live["spec"]["conversion"]["strategy"] != "Webhook" => {
-            let counted = losses.map(|loss| (objects.iter().filter(|object| loss.affects(object)).count(), loss));
+        Some(Ok(objects))
+            if objects.is_empty() || live["spec"]["conversion"]["strategy"] != "Webhook" =>
+        {
+            let counted = losses.map(|loss| {
+                (
+                    objects.iter().filter(|object| loss.affects(object)).count(),
+                    loss,
+                )
+            });
             let harmful = counted.filter(|(affected, _)| *affected > 0);
             harmful
-                .map(|(affected, loss)| (affected, format!("{loss} ({} affected)", count(affected, "object"))))
+                .map(|(affected, loss)| {
+                    (
+                        affected,
+                        format!("{loss} ({} affected)", count(affected, "object")),
+                    )
+                })
                 .collect()
         }
-        _ => losses.map(|loss| (0, format!("{loss} (its objects could not be counted)"))).collect(),
+        _ => losses
+            .map(|loss| (0, format!("{loss} (its objects could not be counted)")))
+            .collect(),
     };
     described.sort_by_key(|(affected, _)| std::cmp::Reverse(*affected));
-    named(&described.into_iter().map(|(_, text)| text).collect::<Vec<_>>())
-        .map(|losses| format!("the new schema {losses}"))
+    named(
+        &described
+            .into_iter()
+            .map(|(_, text)| text)
+            .collect::<Vec<_>>(),
+    )
+    .map(|losses| format!("the new schema {losses}"))
 }
 
 fn named(things: &[String]) -> Option<String> {

@@ -49,7 +49,8 @@ pub struct ReleaseState {
     pub release: String,
     /// Where its records are.
     pub namespace: String,
-    /// The namespace that the record names, if that is another, as when Flux has a target namespace.
+    /// The namespace that the record names, if that is another, as when Flux has a target
+    /// namespace.
     pub target_namespace: Option<String>,
     pub context: String,
     pub operation: Operation,
@@ -82,18 +83,33 @@ impl Strategy {
     }
 
     pub fn owner(&self) -> Owner<'_> {
-        let ReleaseState { release, namespace, target_namespace, .. } = &self.state;
-        Owner { release, namespace: target_namespace.as_ref().unwrap_or(namespace) }
+        let ReleaseState {
+            release,
+            namespace,
+            target_namespace,
+            ..
+        } = &self.state;
+        Owner {
+            release,
+            namespace: target_namespace.as_ref().unwrap_or(namespace),
+        }
     }
 
-    /// Where an object that names no namespace goes. Helm itself goes by `-n`, whatever the record says.
+    /// Where an object that names no namespace goes. Helm itself goes by `-n`, whatever the record
+    /// says.
     pub fn default_namespace(&self) -> &str {
-        if self.operation() == Operation::Revert { self.owner().namespace } else { &self.state.namespace }
+        if self.operation() == Operation::Revert {
+            self.owner().namespace
+        } else {
+            &self.state.namespace
+        }
     }
 
     /// Whether this Helm ignores `--server-side` and `--force-conflicts` here.
     pub fn drops_apply_flags(&self) -> bool {
-        self.operation() == Operation::Install && self.state.via_upgrade && self.helm.upgrade_drops_apply_flags
+        self.operation() == Operation::Install
+            && self.state.via_upgrade
+            && self.helm.upgrade_drops_apply_flags
     }
 
     pub fn forces_conflicts(&self) -> bool {
@@ -106,7 +122,11 @@ impl Strategy {
 
     /// `--force`, as this Helm spells it.
     pub fn force_flag(&self) -> &'static str {
-        if self.helm.has_server_side_apply { "force-replace" } else { "force" }
+        if self.helm.has_server_side_apply {
+            "force-replace"
+        } else {
+            "force"
+        }
     }
 
     pub fn is_server_side(&self) -> bool {
@@ -115,7 +135,10 @@ impl Strategy {
             Operation::Install => self.flags.server_side.unwrap_or(true),
             // Only its hooks are applied, and always server-side.
             Operation::Uninstall => true,
-            _ => self.flags.server_side.unwrap_or(self.state.followed_is_server_side),
+            _ => self
+                .flags
+                .server_side
+                .unwrap_or(self.state.followed_is_server_side),
         };
         chosen && self.helm.has_server_side_apply
     }
@@ -130,7 +153,8 @@ impl Strategy {
 
     /// Whether Helm folds its client-side field manager into its server-side one before it applies.
     pub fn migrates(&self) -> bool {
-        self.is_server_side() && !(self.operation() == Operation::Upgrade && self.state.baseline_is_server_side)
+        self.is_server_side()
+            && !(self.operation() == Operation::Upgrade && self.state.baseline_is_server_side)
     }
 
     /// The hook events before and after the objects are written.
@@ -143,9 +167,15 @@ impl Strategy {
         }
     }
 
-    /// Flags that contradict each other or the release. An install that adopts nothing never looks at most of them.
+    /// Flags that contradict each other or the release. An install that adopts nothing never looks
+    /// at most of them.
     pub fn flag_blockers(&self, updates_objects: bool) -> Vec<Blocker> {
-        let Flags { force, recreate, rolls_back, .. } = self.flags;
+        let Flags {
+            force,
+            recreate,
+            rolls_back,
+            ..
+        } = self.flags;
         let (server_side, force_conflicts) = (self.is_server_side(), self.forces_conflicts());
         let clashes = [
             (
@@ -174,8 +204,17 @@ impl Strategy {
             ),
         ];
         let blocker = |(_, message, remedy): (bool, &str, &str)| {
-            Blocker::of_release(BlockerReason::Flags, &self.state.release, message.into(), remedy.into())
+            Blocker::of_release(
+                BlockerReason::Flags,
+                &self.state.release,
+                message.into(),
+                remedy.into(),
+            )
         };
-        clashes.into_iter().filter(|(applies, ..)| *applies).map(blocker).collect()
+        clashes
+            .into_iter()
+            .filter(|(applies, ..)| *applies)
+            .map(blocker)
+            .collect()
     }
 }

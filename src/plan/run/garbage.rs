@@ -1,5 +1,5 @@
-//! The data that Kubernetes deletes in the wake of a write: through owner references, and through a StatefulSet's
-//! `persistentVolumeClaimRetentionPolicy`.
+//! The data that Kubernetes deletes in the wake of a write: through owner references, and through a
+//! StatefulSet's `persistentVolumeClaimRetentionPolicy`.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -10,7 +10,8 @@ use crate::k8s::object::{ObjectId, is_being_deleted, text_at};
 use crate::plan::helm::request;
 use crate::plan::{Intent, PredictedStep, Strategy};
 
-/// Where claims cannot be listed, they are named from the StatefulSet, up to this many for each template.
+/// Where claims cannot be listed, they are named from the StatefulSet, up to this many for each
+/// template.
 const MOST_GUESSED: usize = 100;
 
 /// What a command does to a live object, as far as that can cost other objects.
@@ -36,16 +37,24 @@ pub struct Ownership {
 impl<'a> Removal<'a> {
     /// `None` for a step that can cost no other object.
     pub fn of(step: &'a PredictedStep, strategy: &Strategy) -> Option<Self> {
-        let orphans = request::orphans_when_recreated(step) || strategy.flags.orphans && step.intent == Intent::Delete;
+        let orphans = request::orphans_when_recreated(step)
+            || strategy.flags.orphans && step.intent == Intent::Delete;
         let cascades = deletes_live(step, strategy) && !orphans;
-        let removal = Self { live: step.live.as_deref()?, cascades, after: step.after.as_deref() };
+        let removal = Self {
+            live: step.live.as_deref()?,
+            cascades,
+            after: step.after.as_deref(),
+        };
         (cascades || removal.dropped_ordinals().is_some()).then_some(removal)
     }
 
-    /// The ordinals that a StatefulSet has and those that it keeps, if it deletes the claims of the others.
-    /// See `isClaimOwnerUpToDate` in Kubernetes' `pkg/controller/statefulset/stateful_set_utils.go`.
+    /// The ordinals that a StatefulSet has and those that it keeps, if it deletes the claims of the
+    /// others. See `isClaimOwnerUpToDate` in Kubernetes'
+    /// `pkg/controller/statefulset/stateful_set_utils.go`.
     fn dropped_ordinals(&self) -> Option<(Range<u64>, Range<u64>, &'a Value)> {
-        let deletes = |set: &Value, when: &str| set["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete";
+        let deletes = |set: &Value, when: &str| {
+            set["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete"
+        };
         let (kept, set) = match self.after {
             _ if !ObjectId::of(self.live).is("apps", "StatefulSet") => return None,
             _ if self.cascades => deletes(self.live, "whenDeleted").then_some((0..0, self.live))?,
@@ -53,13 +62,17 @@ impl<'a> Removal<'a> {
             _ => return None,
         };
         let had = ordinals(self.live);
-        (!had.is_empty() && (had.start < kept.start || had.end > kept.end)).then_some((had, kept, set))
+        (!had.is_empty() && (had.start < kept.start || had.end > kept.end))
+            .then_some((had, kept, set))
     }
 
     /// Whether the StatefulSet's policy deletes this claim.
     fn drops_claim(&self, claim: &ObjectId) -> bool {
-        let Some((had, kept, set)) = self.dropped_ordinals() else { return false };
-        let ordinal = claim_prefixes(set).find_map(|prefix| claim.name.strip_prefix(&prefix)?.parse::<u64>().ok());
+        let Some((had, kept, set)) = self.dropped_ordinals() else {
+            return false;
+        };
+        let ordinal = claim_prefixes(set)
+            .find_map(|prefix| claim.name.strip_prefix(&prefix)?.parse::<u64>().ok());
         claim.kind == "PersistentVolumeClaim"
             && claim.namespace == ObjectId::of(self.live).namespace
             && ordinal.is_some_and(|ordinal| had.contains(&ordinal) && !kept.contains(&ordinal))
@@ -67,9 +80,14 @@ impl<'a> Removal<'a> {
 
     /// The claims that the policy deletes, if each pod has them.
     fn expected_claims(&self) -> Vec<ObjectId> {
-        let Some((had, kept, set)) = self.dropped_ordinals() else { return Vec::new() };
-        let dropped = (had.start..had.end.min(kept.start)).chain(had.start.max(kept.end)..had.end).take(MOST_GUESSED);
-        let names = claim_prefixes(set).flat_map(|prefix| dropped.clone().map(move |it| format!("{prefix}{it}")));
+        let Some((had, kept, set)) = self.dropped_ordinals() else {
+            return Vec::new();
+        };
+        let dropped = (had.start..had.end.min(kept.start))
+            .chain(had.start.max(kept.end)..had.end)
+            .take(MOST_GUESSED);
+        let names = claim_prefixes(set)
+            .flat_map(|prefix| dropped.clone().map(move |it| format!("{prefix}{it}")));
         let namespace = ObjectId::of(self.live).namespace;
         let claim = |name| ObjectId {
             api_version: "v1".into(),
@@ -84,8 +102,10 @@ impl<'a> Removal<'a> {
 /// Whether the object that is in the cluster now may be gone after the step.
 pub fn deletes_live(step: &PredictedStep, strategy: &Strategy) -> bool {
     // A client-side Helm fails on a hook's existing object before it gets to delete it.
-    let is_spent_hook = step.writes() && step.hook.delete_policy.on_success && strategy.is_server_side();
-    let is_deleted = matches!(step.intent, Intent::Delete | Intent::Recreate) || step.may_yet_be_deleted;
+    let is_spent_hook =
+        step.writes() && step.hook.delete_policy.on_success && strategy.is_server_side();
+    let is_deleted =
+        matches!(step.intent, Intent::Delete | Intent::Recreate) || step.may_yet_be_deleted;
     step.live.is_some() && (is_deleted || is_spent_hook)
 }
 
@@ -96,19 +116,28 @@ fn ordinals(set: &Value) -> Range<u64> {
 
 /// What the names of a StatefulSet's claims have before the ordinal.
 fn claim_prefixes(set: &Value) -> impl Iterator<Item = String> {
-    let (name, templates) = (ObjectId::of(set).name, set["spec"]["volumeClaimTemplates"].as_array());
-    templates.into_iter().flatten().map(move |template| format!("{}-{name}-", ObjectId::of(template).name))
+    let (name, templates) = (
+        ObjectId::of(set).name,
+        set["spec"]["volumeClaimTemplates"].as_array(),
+    );
+    templates
+        .into_iter()
+        .flatten()
+        .map(move |template| format!("{}-{name}-", ObjectId::of(template).name))
 }
 
 pub fn owner_references(object: &Value) -> &[Value] {
-    object["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
+    object["metadata"]["ownerReferences"]
+        .as_array()
+        .map_or(&[], Vec::as_slice)
 }
 
 fn uid(object: &Value) -> &str {
     text_at(object, "/metadata/uid").unwrap_or_default()
 }
 
-/// Whether the object's loss would be news. A generic ephemeral volume's claim is meant to go with its pod.
+/// Whether the object's loss would be news. A generic ephemeral volume's claim is meant to go with
+/// its pod.
 pub fn is_lasting(holder: &Value) -> bool {
     let name = ObjectId::of(holder).name;
     let is_its_pod = |owner: &Value| {
@@ -131,31 +160,62 @@ enum Fate {
 impl Ownership {
     /// For each removal, the holders of data that go with it.
     pub fn collected(&self, removals: &[Removal<'_>]) -> Vec<Vec<ObjectId>> {
-        let deleted = removals.iter().enumerate().filter(|(_, removal)| removal.cascades);
-        let mut fates: HashMap<_, _> = deleted.map(|(place, it)| (uid(it.live), Fate::Collected(place))).collect();
+        let deleted = removals
+            .iter()
+            .enumerate()
+            .filter(|(_, removal)| removal.cascades);
+        let mut fates: HashMap<_, _> = deleted
+            .map(|(place, it)| (uid(it.live), Fate::Collected(place)))
+            .collect();
         let deleted: HashSet<_> = fates.keys().copied().collect();
-        let is_unlisted =
-            |it: &Removal<'_>| ObjectId::of(it.live).namespace.is_some_and(|it| self.unlisted.contains(&it));
-        let mut collected: Vec<_> =
-            removals.iter().map(|it| if is_unlisted(it) { it.expected_claims() } else { Vec::new() }).collect();
-        for holder in self.holders.iter().filter(|holder| !deleted.contains(uid(holder))) {
+        let is_unlisted = |it: &Removal<'_>| {
+            ObjectId::of(it.live)
+                .namespace
+                .is_some_and(|it| self.unlisted.contains(&it))
+        };
+        let mut collected: Vec<_> = removals
+            .iter()
+            .map(|it| {
+                if is_unlisted(it) {
+                    it.expected_claims()
+                } else {
+                    Vec::new()
+                }
+            })
+            .collect();
+        for holder in self
+            .holders
+            .iter()
+            .filter(|holder| !deleted.contains(uid(holder)))
+        {
             let id = ObjectId::of(holder);
-            // The controller makes a deleted set the owner ahead of time, unless the policy is only moments old.
-            let by_policy =
-                |it: &Removal<'_>| it.drops_claim(&id) && (!it.cascades || owner_references(holder).is_empty());
+            // The controller makes a deleted set the owner ahead of time, unless the policy is only
+            // moments old.
+            let by_policy = |it: &Removal<'_>| {
+                it.drops_claim(&id) && (!it.cascades || owner_references(holder).is_empty())
+            };
             let place = match self.fate(holder, &mut fates) {
                 Fate::Collected(place) => Some(place),
                 Fate::Stays | Fate::Absent => removals.iter().position(by_policy),
             };
-            place.into_iter().for_each(|place| collected[place].push(id.clone()));
+            place
+                .into_iter()
+                .for_each(|place| collected[place].push(id.clone()));
         }
         collected
     }
 
     /// The garbage collector deletes an object once all its owners are gone.
     fn fate<'a>(&'a self, object: &'a Value, fates: &mut HashMap<&'a str, Fate>) -> Fate {
-        let mut fate = if owner_references(object).is_empty() { Fate::Stays } else { Fate::Absent };
-        for owner in owner_references(object).iter().filter_map(|reference| reference["uid"].as_str()) {
+        let mut fate = if owner_references(object).is_empty() {
+            Fate::Stays
+        } else {
+            Fate::Absent
+        };
+        for owner in owner_references(object)
+            .iter()
+            .filter_map(|reference| reference["uid"].as_str())
+        {
             if !fates.contains_key(owner) {
                 // Owners that own each other in a circle stay.
                 fates.insert(owner, Fate::Stays);
@@ -188,7 +248,12 @@ mod tests {
     }
 
     fn names(ownership: &Ownership, removal: Removal<'_>) -> Vec<String> {
-        ownership.collected(&[removal]).concat().into_iter().map(|id| id.name).collect()
+        ownership
+            .collected(&[removal])
+            .concat()
+            .into_iter()
+            .map(|id| id.name)
+            .collect()
     }
 
     #[test]
@@ -200,16 +265,46 @@ mod tests {
             ("looped", &["loop"]),
             ("stale", &["gone"]),
         ];
-        let owners = [("middle", &["root"][..]), ("other", &[]), ("loop", &["loop", "root"])];
-        let owners = owners.map(|(name, owners)| (name.to_owned(), Some(owned("Widget", name, owners))));
+        let owners = [
+            ("middle", &["root"][..]),
+            ("other", &[]),
+            ("loop", &["loop", "root"]),
+        ];
+        let owners =
+            owners.map(|(name, owners)| (name.to_owned(), Some(owned("Widget", name, owners))));
         let ownership = Ownership {
-            holders: claims.map(|(name, owners)| owned("PersistentVolumeClaim", name, owners)).into(),
-            owners: owners.into_iter().chain([("gone".to_owned(), None)]).collect(),
+            holders: claims
+                .map(|(name, owners)| owned("PersistentVolumeClaim", name, owners))
+                .into(),
+            owners: owners
+                .into_iter()
+                .chain([("gone".to_owned(), None)])
+                .collect(),
             ..Ownership::default()
         };
         let live = &owned("Widget", "root", &[]);
-        assert_eq!(names(&ownership, Removal { live, cascades: true, after: None }), ["direct", "deep"]);
-        assert_eq!(names(&ownership, Removal { live, cascades: false, after: None }), [""; 0]);
+        assert_eq!(
+            names(
+                &ownership,
+                Removal {
+                    live,
+                    cascades: true,
+                    after: None
+                }
+            ),
+            ["direct", "deep"]
+        );
+        assert_eq!(
+            names(
+                &ownership,
+                Removal {
+                    live,
+                    cascades: false,
+                    after: None
+                }
+            ),
+            [""; 0]
+        );
     }
 
     #[test]
@@ -219,14 +314,35 @@ mod tests {
                 "spec": {"replicas": replicas, "ordinals": {"start": start}, "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
                     "persistentVolumeClaimRetentionPolicy": {"whenScaled": policy}}})
         };
-        let holders = (0..5).map(|ordinal| owned("PersistentVolumeClaim", &format!("data-db-{ordinal}"), &[]));
-        let listed = Ownership { holders: holders.collect(), ..Ownership::default() };
-        for ownership in [listed, Ownership { unlisted: ["a".to_owned()].into(), ..Ownership::default() }] {
-            let lost =
-                |after| names(&ownership, Removal { live: &set(0, 3, "Retain"), cascades: false, after: Some(&after) });
+        let holders = (0..5)
+            .map(|ordinal| owned("PersistentVolumeClaim", &format!("data-db-{ordinal}"), &[]));
+        let listed = Ownership {
+            holders: holders.collect(),
+            ..Ownership::default()
+        };
+        for ownership in [
+            listed,
+            Ownership {
+                unlisted: ["a".to_owned()].into(),
+                ..Ownership::default()
+            },
+        ] {
+            let lost = |after| {
+                names(
+                    &ownership,
+                    Removal {
+                        live: &set(0, 3, "Retain"),
+                        cascades: false,
+                        after: Some(&after),
+                    },
+                )
+            };
             assert_eq!(lost(set(0, 1, "Delete")), ["data-db-1", "data-db-2"]);
             assert_eq!(lost(set(1, 3, "Delete")), ["data-db-0"]);
-            assert_eq!([lost(set(0, 1, "Retain")), lost(set(0, 4, "Delete"))].concat(), [""; 0]);
+            assert_eq!(
+                [lost(set(0, 1, "Retain")), lost(set(0, 4, "Delete"))].concat(),
+                [""; 0]
+            );
         }
     }
 }

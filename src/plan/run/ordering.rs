@@ -21,7 +21,9 @@ impl RunOrder {
         let mut arriving: Vec<(ObjectId, Range<usize>)> = Vec::new();
         for (turn, event) in sequence::timeline(&steps, strategy).into_iter().enumerate() {
             match event {
-                Event::Write(at) if steps[at].live.is_none() => arriving.push((steps[at].id.clone(), turn..usize::MAX)),
+                Event::Write(at) if steps[at].live.is_none() => {
+                    arriving.push((steps[at].id.clone(), turn..usize::MAX))
+                }
                 Event::Delete(at) if steps[at].source == Source::Hook => {
                     let same = arriving.iter_mut().filter(|(id, _)| *id == steps[at].id);
                     same.for_each(|(_, turns)| turns.end = turns.end.min(turn));
@@ -30,10 +32,16 @@ impl RunOrder {
             }
         }
         let may_change_admission = steps.iter().any(|step| {
-            step.hook.events.iter().any(|event| event == strategy.events()[0])
+            step.hook
+                .events
+                .iter()
+                .any(|event| event == strategy.events()[0])
                 || step.id.group() == "admissionregistration.k8s.io"
         });
-        Self { arriving, may_change_admission }
+        Self {
+            arriving,
+            may_change_admission,
+        }
     }
 
     /// Whether a hook runs first, or the release has a webhook or a policy of its own.
@@ -43,16 +51,24 @@ impl RunOrder {
 
     /// Whether the run has made this namespace when it gets to the step.
     pub fn has_namespace(&self, step: &Step, name: &str) -> bool {
-        self.arrived(step).any(|id| id.is("", "Namespace") && id.name == name)
+        self.arrived(step)
+            .any(|id| id.is("", "Namespace") && id.name == name)
     }
 
     /// Why these problems will have passed, if all of them will.
     pub fn resolved_by(&self, step: &Step, problems: &[Problem]) -> Option<String> {
-        problems.iter().map(|problem| self.awaited(step, &problem.message)).collect::<Option<Vec<_>>>()?.pop()
+        problems
+            .iter()
+            .map(|problem| self.awaited(step, &problem.message))
+            .collect::<Option<Vec<_>>>()?
+            .pop()
     }
 
     fn arrived(&self, step: &Step) -> impl Iterator<Item = &ObjectId> {
-        self.arriving.iter().filter(move |(_, turns)| turns.contains(&step.turn)).map(|(id, _)| id)
+        self.arriving
+            .iter()
+            .filter(move |(_, turns)| turns.contains(&step.turn))
+            .map(|(id, _)| id)
     }
 
     fn awaited(&self, step: &Step, message: &str) -> Option<String> {
@@ -62,6 +78,8 @@ impl RunOrder {
                 && (message.contains(&format!("\"{name}\" not found"))
                     || message.contains(&format!("name {name} was found")))
         };
-        self.arrived(step).find(|id| is_missed(id)).map(|id| format!("it needs {id}, which does not exist yet"))
+        self.arrived(step)
+            .find(|id| is_missed(id))
+            .map(|id| format!("it needs {id}, which does not exist yet"))
     }
 }

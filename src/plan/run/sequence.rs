@@ -19,7 +19,11 @@ pub enum Event {
 
 pub fn timeline(steps: &[impl Borrow<Step>], strategy: &Strategy) -> Vec<Event> {
     let steps: Vec<&Step> = steps.iter().map(Borrow::borrow).collect();
-    let places = |wanted: &dyn Fn(&Step) -> bool| (0..steps.len()).filter(|at| wanted(steps[*at])).collect::<Vec<_>>();
+    let places = |wanted: &dyn Fn(&Step) -> bool| {
+        (0..steps.len())
+            .filter(|at| wanted(steps[*at]))
+            .collect::<Vec<_>>()
+    };
     let hooks = |event: &str| {
         let mut hooks = places(&|step| step.hook.events.iter().any(|it| it == event));
         hooks.sort_by_key(|at| (steps[*at].hook.weight, &steps[*at].id.name));
@@ -33,13 +37,20 @@ pub fn timeline(steps: &[impl Borrow<Step>], strategy: &Strategy) -> Vec<Event> 
                 .chain([Event::Write(at)])
         });
         // Those that have succeeded go only once the last hook of the event has.
-        let spent = hooks.iter().filter(|at| steps[**at].hook.delete_policy.on_success).map(|at| Event::Delete(*at));
+        let spent = hooks
+            .iter()
+            .filter(|at| steps[**at].hook.delete_policy.on_success)
+            .map(|at| Event::Delete(*at));
         runs.chain(spent).collect::<Vec<_>>()
     };
     let writes = |sources: &[Source]| {
-        places(&|step| sources.contains(&step.source) && step.writes()).into_iter().map(Event::Write).collect()
+        places(&|step| sources.contains(&step.source) && step.writes())
+            .into_iter()
+            .map(Event::Write)
+            .collect()
     };
-    let deletions = |wanted: &dyn Fn(&Step) -> bool| places(wanted).into_iter().map(Event::Delete).collect();
+    let deletions =
+        |wanted: &dyn Fn(&Step) -> bool| places(wanted).into_iter().map(Event::Delete).collect();
     let [first, last] = strategy.events();
     [
         deletions(&Step::is_recreated_by_us),
@@ -53,7 +64,12 @@ pub fn timeline(steps: &[impl Borrow<Step>], strategy: &Strategy) -> Vec<Event> 
 }
 
 /// Whether Helm sends these two writes at once, as an install does with the objects of one kind.
-pub fn are_concurrent(steps: &[PredictedStep], one: usize, other: usize, strategy: &Strategy) -> bool {
+pub fn are_concurrent(
+    steps: &[PredictedStep],
+    one: usize,
+    other: usize,
+    strategy: &Strategy,
+) -> bool {
     let (one, other) = (&steps[one], &steps[other]);
     one.id.kind == other.id.kind
         && [one, other].iter().all(|it| it.source == Source::Manifest)
@@ -63,7 +79,10 @@ pub fn are_concurrent(steps: &[PredictedStep], one: usize, other: usize, strateg
 /// An install that adopts nothing creates its objects without looking for them first.
 pub fn only_creates(steps: &[impl Borrow<Step>], strategy: &Strategy) -> bool {
     strategy.operation() == Operation::Install
-        && !steps.iter().map(Borrow::borrow).any(|it: &Step| it.source == Source::Manifest && it.live.is_some())
+        && !steps
+            .iter()
+            .map(Borrow::borrow)
+            .any(|it: &Step| it.source == Source::Manifest && it.live.is_some())
 }
 
 /// What the run has done to an object so far.
@@ -73,7 +92,8 @@ enum Trace {
     DeletedBy(usize),
 }
 
-/// Gives each step its turn, and holds it against the objects that the run has made or deleted by then.
+/// Gives each step its turn, and holds it against the objects that the run has made or deleted by
+/// then.
 pub fn follow(steps: &mut [Step], strategy: &Strategy) {
     let events = timeline(steps, strategy);
     for (turn, Event::Write(at) | Event::Delete(at)) in events.iter().enumerate().rev() {
@@ -82,7 +102,11 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
     let (mut traces, only_creates) = (HashMap::new(), only_creates(steps, strategy));
     for event in events {
         let (Event::Write(at) | Event::Delete(at)) = event;
-        let trace = if event == Event::Write(at) { Trace::WrittenBy(at) } else { Trace::DeletedBy(at) };
+        let trace = if event == Event::Write(at) {
+            Trace::WrittenBy(at)
+        } else {
+            Trace::DeletedBy(at)
+        };
         if steps[at].id.name.is_empty() {
             continue;
         }
@@ -91,7 +115,8 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
             && steps[other].source == Source::Manifest
             && steps[at].source == Source::Hook
         {
-            steps[other].foreseen.unverified_reason = Some("a hook of the same name has the last word".into());
+            steps[other].foreseen.unverified_reason =
+                Some("a hook of the same name has the last word".into());
         }
         if event == Event::Delete(at) {
             continue;
@@ -101,7 +126,8 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
             Source::Manifest => meet_in_manifest(steps, at, earlier, only_creates, strategy),
             Source::Crds | Source::Flag => None,
         };
-        let is_gone = |id: &ObjectId| matches!(traces.get(&id.without_version()), Some(Trace::DeletedBy(_)));
+        let is_gone =
+            |id: &ObjectId| matches!(traces.get(&id.without_version()), Some(Trace::DeletedBy(_)));
         let step = &mut steps[at];
         for problem in problem.into_iter().chain(lost_prerequisite(step, is_gone)) {
             if !step.foreseen.problems.contains(&problem) {
@@ -111,15 +137,28 @@ pub fn follow(steps: &mut [Step], strategy: &Strategy) {
     }
 }
 
-fn meet_as_hook(steps: &mut [Step], at: usize, earlier: Option<Trace>, strategy: &Strategy) -> Option<Problem> {
+fn meet_as_hook(
+    steps: &mut [Step],
+    at: usize,
+    earlier: Option<Trace>,
+    strategy: &Strategy,
+) -> Option<Problem> {
     let hook = &steps[at];
     match earlier {
-        None if hook.live.is_some() && !strategy.is_server_side() => Some(remedy::hook_exists(hook, strategy)),
+        None if hook.live.is_some() && !strategy.is_server_side() => {
+            Some(remedy::hook_exists(hook, strategy))
+        }
         None => None,
-        Some(Trace::WrittenBy(_)) if !strategy.is_server_side() => Some(remedy::hook_made_earlier()),
-        // It is applied over what the run has written, which is not the object that a dry run meets.
+        Some(Trace::WrittenBy(_)) if !strategy.is_server_side() => {
+            Some(remedy::hook_made_earlier())
+        }
+        // It is applied over what the run has written, which is not the object that a dry run
+        // meets.
         Some(Trace::WrittenBy(other)) => {
-            let (old, new) = (normalize(steps[other].new.as_ref()?), normalize(hook.new.as_ref()?));
+            let (old, new) = (
+                normalize(steps[other].new.as_ref()?),
+                normalize(hook.new.as_ref()?),
+            );
             let changed = compare::exactly(Shape::of(&hook.id), &old, &new);
             immutable::problems(&hook.id, &old, &new, changed.iter().map(|it| &it.path))
                 .pop()
@@ -127,7 +166,11 @@ fn meet_as_hook(steps: &mut [Step], at: usize, earlier: Option<Trace>, strategy:
         }
         Some(Trace::DeletedBy(other)) => {
             // A hook on two events has met the live object at its first run.
-            if other != at && steps[other].turn < hook.turn && hook.live.is_some() && hook.intent == Intent::Write {
+            if other != at
+                && steps[other].turn < hook.turn
+                && hook.live.is_some()
+                && hook.intent == Intent::Write
+            {
                 (steps[at].intent, steps[at].is_cleared_by_hook) = (Intent::Recreate, true);
             }
             None
@@ -174,11 +217,16 @@ fn lost_prerequisite(step: &Step, is_gone: impl Fn(&ObjectId) -> bool) -> Option
         name: name.into(),
     };
     let namespace = step.id.namespace.as_deref()?;
-    let account =
-        text_at(step.new.as_ref()?, "/spec/serviceAccountName").filter(|_| step.id.is("", "Pod") && step.creates());
-    let needed =
-        [Some(core("Namespace", None, namespace)), account.map(|name| core("ServiceAccount", Some(namespace), name))];
+    let account = text_at(step.new.as_ref()?, "/spec/serviceAccountName")
+        .filter(|_| step.id.is("", "Pod") && step.creates());
+    let needed = [
+        Some(core("Namespace", None, namespace)),
+        account.map(|name| core("ServiceAccount", Some(namespace), name)),
+    ];
     let lost = needed.into_iter().flatten().find(|id| is_gone(id))?;
-    let problem = Problem::new(BlockerReason::Denied, format!("it needs {lost}, which this run has deleted by then"));
+    let problem = Problem::new(
+        BlockerReason::Denied,
+        format!("it needs {lost}, which this run has deleted by then"),
+    );
     Some(problem.remedy("Change the chart so that it stays until then."))
 }

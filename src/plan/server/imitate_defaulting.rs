@@ -1,7 +1,9 @@
-//! What the server's defaulting does to a locally merged object, as far as the live object shows it.
+//! What the server's defaulting does to a locally merged object, as far as the live object shows
+//! it.
 //!
-//! Without this, every default that a merge drops and the server brings back would be reported as a change.
-//! See `SetDefaults_*` in Kubernetes' `pkg/apis/core/v1/defaults.go` and `pkg/apis/apps/v1/defaults.go`.
+//! Without this, every default that a merge drops and the server brings back would be reported as a
+//! change. See `SetDefaults_*` in Kubernetes' `pkg/apis/core/v1/defaults.go` and
+//! `pkg/apis/apps/v1/defaults.go`.
 
 use serde_json::{Value, json};
 
@@ -11,13 +13,28 @@ use crate::k8s::patch::Managers;
 use crate::plan::Step;
 
 /// What a Service keeps when a replacement does not state it.
-const ALLOCATED: [&str; 6] =
-    ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "nodePort", "healthCheckNodePort"];
+const ALLOCATED: [&str; 6] = [
+    "clusterIP",
+    "clusterIPs",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "nodePort",
+    "healthCheckNodePort",
+];
 
 pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) {
-    let server = Server { step, merged, managers: Managers::of(live), stored: step.stored.as_deref().map(normalize) };
-    let differences = compare::exactly(shape, live, merged).into_iter().filter(|difference| !difference.is_reorder);
-    let settled: Vec<_> = differences.map(|difference| (server.stores(&difference), difference.path)).collect();
+    let server = Server {
+        step,
+        merged,
+        managers: Managers::of(live),
+        stored: step.stored.as_deref().map(normalize),
+    };
+    let differences = compare::exactly(shape, live, merged)
+        .into_iter()
+        .filter(|difference| !difference.is_reorder);
+    let settled: Vec<_> = differences
+        .map(|difference| (server.stores(&difference), difference.path))
+        .collect();
     for (value, path) in settled {
         path.assign(merged, value);
     }
@@ -40,7 +57,11 @@ impl Server<'_> {
         match (difference.left, difference.right) {
             (Some(old), Some(new)) if compare::same_meaning(shape, old, new) => Some(old.clone()),
             (Some(old), None) => self.instead_of(path, shape, old),
-            (None, Some(new)) if *new == json!({}) && shape.is_builtin() && path.last_field() != Some("emptyDir") => {
+            (None, Some(new))
+                if *new == json!({})
+                    && shape.is_builtin()
+                    && path.last_field() != Some("emptyDir") =>
+            {
                 None
             }
             (_, new) => new.cloned(),
@@ -53,15 +74,18 @@ impl Server<'_> {
         let parent = path.parent().find(self.merged)?;
         let is_struct_field = shape.is_builtin() && !shape.is_map_entry();
         match name {
-            _ if !is_struct_field => {
-                (path.is_under(&["status"]) || default_values::is_default(shape, name, old)).then(|| old.clone())
-            }
+            _ if !is_struct_field => (path.is_under(&["status"])
+                || default_values::is_default(shape, name, old))
+            .then(|| old.clone()),
             "status" => Some(old.clone()),
             "replicas" => Some(1.into()),
             "targetPort" => parent.get("port").cloned(),
-            "imagePullPolicy" => Some(default_values::pull_policy(parent["image"].as_str()?).into()),
+            "imagePullPolicy" => {
+                Some(default_values::pull_policy(parent["image"].as_str()?).into())
+            }
             "rollingUpdate"
-                if !parent["type"].is_null() && (parent["type"] != "RollingUpdate" || id.kind == "StatefulSet") =>
+                if !parent["type"].is_null()
+                    && (parent["type"] != "RollingUpdate" || id.kind == "StatefulSet") =>
             {
                 None
             }
@@ -76,14 +100,18 @@ impl Server<'_> {
             _ if id.is("", "Service") && ALLOCATED.contains(&name) => {
                 keeps_allocation(self.merged, name).then(|| old.clone())
             }
-            _ => (default_values::is_default(shape, name, old) || self.was_never_stated(path, shape, old))
-                .then(|| old.clone()),
+            _ => (default_values::is_default(shape, name, old)
+                || self.was_never_stated(path, shape, old))
+            .then(|| old.clone()),
         }
     }
 
     /// A field that Helm owns without the chart having stated it is a default.
     fn was_never_stated(&self, path: &Path, shape: Shape<'_>, old: &Value) -> bool {
-        let is_unstated = |stored: &Value| path.find(stored).is_none_or(|value| compare::is_void(shape, value));
+        let is_unstated = |stored: &Value| {
+            path.find(stored)
+                .is_none_or(|value| compare::is_void(shape, value))
+        };
         !old.is_array()
             && self.stored.as_ref().is_some_and(is_unstated)
             && self.step.abandoned.iter().all(|failed| is_unstated(failed))
@@ -91,24 +119,35 @@ impl Server<'_> {
     }
 }
 
-/// When a Service changes its type, the server clears what only the old type had, unless the chart states it.
+/// When a Service changes its type, the server clears what only the old type had, unless the chart
+/// states it.
 fn drop_what_the_type_excludes(service: &mut Value, stated: &Value) {
     let has_node_ports = keeps_allocation(service, "nodePort");
     let is_balanced = service["spec"]["type"] == "LoadBalancer";
     let has_addresses = keeps_allocation(service, "clusterIP");
     let is_sticky = service["spec"]["sessionAffinity"] == "ClientIP";
     let is_external = has_node_ports || service["spec"]["externalIPs"].is_array();
-    let Some(spec) = service.get_mut("spec").and_then(Value::as_object_mut) else { return };
+    let Some(spec) = service.get_mut("spec").and_then(Value::as_object_mut) else {
+        return;
+    };
     spec.retain(|name, _| match name.as_str() {
         "sessionAffinityConfig" => is_sticky,
         _ if stated["spec"].get(name).is_some() => true,
         "externalTrafficPolicy" => is_external,
-        "healthCheckNodePort" | "allocateLoadBalancerNodePorts" | "loadBalancerClass" => is_balanced,
-        "clusterIP" | "clusterIPs" | "ipFamilies" | "ipFamilyPolicy" | "internalTrafficPolicy" => has_addresses,
+        "healthCheckNodePort" | "allocateLoadBalancerNodePorts" | "loadBalancerClass" => {
+            is_balanced
+        }
+        "clusterIP" | "clusterIPs" | "ipFamilies" | "ipFamilyPolicy" | "internalTrafficPolicy" => {
+            has_addresses
+        }
         _ => true,
     });
-    let ports =
-        spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut);
+    let ports = spec
+        .get_mut("ports")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object_mut);
     if !has_node_ports {
         for port in ports {
             port.remove("nodePort");

@@ -59,7 +59,8 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Rejection {
     let text = refusal.message.as_str();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let refused = |reason| Rejection::Refused(vec![Problem::new(reason, text)]);
-    let is_admission = says(&WEBHOOK) || says(&["ValidatingAdmissionPolicy"]) && says(&["denied request"]);
+    let is_admission =
+        says(&WEBHOOK) || says(&["ValidatingAdmissionPolicy"]) && says(&["denied request"]);
     match refusal.code {
         _ if says(&["does not support dry run"]) => {
             Rejection::Untestable("an admission webhook does not support dry runs".into())
@@ -69,9 +70,16 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Rejection {
             Rejection::NoPermission(text.to_owned())
         }
         403 => refused(BlockerReason::Denied),
-        404 => match text.strip_prefix("namespaces \"").and_then(|rest| rest.strip_suffix("\" not found")) {
-            Some(namespace) if id.namespace.is_some() => Rejection::NoNamespace(namespace.to_owned()),
-            _ if text.contains(&format!("\"{}\" not found", id.name)) && !id.kind.ends_with("Binding") => {
+        404 => match text
+            .strip_prefix("namespaces \"")
+            .and_then(|rest| rest.strip_suffix("\" not found"))
+        {
+            Some(namespace) if id.namespace.is_some() => {
+                Rejection::NoNamespace(namespace.to_owned())
+            }
+            _ if text.contains(&format!("\"{}\" not found", id.name))
+                && !id.kind.ends_with("Binding") =>
+            {
                 Rejection::Stale
             }
             _ => refused(BlockerReason::Invalid),
@@ -87,25 +95,45 @@ pub fn of(error: &ApiError, id: &ObjectId) -> Rejection {
 
 /// One problem for all of an object's conflicts.
 pub fn conflict(conflicts: &[(String, String)]) -> Option<Problem> {
-    let described: Vec<_> = conflicts.iter().map(|(manager, field)| format!("{field} belongs to {manager}")).collect();
+    let described: Vec<_> = conflicts
+        .iter()
+        .map(|(manager, field)| format!("{field} belongs to {manager}"))
+        .collect();
     (!described.is_empty()).then(|| Problem::new(BlockerReason::Conflict, described.join(", ")))
 }
 
 fn conflicts(refusal: &Refusal) -> Option<Vec<(String, String)>> {
-    let conflicts = refusal.causes.iter().filter(|cause| cause.reason == "FieldManagerConflict").map(|cause| {
-        let manager = cause.message.split('"').nth(1).unwrap_or("another manager");
-        (manager.to_owned(), cause.field.trim_start_matches('.').to_owned())
-    });
+    let conflicts = refusal
+        .causes
+        .iter()
+        .filter(|cause| cause.reason == "FieldManagerConflict")
+        .map(|cause| {
+            let manager = cause.message.split('"').nth(1).unwrap_or("another manager");
+            (
+                manager.to_owned(),
+                cause.field.trim_start_matches('.').to_owned(),
+            )
+        });
     Some(conflicts.collect::<Vec<_>>()).filter(|conflicts| !conflicts.is_empty())
 }
 
 fn invalid_fields(refusal: &Refusal, id: &ObjectId) -> Vec<Problem> {
     // "<nil>" marks the server's remark that it skipped further checks.
     let mut problems: Vec<Problem> = Vec::new();
-    for cause in refusal.causes.iter().filter(|cause| cause.field != "<nil>" || refusal.causes.len() == 1) {
+    for cause in refusal
+        .causes
+        .iter()
+        .filter(|cause| cause.field != "<nil>" || refusal.causes.len() == 1)
+    {
         let detail = without_bulk(cause, id);
-        let is_immutable = IMMUTABLE.iter().any(|phrase| detail.to_lowercase().contains(phrase));
-        let reason = if is_immutable { BlockerReason::Immutable } else { BlockerReason::Invalid };
+        let is_immutable = IMMUTABLE
+            .iter()
+            .any(|phrase| detail.to_lowercase().contains(phrase));
+        let reason = if is_immutable {
+            BlockerReason::Immutable
+        } else {
+            BlockerReason::Invalid
+        };
         let problem = Problem::new(reason, format!("{}: {detail}", cause.field));
         if !problems.contains(&problem) {
             problems.push(problem);
@@ -130,7 +158,9 @@ fn without_bulk(cause: &Cause, id: &ObjectId) -> String {
             .or(rest.find(": ").and_then(|at| at.checked_sub(1))),
     };
     match end.and_then(|end| Some((rest.get(..=end)?, rest.get(end + 3..)?))) {
-        Some((value, _)) if value.len() <= LONGEST_QUOTE && id.kind != "Secret" && !value.contains('{') => {
+        Some((value, _))
+            if value.len() <= LONGEST_QUOTE && id.kind != "Secret" && !value.contains('{') =>
+        {
             rest.to_owned()
         }
         Some((_, detail)) => detail.to_owned(),
@@ -160,8 +190,12 @@ mod tests {
             message: message.to_string(),
             ..Cause::default()
         };
-        let refusal =
-            Refusal { code, message: message.into(), causes: causes.iter().map(cause).collect(), ..Refusal::default() };
+        let refusal = Refusal {
+            code,
+            message: message.into(),
+            causes: causes.iter().map(cause).collect(),
+            ..Refusal::default()
+        };
         of(
             &ApiError::Refused(refusal),
             &ObjectId::of(&json!({"kind": kind, "metadata": {"name": "web", "namespace": "a"}})),
@@ -171,32 +205,72 @@ mod tests {
     #[test]
     fn not_every_422_is_an_immutable_field() {
         let causes = [
-            ("spec.selector", r#"Invalid value: {"matchLabels":{"a":"b"}}: field is immutable"#),
-            ("spec.replicas", "Invalid value: -1: must be greater than or equal to 0"),
+            (
+                "spec.selector",
+                r#"Invalid value: {"matchLabels":{"a":"b"}}: field is immutable"#,
+            ),
+            (
+                "spec.replicas",
+                "Invalid value: -1: must be greater than or equal to 0",
+            ),
             ("metadata.name", r#"Invalid value: "A": must be lower case"#),
         ];
         let expected = vec![
-            Problem::new(BlockerReason::Immutable, "spec.selector: field is immutable"),
-            Problem::new(BlockerReason::Invalid, "spec.replicas: -1: must be greater than or equal to 0"),
-            Problem::new(BlockerReason::Invalid, r#"metadata.name: "A": must be lower case"#),
+            Problem::new(
+                BlockerReason::Immutable,
+                "spec.selector: field is immutable",
+            ),
+            Problem::new(
+                BlockerReason::Invalid,
+                "spec.replicas: -1: must be greater than or equal to 0",
+            ),
+            Problem::new(
+                BlockerReason::Invalid,
+                r#"metadata.name: "A": must be lower case"#,
+            ),
         ];
-        assert_eq!(verdict("Deployment", 422, "", &causes), Rejection::Refused(expected));
+        assert_eq!(
+            verdict("Deployment", 422, "", &causes),
+            Rejection::Refused(expected)
+        );
     }
 
     #[test]
     fn a_secrets_refused_value_is_never_quoted() {
-        let found = verdict("Secret", 422, "", &[("data", r#"Invalid value: "a\": b": illegal base64"#)]);
-        assert_eq!(found, Rejection::Refused(vec![Problem::new(BlockerReason::Invalid, "data: illegal base64")]));
+        let found = verdict(
+            "Secret",
+            422,
+            "",
+            &[("data", r#"Invalid value: "a\": b": illegal base64"#)],
+        );
+        assert_eq!(
+            found,
+            Rejection::Refused(vec![Problem::new(
+                BlockerReason::Invalid,
+                "data: illegal base64"
+            )])
+        );
     }
 
     #[test]
     fn a_missing_permission_is_not_a_denial() {
         let rbac = r#"deployments.apps "web" is forbidden: User "reader" cannot patch resource "deployments""#;
-        assert!(matches!(verdict("Deployment", 403, rbac, &[]), Rejection::NoPermission(_)));
         assert!(matches!(
-            verdict("Pod", 403, r#"pods "web" is forbidden: exceeded quota"#, &[]),
+            verdict("Deployment", 403, rbac, &[]),
+            Rejection::NoPermission(_)
+        ));
+        assert!(matches!(
+            verdict(
+                "Pod",
+                403,
+                r#"pods "web" is forbidden: exceeded quota"#,
+                &[]
+            ),
             Rejection::Refused(_)
         ));
-        assert!(matches!(verdict("Pod", 500, "etcdserver: leader changed", &[]), Rejection::Unanswered(_)));
+        assert!(matches!(
+            verdict("Pod", 500, "etcdserver: leader changed", &[]),
+            Rejection::Unanswered(_)
+        ));
     }
 }

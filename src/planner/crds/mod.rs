@@ -38,7 +38,9 @@ pub struct CrdPlanner {
 impl CrdPlanner {
     /// The named release's records, as an `upgrade --install` would read them.
     async fn stored(&self) -> Result<Stored> {
-        let Some(release) = &self.release else { return Ok(Stored::default()) };
+        let Some(release) = &self.release else {
+            return Ok(Stored::default());
+        };
         let mut args = self.args.clone();
         args.push("install", None);
         self.session.stored(release, &args).await
@@ -51,7 +53,13 @@ impl CrdPlanner {
         let (version, server_minor, mut stored) =
             futures::try_join!(self.helm.version(), cluster.version(), self.stored())?;
         let settings = self.session.settings(release.unwrap_or_default());
-        let Flags { will_write, server_side, force_conflicts, take_ownership, .. } = self.flags;
+        let Flags {
+            will_write,
+            server_side,
+            force_conflicts,
+            take_ownership,
+            ..
+        } = self.flags;
         let flags = Flags {
             crds: Some(self.policy),
             will_write,
@@ -66,53 +74,99 @@ impl CrdPlanner {
             context: cluster.context().to_owned(),
             operation: Operation::Crds,
             // Helm 4 installs a new release server-side.
-            followed_is_server_side: stored.last.as_ref().map_or(release.is_some(), Record::is_server_side),
+            followed_is_server_side: stored
+                .last
+                .as_ref()
+                .map_or(release.is_some(), Record::is_server_side),
             baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
             history_is_clean: stored.history_is_clean,
             server_minor,
             anchor: Some(self.session.anchor(stored.history.as_ref()).await),
             ..ReleaseState::default()
         };
-        stored.blockers.retain(|blocker| blocker.reason == BlockerReason::Pending && !found.templated.is_empty());
+        stored.blockers.retain(|blocker| {
+            blocker.reason == BlockerReason::Pending && !found.templated.is_empty()
+        });
         let mut findings = Findings {
             blockers: stored.blockers,
             notes: found.notes.clone(),
             contents: found.contents.clone(),
             ..self.session.findings(&found.name, Operation::Crds)
         };
-        let manifests = self.manifests(found, stored.baseline.as_ref(), &mut findings).await?;
-        let strategy = Strategy { helm: Behaviour::of(version), flags, state, settings };
-        let mut prediction = self.session.predict_manifests(findings, manifests, strategy).await;
+        let manifests = self
+            .manifests(found, stored.baseline.as_ref(), &mut findings)
+            .await?;
+        let strategy = Strategy {
+            helm: Behaviour::of(version),
+            flags,
+            state,
+            settings,
+        };
+        let mut prediction = self
+            .session
+            .predict_manifests(findings, manifests, strategy)
+            .await;
         // Nothing is written once there is a blocker.
         prediction.findings.changed_before_failure.clear();
-        let changes = prediction.findings.objects.iter().any(|object| object.action != Action::None);
-        let write = (changes && will_write).then(|| Write::crds(&prediction.steps, &prediction.strategy)).flatten();
-        Ok(Plan::new(cluster, Basis::Previews(vec![prediction.into()]), write.into_iter().collect()))
+        let changes = prediction
+            .findings
+            .objects
+            .iter()
+            .any(|object| object.action != Action::None);
+        let write = (changes && will_write)
+            .then(|| Write::crds(&prediction.steps, &prediction.strategy))
+            .flatten();
+        Ok(Plan::new(
+            cluster,
+            Basis::Previews(vec![prediction.into()]),
+            write.into_iter().collect(),
+        ))
     }
 
-    async fn manifests(&self, found: &Found, baseline: Option<&Record>, findings: &mut Findings) -> Result<Manifests> {
+    async fn manifests(
+        &self,
+        found: &Found,
+        baseline: Option<&Record>,
+        findings: &mut Findings,
+    ) -> Result<Manifests> {
         let name = |crd: &Value| ObjectId::of(crd).name;
         let all = || found.plain.iter().chain(&found.templated);
-        let reads = all().map(async |crd| self.session.cluster.get(&Resource::crds().named("", &name(crd))).await);
+        let reads = all().map(async |crd| {
+            self.session
+                .cluster
+                .get(&Resource::crds().named("", &name(crd)))
+                .await
+        });
         let mut manifests = Manifests::default();
         // The plan reads each CRD again, and reports one that it cannot.
         for (place, (crd, live)) in all().zip(join_all(reads).await).enumerate() {
             let (crd, live) = (crd.clone(), live.ok().flatten());
-            let is_written = self.policy == CrdPolicy::Update || self.policy == CrdPolicy::Create && live.is_none();
+            let is_written = self.policy == CrdPolicy::Update
+                || self.policy == CrdPolicy::Create && live.is_none();
             if place >= found.plain.len() && is_written {
-                manifests.new.push(Rendered { object: crd, ..Rendered::default() });
+                manifests.new.push(Rendered {
+                    object: crd,
+                    ..Rendered::default()
+                });
                 continue;
             }
             if let Some(owner) = live.as_ref().and_then(Owner::of).filter(|_| is_written) {
                 let id = ObjectId::of(&crd);
-                findings.notes.push(format!("{id} belongs to {owner}, whose next upgrade puts its own version back."));
+                findings.notes.push(format!(
+                    "{id} belongs to {owner}, whose next upgrade puts its own version back."
+                ));
             }
             manifests.crds.retain(|earlier| name(earlier) != name(&crd));
             manifests.crds.push(crd);
         }
         // A CRD that only the old manifest has would be planned for deletion.
         manifests.stored = baseline.map(crds_of).transpose()?.unwrap_or_default();
-        manifests.stored.retain(|old| manifests.new.iter().any(|new| name(&new.object) == name(old)));
+        manifests.stored.retain(|old| {
+            manifests
+                .new
+                .iter()
+                .any(|new| name(&new.object) == name(old))
+        });
         Ok(manifests)
     }
 }

@@ -19,13 +19,21 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
     let mut saved: BTreeMap<(String, String), Vec<(u64, Slot)>> = BTreeMap::new();
     let header = records::open(path, spool, |change, slot| {
         record_target(&change.before)?;
-        let entry = Entry::from_metadata(&change.before).ok_or_else(|| Error::input("it is not a release record"))?;
-        saved.entry((entry.namespace, entry.release)).or_default().push((entry.revision, slot));
+        let entry = Entry::from_metadata(&change.before)
+            .ok_or_else(|| Error::input("it is not a release record"))?;
+        saved
+            .entry((entry.namespace, entry.release))
+            .or_default()
+            .push((entry.revision, slot));
         Ok(())
     })?;
     let total: usize = saved.values().map(Vec::len).sum();
     let examine = async |((namespace, name), records): ((String, String), Vec<(u64, Slot)>)| {
-        let mut release = Release { name, namespace, ..Release::default() };
+        let mut release = Release {
+            name,
+            namespace,
+            ..Release::default()
+        };
         for (revision, slot) in records {
             release.revision = revision;
             if let Err(error) = record(cluster, spool, slot, &mut release).await {
@@ -34,13 +42,25 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
         }
         release
     };
-    let releases: Vec<Release> = stream::iter(saved).map(examine).buffered(RELEASES_AT_ONCE).collect().await;
+    let releases: Vec<Release> = stream::iter(saved)
+        .map(examine)
+        .buffered(RELEASES_AT_ONCE)
+        .collect()
+        .await;
     // Each warning is a record that is gone.
-    if total > 0 && releases.iter().map(|release| release.warnings.len()).sum::<usize>() == total {
-        return Err(Error::input("none of the backup's records is in this cluster").hint(format!(
-            "It was made at {} in context {} ({}). An uninstalled release is not brought back.",
-            header.created, header.context, header.server
-        )));
+    if total > 0
+        && releases
+            .iter()
+            .map(|release| release.warnings.len())
+            .sum::<usize>()
+            == total
+    {
+        return Err(
+            Error::input("none of the backup's records is in this cluster").hint(format!(
+                "It was made at {} in context {} ({}). An uninstalled release is not brought back.",
+                header.created, header.context, header.server
+            )),
+        );
     }
     Ok(releases)
 }
@@ -48,18 +68,36 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
 async fn record(cluster: &Cluster, spool: &Spool, slot: Slot, release: &mut Release) -> Result<()> {
     let (saved, revision) = (spool.change(slot)?, release.revision);
     let current = cluster.get(&record_target(&saved.before)?).await;
-    let Some(current) = current.map_err(|error| cluster.explain("cannot read the record", &error))? else {
-        release.warnings.push(format!("Revision {revision} is no longer stored, so there is nothing to restore."));
+    let Some(current) =
+        current.map_err(|error| cluster.explain("cannot read the record", &error))?
+    else {
+        release.warnings.push(format!(
+            "Revision {revision} is no longer stored, so there is nothing to restore."
+        ));
         return Ok(());
     };
     let undone = undo(&saved.before, &saved.after, &current)?;
     for part in undone.refused {
-        let error = Error::input(format!("not restored: something has changed its {} since the repair", part.name()));
-        release.fail(Some(revision), error.hint("The backup still holds the record as it was."));
+        let error = Error::input(format!(
+            "not restored: something has changed its {} since the repair",
+            part.name()
+        ));
+        release.fail(
+            Some(revision),
+            error.hint("The backup still holds the record as it was."),
+        );
     }
     if let Some(after) = undone.object {
-        let slot = spool.keep(&Change { before: current, after })?;
-        release.records.push(RecordWrite { revision, parts: undone.restored, written: false, slot });
+        let slot = spool.keep(&Change {
+            before: current,
+            after,
+        })?;
+        release.records.push(RecordWrite {
+            revision,
+            parts: undone.restored,
+            written: false,
+            slot,
+        });
     }
     Ok(())
 }

@@ -4,21 +4,37 @@ use serde_json::Value;
 
 use super::{each, put, shift, take};
 
-/// The old field, the new one under `target`, and the target's type. Where two are set, the later decides the type.
+/// The old field, the new one under `target`, and the target's type. Where two are set, the later
+/// decides the type.
 const TARGETS: [(&str, &str, &str); 4] = [
     ("targetAverageValue", "averageValue", "AverageValue"),
     ("targetValue", "value", "Value"),
     ("averageValue", "averageValue", "AverageValue"),
-    ("targetAverageUtilization", "averageUtilization", "Utilization"),
+    (
+        "targetAverageUtilization",
+        "averageUtilization",
+        "Utilization",
+    ),
 ];
 
 pub fn metrics(autoscaler: &mut Value) {
     for metric in each(autoscaler, "/spec/metrics") {
-        if let Some(source) = metric.get_mut("object").filter(|source| source["target"].get("kind").is_some()) {
+        if let Some(source) = metric
+            .get_mut("object")
+            .filter(|source| source["target"].get("kind").is_some())
+        {
             shift(source, "target", &["describedObject"]);
         }
-        for kind in ["resource", "containerResource", "pods", "object", "external"] {
-            let Some(source) = metric.get_mut(kind) else { continue };
+        for kind in [
+            "resource",
+            "containerResource",
+            "pods",
+            "object",
+            "external",
+        ] {
+            let Some(source) = metric.get_mut(kind) else {
+                continue;
+            };
             shift(source, "metricName", &["metric", "name"]);
             shift(source, "selector", &["metric", "selector"]);
             shift(source, "metricSelector", &["metric", "selector"]);

@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{Notes, each, is_empty, put, shift, take};
 
 pub fn ingress(ingress: &mut Value) {
-    let Some(spec) = ingress.get_mut("spec") else { return };
+    let Some(spec) = ingress.get_mut("spec") else {
+        return;
+    };
     shift(spec, "backend", &["defaultBackend"]);
     spec.get_mut("defaultBackend").into_iter().for_each(backend);
     for path in each(spec, "/rules").flat_map(|rule| each(rule, "/http/paths")) {
@@ -20,14 +22,20 @@ pub fn ingress(ingress: &mut Value) {
 
 fn backend(backend: &mut Value) {
     shift(backend, "serviceName", &["service", "name"]);
-    let field = if backend["servicePort"].is_string() { "name" } else { "number" };
+    let field = if backend["servicePort"].is_string() {
+        "name"
+    } else {
+        "number"
+    };
     shift(backend, "servicePort", &["service", "port", field]);
 }
 
 pub fn endpoint_slice(slice: &mut Value, notes: &mut Notes) {
     let (mut lost, mut has_named_nodes) = (BTreeSet::new(), false);
     for endpoint in each(slice, "/endpoints") {
-        let Some(Value::Object(topology)) = take(endpoint, "topology") else { continue };
+        let Some(Value::Object(topology)) = take(endpoint, "topology") else {
+            continue;
+        };
         for (key, value) in topology {
             match key.as_str() {
                 "topology.kubernetes.io/zone" => endpoint["zone"] = value,
@@ -43,18 +51,32 @@ pub fn endpoint_slice(slice: &mut Value, notes: &mut Notes) {
         }
     }
     if has_named_nodes {
-        notes.push("v1 cannot write the topology's hostname, so it is taken for the nodeName.".to_owned());
+        notes.push(
+            "v1 cannot write the topology's hostname, so it is taken for the nodeName.".to_owned(),
+        );
     }
     if !lost.is_empty() {
-        notes.push(format!("v1 cannot write these topology keys, so they go: {}.", Vec::from_iter(lost).join(", ")));
+        notes.push(format!(
+            "v1 cannot write these topology keys, so they go: {}.",
+            Vec::from_iter(lost).join(", ")
+        ));
     }
 }
 
 pub fn certificate(certificate: &mut Value) {
-    let Some(spec) = certificate.get_mut("spec") else { return };
+    let Some(spec) = certificate.get_mut("spec") else {
+        return;
+    };
     for (old, new) in [("keyAlgorithm", "algorithm"), ("keyEncoding", "encoding")] {
         if let Some(value) = take(spec, old) {
-            put(spec, &["privateKey", new], value.as_str().map(str::to_uppercase).map_or(value.clone(), Value::from));
+            put(
+                spec,
+                &["privateKey", new],
+                value
+                    .as_str()
+                    .map(str::to_uppercase)
+                    .map_or(value.clone(), Value::from),
+            );
         }
     }
     shift(spec, "keySize", &["privateKey", "size"]);

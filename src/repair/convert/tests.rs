@@ -1,4 +1,5 @@
-//! The conversions that no supported API server can confirm. The cluster tests hold the others against a real one.
+//! The conversions that no supported API server can confirm. The cluster tests hold the others
+//! against a real one.
 
 use super::convert;
 use crate::k8s::object::ObjectId;
@@ -8,11 +9,21 @@ use crate::repair::ApiType;
 /// Converts `body`, expects `expected`, and returns the notes.
 #[track_caller]
 fn check(kind: &str, [from, to]: [&str; 2], body: &str, expected: &str) -> String {
-    let object = |version, body| yaml::parse(&format!("{{apiVersion: {version}, kind: {kind}, {body}}}")).unwrap();
-    let of = |version: &str| ApiType { api_version: version.into(), kind: kind.into() };
+    let object = |version, body| {
+        yaml::parse(&format!("{{apiVersion: {version}, kind: {kind}, {body}}}")).unwrap()
+    };
+    let of = |version: &str| ApiType {
+        api_version: version.into(),
+        kind: kind.into(),
+    };
     let mut converted = object(from, body);
     let notes = convert(&mut converted, &of(from), &of(to));
-    assert_eq!(converted, object(to, expected), "{}", ObjectId::of(&converted));
+    assert_eq!(
+        converted,
+        object(to, expected),
+        "{}",
+        ObjectId::of(&converted)
+    );
     notes.join("\n")
 }
 
@@ -25,8 +36,12 @@ fn a_workload_gets_its_selector_and_no_old_default() {
         "spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}}}",
     );
     assert!(notes.contains("updateStrategy (was OnDelete)"), "{notes}");
-    let stated = "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b, c: d}}}}";
-    assert_eq!(check("Deployment", ["apps/v1beta2", "apps/v1"], stated, stated), "");
+    let stated =
+        "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b, c: d}}}}";
+    assert_eq!(
+        check("Deployment", ["apps/v1beta2", "apps/v1"], stated, stated),
+        ""
+    );
 }
 
 #[test]
@@ -37,7 +52,10 @@ fn an_endpoint_slice_says_what_became_of_its_topology() {
         "endpoints: [{topology: {kubernetes.io/hostname: a, rack: b}}]",
         "endpoints: [{nodeName: a}]",
     );
-    assert!(notes.contains("nodeName") && notes.contains("they go: rack"), "{notes}");
+    assert!(
+        notes.contains("nodeName") && notes.contains("they go: rack"),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -57,12 +75,20 @@ fn zero_shares_meant_thirty() {
 fn webhooks_say_what_was_chosen() {
     let notes = check(
         "MutatingWebhookConfiguration",
-        ["admissionregistration.k8s.io/v1beta1", "admissionregistration.k8s.io/v1"],
+        [
+            "admissionregistration.k8s.io/v1beta1",
+            "admissionregistration.k8s.io/v1",
+        ],
         "webhooks: [{name: a.b.c}, {name: a.b.c, sideEffects: None, admissionReviewVersions: [v1]}]",
         "webhooks: [{name: a.b.c, sideEffects: NoneOnDryRun, admissionReviewVersions: [v1beta1]},
                     {name: 2.a.b.c, sideEffects: None, admissionReviewVersions: [v1]}]",
     );
-    assert!(["NoneOnDryRun", "unique", "Fail, not Ignore"].iter().all(|word| notes.contains(word)), "{notes}");
+    assert!(
+        ["NoneOnDryRun", "unique", "Fail, not Ignore"]
+            .iter()
+            .all(|word| notes.contains(word)),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -109,7 +135,15 @@ fn certificates_and_device_claims_move_their_fields() {
 
 #[test]
 fn a_body_of_the_wrong_shape_is_passed_over() {
-    for body in ["spec: 1", "spec: {rules: [1, {http: {paths: a}}], defaultBackend: []}"] {
-        check("Ingress", ["extensions/v1beta1", "networking.k8s.io/v1"], body, body);
+    for body in [
+        "spec: 1",
+        "spec: {rules: [1, {http: {paths: a}}], defaultBackend: []}",
+    ] {
+        check(
+            "Ingress",
+            ["extensions/v1beta1", "networking.k8s.io/v1"],
+            body,
+            body,
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Helm and kubectl get the connection that was planned, whatever happens to the kubeconfig during the question.
+//! Helm and kubectl get the connection that was planned, whatever happens to the kubeconfig during
+//! the question.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -21,20 +22,34 @@ on_both!(
 
 const QUESTION: &str = "[y/N]";
 
-/// Writes a kubeconfig with the contexts `staging`, which is current, and `prod`. Its paths are relative.
+/// Writes a kubeconfig with the contexts `staging`, which is current, and `prod`. Its paths are
+/// relative.
 fn write_both(name: &str, staging: &Sandbox, prod: &Sandbox) -> String {
-    let mut config = json!({"current-context": "staging", "clusters": [], "users": [], "contexts": []});
+    let mut config =
+        json!({"current-context": "staging", "clusters": [], "users": [], "contexts": []});
     for (context, side) in [("staging", staging), ("prod", prod)] {
         let (authority, token) = (format!("{context}.crt"), format!("{context}.token"));
         let beside = |file: &str| Path::new(name).with_file_name(file);
-        staging.write(beside(&authority), &fs::read_to_string(side.lab.certificate_authority()).unwrap());
+        staging.write(
+            beside(&authority),
+            &fs::read_to_string(side.lab.certificate_authority()).unwrap(),
+        );
         staging.write(beside(&token), &side.token);
         for (what, settings) in [
-            ("cluster", json!({"server": side.lab.server(), "certificate-authority": authority})),
+            (
+                "cluster",
+                json!({"server": side.lab.server(), "certificate-authority": authority}),
+            ),
             ("user", json!({"tokenFile": token})),
-            ("context", json!({"cluster": context, "user": context, "namespace": side.namespace})),
+            (
+                "context",
+                json!({"cluster": context, "user": context, "namespace": side.namespace}),
+            ),
         ] {
-            config[format!("{what}s")].as_array_mut().unwrap().push(json!({"name": context, what: settings}));
+            config[format!("{what}s")]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": context, what: settings}));
         }
     }
     staging.write(name, &config.to_string())
@@ -42,7 +57,14 @@ fn write_both(name: &str, staging: &Sandbox, prod: &Sandbox) -> String {
 
 pub fn with_shims(sandbox: &Sandbox) -> Sandbox {
     sandbox.drift(&["hook", "install", "shims"]).succeeds();
-    sandbox.with_variable("PATH", format!("{}/shims:{}", sandbox.folder().display(), sandbox.search_path().display()))
+    sandbox.with_variable(
+        "PATH",
+        format!(
+            "{}/shims:{}",
+            sandbox.folder().display(),
+            sandbox.search_path().display()
+        ),
+    )
 }
 
 /// The release, with a live edit. The shim asks before it undoes one.
@@ -52,10 +74,20 @@ fn install(sandbox: &Sandbox) {
         fs::rename(sandbox.chart_of(MANIFEST), chart).unwrap();
     }
     if !is_installed(sandbox) {
-        let method: &[&str] = if sandbox.helm == Helm::V4_2 { &["--server-side=false"] } else { &[] };
-        sandbox.helm(&[&["install", "shop", "./chart"], method].concat()).succeeds();
+        let method: &[&str] = if sandbox.helm == Helm::V4_2 {
+            &["--server-side=false"]
+        } else {
+            &[]
+        };
+        sandbox
+            .helm(&[&["install", "shop", "./chart"], method].concat())
+            .succeeds();
     }
-    sandbox.api.patch("kubectl-edit", &sandbox.config_map("settings"), json!({"data": {"a": "edited"}}));
+    sandbox.api.patch(
+        "kubectl-edit",
+        &sandbox.config_map("settings"),
+        json!({"data": {"a": "edited"}}),
+    );
 }
 
 fn is_installed(sandbox: &Sandbox) -> bool {
@@ -63,7 +95,10 @@ fn is_installed(sandbox: &Sandbox) -> bool {
 }
 
 fn is_untouched(sandbox: &Sandbox) -> bool {
-    sandbox.api.find(&sandbox.config_map("settings")).is_some_and(|settings| settings["data"]["a"] == "edited")
+    sandbox
+        .api
+        .find(&sandbox.config_map("settings"))
+        .is_some_and(|settings| settings["data"]["a"] == "edited")
 }
 
 fn shell(sandbox: &Sandbox, script: &str) -> Terminal {
@@ -83,13 +118,23 @@ fn agree_after(sandbox: &Sandbox, command: &str, meanwhile: &str) -> Output {
 
 /// `command` changes staging alone, as staging's user, in spite of `meanwhile`.
 #[track_caller]
-fn changes_staging(staging: &Sandbox, prod: &Sandbox, user: &Sandbox, command: &str, meanwhile: &str) {
+fn changes_staging(
+    staging: &Sandbox,
+    prod: &Sandbox,
+    user: &Sandbox,
+    command: &str,
+    meanwhile: &str,
+) {
     install(staging);
     let (mark, prod_mark) = (staging.mark(), prod.mark());
     agree_after(user, command, meanwhile).succeeds();
     assert!(!is_untouched(staging) && is_untouched(prod), "{meanwhile}");
     assert!(!staging.writes_since(mark).is_empty(), "{meanwhile}");
-    assert_eq!(prod.requests_since(prod_mark), [Value::Null; 0], "{meanwhile}");
+    assert_eq!(
+        prod.requests_since(prod_mark),
+        [Value::Null; 0],
+        "{meanwhile}"
+    );
 }
 
 /// Another namespace and user, with the same release.
@@ -106,14 +151,29 @@ fn the_real_run_keeps_its_cluster() {
         let (staging, prod) = (Sandbox::new(helm), Sandbox::on(&lab, helm));
         install(&prod);
         let user = with_shims(&staging).with_variable("KUBECONFIG", "kube/config");
-        let moved = format!("kubectl config set-cluster staging --server {}", lab.server());
+        let moved = format!(
+            "kubectl config set-cluster staging --server {}",
+            lab.server()
+        );
         for (command, meanwhile) in [
-            ("helm drift uninstall shop", "kubectl config use-context prod"),
-            ("helm upgrade shop ./chart", "kubectl config set-context staging --cluster prod --user prod"),
+            (
+                "helm drift uninstall shop",
+                "kubectl config use-context prod",
+            ),
+            (
+                "helm upgrade shop ./chart",
+                "kubectl config set-context staging --cluster prod --user prod",
+            ),
             ("helm drift upgrade shop ./chart", &moved),
-            ("helm drift rollback shop 1", "kubectl config use-context prod"),
+            (
+                "helm drift rollback shop 1",
+                "kubectl config use-context prod",
+            ),
             ("helm drift revert shop", "kubectl config use-context prod"),
-            ("helm upgrade shop ./chart", "cp kube/prod.crt kube/staging.crt"),
+            (
+                "helm upgrade shop ./chart",
+                "cp kube/prod.crt kube/staging.crt",
+            ),
         ] {
             write_both("kube/config", &staging, &prod);
             changes_staging(&staging, &prod, &user, command, meanwhile);
@@ -122,9 +182,17 @@ fn the_real_run_keeps_its_cluster() {
         write_both("kube/config", &staging, &prod);
         let gadgets = Gadgets::new(&staging, "pinned");
         staging.write("crd.yaml", &gadgets.text(&["a"]));
-        agree_after(&user, "helm drift crds crd.yaml", "kubectl config use-context prod").succeeds();
-        let crd =
-            staging.id("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("gadgets.{}", gadgets.group));
+        agree_after(
+            &user,
+            "helm drift crds crd.yaml",
+            "kubectl config use-context prod",
+        )
+        .succeeds();
+        let crd = staging.id(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("gadgets.{}", gadgets.group),
+        );
         assert!(staging.api.find(&crd).is_some() && prod.api.find(&crd).is_none());
     }
 }
@@ -133,14 +201,23 @@ fn the_real_run_keeps_its_user_and_namespace(staging: &Sandbox) {
     let prod = neighbour(staging);
     let user = with_shims(staging).with_variable("KUBECONFIG", "first:kube/config");
     for meanwhile in [
-        &format!("kubectl config set-context --current --namespace {}", prod.namespace),
+        &format!(
+            "kubectl config set-context --current --namespace {}",
+            prod.namespace
+        ),
         r#"sed 's/"tokenFile"/"as": "nobody", &/' kube/config >new; mv new kube/config"#,
         "cp kube/prod.token kube/staging.token; sleep 1.5",
         "rm -r kube",
         "echo 'current-context: prod' >first",
     ] {
         write_both("kube/config", staging, &prod);
-        changes_staging(staging, &prod, &user, "helm upgrade shop ./chart", meanwhile);
+        changes_staging(
+            staging,
+            &prod,
+            &user,
+            "helm upgrade shop ./chart",
+            meanwhile,
+        );
     }
 }
 
@@ -149,8 +226,11 @@ fn flags_that_name_files_are_pinned_too(staging: &Sandbox) {
     let user = with_shims(staging).with_variable("KUBECONFIG", &prod.kubeconfig);
     for helm in ["helm", "helm drift"] {
         write_both("kube/config", staging, &prod);
-        let command = format!("{helm} upgrade --kubeconfig kube/config --kube-ca-file=kube/prod.crt -- shop ./chart");
-        let meanwhile = "kubectl --kubeconfig kube/config config use-context prod; rm kube/prod.crt";
+        let command = format!(
+            "{helm} upgrade --kubeconfig kube/config --kube-ca-file=kube/prod.crt -- shop ./chart"
+        );
+        let meanwhile =
+            "kubectl --kubeconfig kube/config config use-context prod; rm kube/prod.crt";
         changes_staging(staging, &prod, &user, &command, meanwhile);
     }
 }
@@ -163,42 +243,63 @@ fn a_switched_link_changes_no_relative_path(staging: &Sandbox) {
         let config = fs::read_to_string(edited(side, |_, user| *user = plugin).kubeconfig).unwrap();
         staging.write(format!("{folder}/config"), &config);
         let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": side.token}});
-        let login = staging.write(format!("{folder}/login"), &format!("#!/bin/sh\necho '{credential}'\n"));
+        let login = staging.write(
+            format!("{folder}/login"),
+            &format!("#!/bin/sh\necho '{credential}'\n"),
+        );
         fs::set_permissions(login, fs::Permissions::from_mode(0o755)).unwrap();
     }
     symlink("staging", staging.folder().join("current")).unwrap();
     let user = staging.with_variable("KUBECONFIG", "current/config");
-    changes_staging(staging, &prod, &user, "helm drift uninstall shop", "ln -sfn prod current");
+    changes_staging(
+        staging,
+        &prod,
+        &user,
+        "helm drift uninstall shop",
+        "ln -sfn prod current",
+    );
 }
 
 fn a_post_renderer_can_name_another_context(staging: &Sandbox) {
     let prod = neighbour(staging);
     let user = staging.with_variable("KUBECONFIG", write_both("kube/config", staging, &prod));
-    let script =
-        "#!/bin/sh\nsed \"s/OTHER/$(kubectl --context prod get cm settings -o jsonpath={.metadata.namespace})/\"\n";
+    let script = "#!/bin/sh\nsed \"s/OTHER/$(kubectl --context prod get cm settings -o jsonpath={.metadata.namespace})/\"\n";
     let mut renderer = staging.write("renderer/run", script);
     fs::set_permissions(&renderer, fs::Permissions::from_mode(0o755)).unwrap();
     if staging.helm == Helm::V4_2 {
         let manifest = json!({"apiVersion": "v1", "type": "postrenderer/v1", "name": "renderer", "version": "1.0.0",
             "runtime": "subprocess", "runtimeConfig": {"platformCommand": [{"command": renderer}]}});
-        staging.write(staging.plugin().with_file_name("renderer/plugin.yaml"), &manifest.to_string());
+        staging.write(
+            staging.plugin().with_file_name("renderer/plugin.yaml"),
+            &manifest.to_string(),
+        );
         renderer = "renderer".to_owned();
     }
     let own = r#"{{ (lookup "v1" "ConfigMap" .Release.Namespace "settings").metadata.namespace }}"#;
     let chart = staging.chart_of(&MANIFEST.replace("{{ .Values.a }}", &format!("{own} OTHER")));
     install(staging);
     let command = format!("helm drift upgrade shop {chart} --post-renderer {renderer}");
-    agree_after(&user, &command, "kubectl config use-context prod").succeeds().never_says("changed while");
+    agree_after(&user, &command, "kubectl config use-context prod")
+        .succeeds()
+        .never_says("changed while");
     let written = staging.api.get(&staging.config_map("settings"));
-    assert_eq!(written["data"]["a"], format!("{} {}", staging.namespace, prod.namespace));
+    assert_eq!(
+        written["data"]["a"],
+        format!("{} {}", staging.namespace, prod.namespace)
+    );
 }
 
 fn a_run_without_a_plan_keeps_its_connection(staging: &Sandbox) {
     let prod = neighbour(staging);
-    let user = with_shims(staging).with_variable("KUBECONFIG", write_both("kube/config", staging, &prod));
+    let user =
+        with_shims(staging).with_variable("KUBECONFIG", write_both("kube/config", staging, &prod));
     install(staging);
     staging.write(".helm-drift.yaml", "no such setting: 1");
-    let output = agree_after(&user, "helm uninstall shop", "kubectl config use-context prod");
+    let output = agree_after(
+        &user,
+        "helm uninstall shop",
+        "kubectl config use-context prod",
+    );
     output.succeeds().says("Run it without a plan?");
     assert!(!is_installed(staging) && is_installed(&prod));
 }
@@ -207,16 +308,32 @@ fn the_copy_is_private_and_goes_with_a_signal(sandbox: &Sandbox) {
     install(sandbox);
     let mut terminal = sandbox.at_terminal(&["uninstall", "shop"]);
     terminal.expect(QUESTION);
-    let inside = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    let inside = |folder: &Path| {
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect::<Vec<_>>()
+    };
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    let [folder] = &inside(&sandbox.temporary())[..] else { panic!("there is not exactly one temporary folder") };
+    let [folder] = &inside(&sandbox.temporary())[..] else {
+        panic!("there is not exactly one temporary folder")
+    };
     assert_eq!(mode(folder), 0o700);
-    assert_eq!(inside(folder).iter().map(|file| mode(file)).collect::<Vec<_>>(), [0o600; 2]);
+    assert_eq!(
+        inside(folder)
+            .iter()
+            .map(|file| mode(file))
+            .collect::<Vec<_>>(),
+        [0o600; 2]
+    );
     terminal.interrupt().finish();
     assert!(inside(&sandbox.temporary()).is_empty() && is_installed(sandbox));
 
     let chart = sandbox.chart_of(MANIFEST);
-    sandbox.with_variable("TMPDIR", "/absent").drift(&["diff", "shop", &chart]).succeeds();
+    sandbox
+        .with_variable("TMPDIR", "/absent")
+        .drift(&["diff", "shop", &chart])
+        .succeeds();
 }
 
 #[test]
@@ -226,14 +343,26 @@ fn kubectl_keeps_its_connection() {
     install(&staging);
     staging.write("map.yaml", &MANIFEST.replace("{{ .Values.a }}", "new"));
     let user = with_shims(&staging).with_variable("KUBECONFIG", "kube/config");
-    for flags in ["", "--kubeconfig kube/config --certificate-authority kube/prod.crt"] {
+    for flags in [
+        "",
+        "--kubeconfig kube/config --certificate-authority kube/prod.crt",
+    ] {
         write_both("kube/config", &staging, &prod);
         let uids = || [&staging, &prod].map(|side| side.uid(&side.config_map("settings")));
         let before = uids();
-        let mut terminal = shell(&user, &format!("kubectl replace --force -f map.yaml {flags}"));
+        let mut terminal = shell(
+            &user,
+            &format!("kubectl replace --force -f map.yaml {flags}"),
+        );
         terminal.expect("to go ahead");
-        shell(&user, "kubectl config use-context prod; rm kube/prod.crt").finish().succeeds();
-        terminal.send("kubectl replace --force\r").finish().succeeds().never_says("changed while");
+        shell(&user, "kubectl config use-context prod; rm kube/prod.crt")
+            .finish()
+            .succeeds();
+        terminal
+            .send("kubectl replace --force\r")
+            .finish()
+            .succeeds()
+            .never_says("changed while");
         assert!(uids()[0] != before[0] && uids()[1] == before[1]);
     }
 }

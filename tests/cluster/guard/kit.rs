@@ -36,7 +36,11 @@ impl Sandbox {
     /// `helm drift …`, answering one question.
     #[track_caller]
     pub fn answering(&self, arguments: &[&str], question: &str, answer: &str) -> Output {
-        self.at_terminal(arguments).expect(question).send(answer).send("\r").finish()
+        self.at_terminal(arguments)
+            .expect(question)
+            .send(answer)
+            .send("\r")
+            .finish()
     }
 
     /// Fails the test if `action` writes anything as this sandbox's user.
@@ -54,12 +58,25 @@ impl Sandbox {
         self.without_writes(|| self.drift(arguments).exits(code))
     }
 
-    /// Runs, in a shell, the last command in backticks that `output` gives and that starts with `start`.
+    /// Runs, in a shell, the last command in backticks that `output` gives and that starts with
+    /// `start`.
     #[track_caller]
     pub fn follow(&self, output: &Output, start: &str) -> Output {
         let text = output.text();
-        let command = text.split('`').skip(1).step_by(2).filter(|quoted| quoted.starts_with(start)).last();
-        self.command("sh", &["-c", command.unwrap_or_else(|| panic!("no command {start:?}\n{output}"))]).run()
+        let command = text
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .filter(|quoted| quoted.starts_with(start))
+            .last();
+        self.command(
+            "sh",
+            &[
+                "-c",
+                command.unwrap_or_else(|| panic!("no command {start:?}\n{output}")),
+            ],
+        )
+        .run()
     }
 
     /// The same sandbox with the shims first on its PATH.
@@ -89,16 +106,21 @@ pub struct Gadgets {
 
 impl Gadgets {
     pub fn new(sandbox: &Sandbox, label: &str) -> Self {
-        Self { sandbox: sandbox.clone(), group: format!("{label}.{}.example.com", sandbox.namespace) }
+        Self {
+            sandbox: sandbox.clone(),
+            group: format!("{label}.{}.example.com", sandbox.namespace),
+        }
     }
 
     /// The CRD in which `spec` has these string fields.
     pub fn definition(&self, fields: &[&str]) -> Value {
         let mut crd = definition(&self.group, "Gadget");
-        let properties: Value = fields.iter().map(|name| (*name, json!({"type": "string"}))).collect();
+        let properties: Value = fields
+            .iter()
+            .map(|name| (*name, json!({"type": "string"})))
+            .collect();
         let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
-        crd["spec"]["versions"] =
-            json!([{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]);
+        crd["spec"]["versions"] = json!([{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]);
         crd
     }
 
@@ -111,11 +133,16 @@ impl Gadgets {
     }
 
     pub fn id(&self) -> Id {
-        self.sandbox.id(&format!("{}/v1", self.group), "Gadget", "main")
+        self.sandbox
+            .id(&format!("{}/v1", self.group), "Gadget", "main")
     }
 
     pub fn crd(&self) -> Id {
-        self.sandbox.id("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("gadgets.{}", self.group))
+        self.sandbox.id(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("gadgets.{}", self.group),
+        )
     }
 
     /// The fields that the cluster's CRD has in `spec`; `None` without a CRD.
@@ -144,9 +171,16 @@ pub enum Mishap {
 impl Mishap {
     pub const ALL: [Mishap; 3] = [Mishap::Refused, Mishap::Unanswered, Mishap::Killed];
 
-    /// Runs `helm drift …`, and has this befall the `turn`th of the writes that `requests` picks. A kill has no output.
+    /// Runs `helm drift …`, and has this befall the `turn`th of the writes that `requests` picks. A
+    /// kill has no output.
     #[track_caller]
-    pub fn strike(self, relay: &Relay, requests: Requests, turn: usize, arguments: &[&str]) -> Option<Output> {
+    pub fn strike(
+        self,
+        relay: &Relay,
+        requests: Requests,
+        turn: usize,
+        arguments: &[&str],
+    ) -> Option<Output> {
         relay.reset();
         let fault = match self {
             Mishap::Refused => Fault::Status(500),
@@ -156,7 +190,10 @@ impl Mishap {
         relay.inject(requests.clone().nth(turn), fault);
         if self != Mishap::Killed {
             let output = relay.sandbox().drift(arguments);
-            assert!(relay.count(&requests) >= turn, "there was no write {turn}\n{output}");
+            assert!(
+                relay.count(&requests) >= turn,
+                "there was no write {turn}\n{output}"
+            );
             return Some(output);
         }
         let _job = relay.sandbox().at_terminal(arguments);
@@ -171,12 +208,21 @@ pub fn serve(folder: PathBuf) -> String {
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
-            let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let head = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty());
             let head: Vec<_> = head.collect();
-            let name = head.first().and_then(|line| line.split(['/', ' ', '?']).nth(2)).unwrap_or_default();
-            let (status, body) =
-                std::fs::read(folder.join(name)).map_or(("404 Not Found", vec![]), |it| ("200 OK", it));
-            let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+            let name = head
+                .first()
+                .and_then(|line| line.split(['/', ' ', '?']).nth(2))
+                .unwrap_or_default();
+            let (status, body) = std::fs::read(folder.join(name))
+                .map_or(("404 Not Found", vec![]), |it| ("200 OK", it));
+            let head = format!(
+                "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                body.len()
+            );
             let _ = stream.write_all(&[head.into_bytes(), body].concat());
         }
     });
@@ -185,6 +231,13 @@ pub fn serve(folder: PathBuf) -> String {
 
 /// `manifest` as a hook. An empty `policy` leaves Helm's default.
 pub fn hook(events: &str, policy: &str, manifest: &str) -> String {
-    let policy = if policy.is_empty() { String::new() } else { format!(", helm.sh/hook-delete-policy: '{policy}'") };
-    with_metadata(&format!("annotations: {{helm.sh/hook: '{events}'{policy}}}"), manifest)
+    let policy = if policy.is_empty() {
+        String::new()
+    } else {
+        format!(", helm.sh/hook-delete-policy: '{policy}'")
+    };
+    with_metadata(
+        &format!("annotations: {{helm.sh/hook: '{events}'{policy}}}"),
+        manifest,
+    )
 }

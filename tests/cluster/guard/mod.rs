@@ -1,4 +1,5 @@
-//! `helm drift upgrade|install|rollback|uninstall`: what is asked, what is written, and what is left after a fault.
+//! `helm drift upgrade|install|rollback|uninstall`: what is asked, what is written, and what is
+//! left after a fault.
 
 mod digests;
 mod exactness;

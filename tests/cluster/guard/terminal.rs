@@ -14,10 +14,20 @@ fn a_signal_at_a_question_leaves_the_terminal_as_it_was() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let (chart, program) = (sandbox.chart_of(""), binary());
     for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT] {
-        let script = ["-c", "echo $$ >pid; exec \"$@\"", "sh", program.to_str().unwrap(), "install", "shop", &chart];
+        let script = [
+            "-c",
+            "echo $$ >pid; exec \"$@\"",
+            "sh",
+            program.to_str().unwrap(),
+            "install",
+            "shop",
+            &chart,
+        ];
         let mut job = Terminal::start(sandbox.command("sh", &script));
         job.expect("[y/N]");
-        wait_until("the question to read keys", || !job.modes().contains(LocalModes::ICANON));
+        wait_until("the question to read keys", || {
+            !job.modes().contains(LocalModes::ICANON)
+        });
         let pid = std::fs::read_to_string(sandbox.folder().join("pid")).unwrap();
         kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), signal).unwrap();
         job.finish().exits(128 + signal.as_raw());
@@ -27,19 +37,38 @@ fn a_signal_at_a_question_leaves_the_terminal_as_it_was() {
 
 /// A shell with job control, in which an install has come as far as a hook that never ends.
 fn shell_in_a_hook(sandbox: &Sandbox) -> Terminal {
-    let chart = sandbox.chart_of(&documents(&[("waits", hook("post-install", "", &running_job("slow")))]));
-    let shell = sandbox.with_variable("PS1", PROMPT).command("setsid", &["-w", "-c", "bash", "--norc", "-i"]);
+    let chart = sandbox.chart_of(&documents(&[(
+        "waits",
+        hook("post-install", "", &running_job("slow")),
+    )]));
+    let shell = sandbox
+        .with_variable("PS1", PROMPT)
+        .command("setsid", &["-w", "-c", "bash", "--norc", "-i"]);
     let mut shell = Terminal::start(shell);
-    shell.expect(PROMPT).send(&format!("helm drift install shop {chart} --yes\r"));
-    wait_until("the hook", || sandbox.api.find(&sandbox.id("batch/v1", "Job", "waits")).is_some());
+    shell
+        .expect(PROMPT)
+        .send(&format!("helm drift install shop {chart} --yes\r"));
+    wait_until("the hook", || {
+        sandbox
+            .api
+            .find(&sandbox.id("batch/v1", "Job", "waits"))
+            .is_some()
+    });
     shell
 }
 
 fn interrupt_and_leave(mut shell: Terminal) {
-    shell.send("\x03").expect("cancelled").expect(PROMPT).send("echo \"ended with $?\"; exit\r");
+    shell
+        .send("\x03")
+        .expect("cancelled")
+        .expect(PROMPT)
+        .send("echo \"ended with $?\"; exit\r");
     let screen = shell.expect("ended with 130").finish().stdout;
     let after_prompt = screen.rsplit(PROMPT).next().unwrap();
-    assert!(!after_prompt.contains("Error") && !after_prompt.contains("cancel"), "{screen}");
+    assert!(
+        !after_prompt.contains("Error") && !after_prompt.contains("cancel"),
+        "{screen}"
+    );
 }
 
 #[test]
@@ -55,6 +84,11 @@ fn after_ctrl_c_the_prompt_waits_for_helms_last_line() {
 fn a_real_run_can_be_suspended_and_resumed() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let mut shell = shell_in_a_hook(&sandbox);
-    shell.send("\x1a").expect("Stopped").expect(PROMPT).send("fg\r").expect("helm drift install");
+    shell
+        .send("\x1a")
+        .expect("Stopped")
+        .expect(PROMPT)
+        .send("fg\r")
+        .expect("helm drift install");
     interrupt_and_leave(shell);
 }

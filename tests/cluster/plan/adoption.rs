@@ -18,8 +18,12 @@ on_routes!(
 );
 
 fn owned_by(release: &str, manifest: &str) -> String {
-    let annotations = format!("{{meta.helm.sh/release-name: {release}, meta.helm.sh/release-namespace: SPACE}}");
-    with_metadata(&format!("labels: {{app.kubernetes.io/managed-by: Helm}}, annotations: {annotations}"), manifest)
+    let annotations =
+        format!("{{meta.helm.sh/release-name: {release}, meta.helm.sh/release-namespace: SPACE}}");
+    with_metadata(
+        &format!("labels: {{app.kubernetes.io/managed-by: Helm}}, annotations: {annotations}"),
+        manifest,
+    )
 }
 
 fn checked() -> Vec<Case> {
@@ -34,9 +38,15 @@ fn checked() -> Vec<Case> {
             .always(action("adopt")),
         added("labelled-widget", widget("size: 2"))
             .made_by_hand(owned_by("RELEASE", &widget("size: 1")))
-            .client_side(action("adopt").with("ignored", "/spec/size").leaves("/spec/size", "1"))
+            .client_side(
+                action("adopt")
+                    .with("ignored", "/spec/size")
+                    .leaves("/spec/size", "1"),
+            )
             .server_side(blocked("conflict")),
-        added("unowned", account.clone()).made_by_hand(account).always(blocked("not-owned")),
+        added("unowned", account.clone())
+            .made_by_hand(account)
+            .always(blocked("not-owned")),
         added("anothers", config_map("a: '2'"))
             .made_by_hand(owned_by("other", &config_map("a: '1'")))
             .always(blocked("not-owned").with("chart", "/data/a")),
@@ -49,7 +59,11 @@ fn taken() -> Vec<Case> {
     vec![
         added("unowned", config_map("a: '2'"))
             .made_by_hand(config_map("a: '1', b: '1'"))
-            .client_side(taken().leaves("/data", "{a: '2', b: '1'}").leaves(owner, "accepted"))
+            .client_side(
+                taken()
+                    .leaves("/data", "{a: '2', b: '1'}")
+                    .leaves(owner, "accepted"),
+            )
             .server_side(blocked("conflict")),
         added("alike", config_map("a: '1'"))
             .made_by_hand(config_map("a: '1'"))
@@ -60,7 +74,12 @@ fn taken() -> Vec<Case> {
             .server_side(blocked("conflict")),
         added("widget", widget("size: 2"))
             .made_by_hand(widget("size: 1"))
-            .client_side(taken().with("ignored", "/spec/size").leaves("/spec/size", "1").leaves(owner, "null"))
+            .client_side(
+                taken()
+                    .with("ignored", "/spec/size")
+                    .leaves("/spec/size", "1")
+                    .leaves(owner, "null"),
+            )
             .server_side(blocked("conflict")),
     ]
 }

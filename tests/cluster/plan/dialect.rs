@@ -33,45 +33,87 @@ const SCALARS: &str = "spec:
 fn cases() -> Vec<Case> {
     let scalars = || object(WIDGETS, "Widget", SCALARS);
     let parsed = |outcome: Outcome| {
-        outcome.leaves("/spec/integers/0", "493").leaves("/spec/booleans/0", "true").leaves("/spec/merges/1/p", "1")
+        outcome
+            .leaves("/spec/integers/0", "493")
+            .leaves("/spec/booleans/0", "true")
+            .leaves("/spec/merges/1/p", "1")
     };
-    let text =
-        |block: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: NAME}}\ndata:\n  text: {block}");
+    let text = |block: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: NAME}}\ndata:\n  text: {block}")
+    };
     let second = named("NAME-second", &config_map("a: '1'"));
     let list = "apiVersion: v1\nkind: List\nitems:\n- apiVersion: v1\n  kind: ConfigMap\n  \
         metadata: {name: NAME, annotations: {helm.sh/hook: pre-upgrade}}\n";
     let with_null = with_metadata("labels: {team: shop, blank: null}", &config_map("a: '1'"));
-    let unknown_hook = with_metadata("annotations: {helm.sh/hook: never-heard-of}", &config_map("a: '1'"));
+    let unknown_hook = with_metadata(
+        "annotations: {helm.sh/hook: never-heard-of}",
+        &config_map("a: '1'"),
+    );
     let created = || action("create");
     vec![
         added("scalars-created", scalars()).always(parsed(created())),
-        case("scalars-updated", widget("size: 1")).becomes(scalars()).always(parsed(action("update"))),
+        case("scalars-updated", widget("size: 1"))
+            .becomes(scalars())
+            .always(parsed(action("update"))),
         case("scalars-unchanged", scalars()).always(parsed(action("none"))),
         added("nulls", widget("list: [~, null, Null], tilde: ~, empty: ")).always(created()),
         added(
             "blank-documents",
-            config_map("a: '1'") + "---\n# nothing\n---\nnull\n---\napiVersion: v1\nkind: List\nitems: []\n",
+            config_map("a: '1'")
+                + "---\n# nothing\n---\nnull\n---\napiVersion: v1\nkind: List\nitems: []\n",
         )
         .always(created()),
         added("list", list.into()).always(created()),
-        added("crlf", text("|\n    one\n    two\n  more: x\n").replace('\n', "\r\n"))
-            .always(created().leaves("/data/text", "\"one\\ntwo\\n\"")),
-        added("inner-separator", text("|\n    one\n    ---\n    two\n  more: x\n"))
-            .always(created().leaves("/data/text", "\"one\\n---\\ntwo\\n\"")),
-        added("commented-separator", format!("{}--- # next\n{second}", config_map("a: '1'"))).always(created()),
-        added("glued-separator", format!("{}---{second}", config_map("a: '1'"))).always(created()),
+        added(
+            "crlf",
+            text("|\n    one\n    two\n  more: x\n").replace('\n', "\r\n"),
+        )
+        .always(created().leaves("/data/text", "\"one\\ntwo\\n\"")),
+        added(
+            "inner-separator",
+            text("|\n    one\n    ---\n    two\n  more: x\n"),
+        )
+        .always(created().leaves("/data/text", "\"one\\n---\\ntwo\\n\"")),
+        added(
+            "commented-separator",
+            format!("{}--- # next\n{second}", config_map("a: '1'")),
+        )
+        .always(created()),
+        added(
+            "glued-separator",
+            format!("{}---{second}", config_map("a: '1'")),
+        )
+        .always(created()),
         added("trailing-blanks", text("|+\n    one  \n\n\n")).always(created()),
-        case("trailing-blanks-updated", text("zero\n")).becomes(text("|+\n    one  \n\n\n")).always(action("update")),
+        case("trailing-blanks-updated", text("zero\n"))
+            .becomes(text("|+\n    one  \n\n\n"))
+            .always(action("update")),
         added("null-data", config_map("a: null")).always(created().leaves("/data/a", "''")),
         added("null-label", with_null)
             .always(created().leaves("/metadata/labels/team", "shop"))
-            .on(&[Route::Helm3_17], created().leaves("/metadata/labels/team", "null")),
-        added("beside-unknown-hook", format!("{}---\n{}", config_map("a: '1'"), named("unhooked", &unknown_hook)))
-            .always(created()),
+            .on(
+                &[Route::Helm3_17],
+                created().leaves("/metadata/labels/team", "null"),
+            ),
+        added(
+            "beside-unknown-hook",
+            format!(
+                "{}---\n{}",
+                config_map("a: '1'"),
+                named("unhooked", &unknown_hook)
+            ),
+        )
+        .always(created()),
         case("twice", config_map("a: '1'"))
-            .becomes(format!("{}---\n{}", config_map("a: '2'"), config_map("a: '3'")))
+            .becomes(format!(
+                "{}---\n{}",
+                config_map("a: '2'"),
+                config_map("a: '3'")
+            ))
             .always(action("update").leaves("/data/a", "'3'")),
-        case("number-in-data", config_map("a: '1'")).becomes(config_map("a: 2")).always(blocked("invalid")),
+        case("number-in-data", config_map("a: '1'"))
+            .becomes(config_map("a: 2"))
+            .always(blocked("invalid")),
         added("boolean-in-data", config_map("a: yes")).always(blocked("invalid")),
     ]
 }
@@ -81,7 +123,11 @@ fn a_manifest_that_helm_cannot_read_never_gets_a_clean_plan() {
     let unreadable = [
         widget("size: .inf"),
         widget("~: 1"),
-        format!("{}---\n{}", widget("a: &a 1"), named("second", &widget("a: *a"))),
+        format!(
+            "{}---\n{}",
+            widget("a: &a 1"),
+            named("second", &widget("a: *a"))
+        ),
         format!("{}---\n{{}}\n", widget("size: 1")),
         with_metadata("labels: {number: 1}", &widget("size: 1")),
         with_metadata("annotations: {number: 1}", &widget("size: 1")),
@@ -89,7 +135,9 @@ fn a_manifest_that_helm_cannot_read_never_gets_a_clean_plan() {
     for helm in [Helm::V3_19, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         serve_widgets(&sandbox);
-        sandbox.helm(&["install", "shop", &sandbox.chart(&[])]).succeeds();
+        sandbox
+            .helm(&["install", "shop", &sandbox.chart(&[])])
+            .succeeds();
         for manifest in &unreadable {
             let chart = sandbox.chart_of(&named("odd", manifest));
             let plan = sandbox.drift(&["diff", "shop", &chart]);

@@ -14,12 +14,19 @@ on_routes!(
 );
 
 fn cases() -> Vec<Case> {
-    let loses = |path: &str| action("replace").risk("replace").with("reverted", path).leaves(path, "null");
+    let loses = |path: &str| {
+        action("replace")
+            .risk("replace")
+            .with("reverted", path)
+            .leaves(path, "null")
+    };
     vec![
         case("annotation", config_map("a: '1'"))
             .edited("metadata: {annotations: {oncall: payments}}")
             .client_side(loses("/metadata/annotations/oncall")),
-        case("data-key", config_map("a: '1'")).edited("data: {b: '2'}").client_side(loses("/data/b")),
+        case("data-key", config_map("a: '1'"))
+            .edited("data: {b: '2'}")
+            .client_side(loses("/data/b")),
         case("finalizer", config_map("a: '1'"))
             .edited("metadata: {finalizers: [example.com/hold]}")
             .client_side(loses("/metadata/finalizers")),
@@ -29,9 +36,14 @@ fn cases() -> Vec<Case> {
         case("account", object("v1", "ServiceAccount", ""))
             .edited("{secrets: [{name: token}], imagePullSecrets: [{name: registry}]}")
             .client_side(loses("/imagePullSecrets").with("reverted", "/secrets")),
-        case("replicas", container("")).edited("spec: {replicas: 3}").client_side(
-            action("replace").risk("replace").with("reverted", "/spec/replicas").leaves("/spec/replicas", "1"),
-        ),
+        case("replicas", container(""))
+            .edited("spec: {replicas: 3}")
+            .client_side(
+                action("replace")
+                    .risk("replace")
+                    .with("reverted", "/spec/replicas")
+                    .leaves("/spec/replicas", "1"),
+            ),
         case("addresses", service("type: NodePort, ports: [{port: 80}]"))
             .edited("metadata: {labels: {by: hand}}")
             .client_side(loses("/metadata/labels/by")),

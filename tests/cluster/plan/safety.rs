@@ -1,4 +1,5 @@
-//! A preview never writes, never prints a secret, and never lets a chart or a cluster drive the terminal.
+//! A preview never writes, never prints a secret, and never lets a chart or a cluster drive the
+//! terminal.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
@@ -14,20 +15,42 @@ fn no_flag_turns_a_diff_into_a_write() {
     let flag_sets: [&[&str]; 9] = [
         &["--dry-run=none"],
         &["--dry-run=false", "--install", "--force"],
-        &["--dry-run", "--dry-run=none", "--atomic", "--wait", "--cleanup-on-fail"],
+        &[
+            "--dry-run",
+            "--dry-run=none",
+            "--atomic",
+            "--wait",
+            "--cleanup-on-fail",
+        ],
         &["--yes", "--history-max", "1"],
         &["--description", "--dry-run=server"],
         &["--description"],
         &["--set"],
         &["--", "--dry-run=none"],
-        &["--recreate", "--converge", "--fix-apis", "--crds", "update", "--yes"],
+        &[
+            "--recreate",
+            "--converge",
+            "--fix-apis",
+            "--crds",
+            "update",
+            "--yes",
+        ],
     ];
     for helm in [Helm::V3_14, Helm::V3_19, Helm::V4_0, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         let old = documents(&[("settings", config_map("a: '1'")), ("old", config_map(""))]);
-        sandbox.helm(&["install", "shop", &sandbox.chart_of(&old)]).succeeds();
-        let hook = with_metadata("annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}", &config_map(""));
-        let new = documents(&[("settings", config_map("a: '2'")), ("new", config_map("")), ("hook", hook)]);
+        sandbox
+            .helm(&["install", "shop", &sandbox.chart_of(&old)])
+            .succeeds();
+        let hook = with_metadata(
+            "annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}",
+            &config_map(""),
+        );
+        let new = documents(&[
+            ("settings", config_map("a: '2'")),
+            ("new", config_map("")),
+            ("hook", hook),
+        ]);
         let crd = definition(&format!("{}.example.com", sandbox.namespace), "Gear").to_string();
         let chart = sandbox.chart(&[("templates/all.yaml", &new), ("crds/gears.yaml", &crd)]);
 
@@ -38,12 +61,29 @@ fn no_flag_turns_a_diff_into_a_write() {
         }
         let space = format!("{}-new", sandbox.namespace);
         sandbox
-            .drift(&["diff", "fresh", &chart, "-n", &space, "--install", "--create-namespace", "--dry-run=none"])
+            .drift(&[
+                "diff",
+                "fresh",
+                &chart,
+                "-n",
+                &space,
+                "--install",
+                "--create-namespace",
+                "--dry-run=none",
+            ])
             .succeeds();
-        sandbox.drift(&["diff", "--dry-run=none", "shop", &chart]).succeeds().says("ConfigMap/new");
+        sandbox
+            .drift(&["diff", "--dry-run=none", "shop", &chart])
+            .succeeds()
+            .says("ConfigMap/new");
         assert_eq!(sandbox.writes_since(mark), [""; 0]);
-        let rehearsed = |event: &serde_json::Value| event["requestURI"].as_str().unwrap().contains("dryRun=All");
-        assert!(sandbox.requests_since(mark).iter().any(rehearsed), "the audit log shows no dry run either");
+        let rehearsed = |event: &serde_json::Value| {
+            event["requestURI"].as_str().unwrap().contains("dryRun=All")
+        };
+        assert!(
+            sandbox.requests_since(mark).iter().any(rehearsed),
+            "the audit log shows no dry run either"
+        );
     }
 }
 
@@ -53,17 +93,27 @@ const PLANTED: &str = "hunter2hunter";
 #[track_caller]
 fn keeps_secrets(mut output: Output) -> Output {
     // Under --debug, Helm 4 itself logs a plugin's whole command line before starting it.
-    output.stderr = output.stderr.lines().filter(|line| !line.contains("msg=\"executing plugin command\"")).collect();
-    output.never_says(PLANTED).never_says(&BASE64_STANDARD.encode(&PLANTED[..12]))
+    output.stderr = output
+        .stderr
+        .lines()
+        .filter(|line| !line.contains("msg=\"executing plugin command\""))
+        .collect();
+    output
+        .never_says(PLANTED)
+        .never_says(&BASE64_STANDARD.encode(&PLANTED[..12]))
 }
 
 #[test]
 fn secret_values_are_in_no_format_but_their_key_names_are() {
     for helm in [Helm::V3_19, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
-        let holding = |key: &str, suffix: &str| secret(&format!("stringData: {{{key}: {PLANTED}-{suffix}}}"));
+        let holding =
+            |key: &str, suffix: &str| secret(&format!("stringData: {{{key}: {PLANTED}-{suffix}}}"));
         let encoded = |suffix: &str| {
-            secret(&format!("data: {{token: {}}}", BASE64_STANDARD.encode(format!("{PLANTED}-{suffix}"))))
+            secret(&format!(
+                "data: {{token: {}}}",
+                BASE64_STANDARD.encode(format!("{PLANTED}-{suffix}"))
+            ))
         };
         let old = [
             ("login", holding("password", "old")),
@@ -71,11 +121,19 @@ fn secret_values_are_in_no_format_but_their_key_names_are() {
             ("dropped", holding("gone", "x")),
             ("missing", holding("lost", "x")),
         ];
-        sandbox.helm(&["install", "shop", &sandbox.chart_of(&documents(&old))]).succeeds();
-        let applied = sandbox.write("applied.yaml", &named("login", &holding("by-hand", "applied")));
+        sandbox
+            .helm(&["install", "shop", &sandbox.chart_of(&documents(&old))])
+            .succeeds();
+        let applied = sandbox.write(
+            "applied.yaml",
+            &named("login", &holding("by-hand", "applied")),
+        );
         sandbox.kubectl(&["apply", "-f", &applied]).succeeds();
         sandbox.api.delete(&sandbox.id("v1", "Secret", "missing"));
-        let hook = with_metadata("annotations: {helm.sh/hook: pre-upgrade}", &holding("hooked", "x"));
+        let hook = with_metadata(
+            "annotations: {helm.sh/hook: pre-upgrade}",
+            &holding("hooked", "x"),
+        );
         let new = [
             ("login", holding("password", "new")),
             ("api", encoded("new")),
@@ -86,13 +144,17 @@ fn secret_values_are_in_no_format_but_their_key_names_are() {
 
         for format in FORMATS {
             let flags = ["-o", format, "--show-objects", "--debug"];
-            keeps_secrets(sandbox.drift(&[&["diff", "shop"], &flags[..]].concat())).succeeds().says("by-hand");
+            keeps_secrets(sandbox.drift(&[&["diff", "shop"], &flags[..]].concat()))
+                .succeeds()
+                .says("by-hand");
             keeps_secrets(sandbox.drift(&[&["diff", "shop", &chart], &flags[..]].concat()))
                 .succeeds()
                 .says("password")
                 .says("token");
         }
-        let shown = sandbox.drift(&["diff", "shop", &chart, "--show-secrets"]).succeeds();
+        let shown = sandbox
+            .drift(&["diff", "shop", &chart, "--show-secrets"])
+            .succeeds();
         assert!(shown.stdout.contains(PLANTED), "{shown}");
     }
 }
@@ -105,14 +167,19 @@ fn secret_values_are_in_no_error() {
         secret("stringData: {password: '{{ .Values.password }}', port: 5432}"),
         secret("data: {password: '{{ .Values.password }}'}"),
         secret("stringData: '{{ .Values.password }}'"),
-        secret("stringData: {password: '{{ .Values.password }}'}\nunheardOf: {a: 1}\ntype: kubernetes.io/tls"),
+        secret(
+            "stringData: {password: '{{ .Values.password }}'}\nunheardOf: {a: 1}\ntype: kubernetes.io/tls",
+        ),
         // Helm prints a manifest that does not parse, under --debug.
         secret("stringData:\n  password: {{ .Values.password }}\n bad: indentation"),
         "{{ fail (printf \"weak password %s\" .Values.password) }}".to_owned(),
     ];
     for helm in [Helm::V3_19, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
-        let chart = sandbox.chart_of(&named("login", &secret(&format!("stringData: {{password: {PLANTED}-old}}"))));
+        let chart = sandbox.chart_of(&named(
+            "login",
+            &secret(&format!("stringData: {{password: {PLANTED}-old}}")),
+        ));
         sandbox.helm(&["install", "shop", &chart]).succeeds();
         for (index, manifest) in broken.iter().enumerate() {
             let chart = sandbox.chart_of(&named("login", manifest));
@@ -130,7 +197,8 @@ fn secret_values_are_in_no_error() {
         }
         let malformed = format!("{set},{PLANTED}-dangling");
         keeps_secrets(sandbox.drift(&["diff", "shop", &chart, "--set", &malformed])).exits(1);
-        keeps_secrets(sandbox.drift(&["diff", "shop", &chart, "--set", &set, "--no-such-flag"])).exits(1);
+        keeps_secrets(sandbox.drift(&["diff", "shop", &chart, "--set", &set, "--no-such-flag"]))
+            .exits(1);
     }
 }
 
@@ -148,14 +216,28 @@ fn control_characters_from_a_chart_or_the_cluster_stay_text() {
         ];
         sandbox.chart_of(&documents(&parts))
     };
-    sandbox.helm(&["install", "shop", &chart("old", "allowed")]).succeeds();
+    sandbox
+        .helm(&["install", "shop", &chart("old", "allowed")])
+        .succeeds();
     let edit = json!({"spec": {"\u{1b}[1mkey": "\u{1b}[2Jlive", "line": "\u{8}\u{7f}"}});
-    sandbox.api.patch("kubectl-edit", &sandbox.id(WIDGETS, "Widget", "odd"), edit);
-    let (new, failing) = (chart("new", "banned"), sandbox.chart_of(r#"{{ fail "\x1b[2Jgone" }}"#));
+    sandbox
+        .api
+        .patch("kubectl-edit", &sandbox.id(WIDGETS, "Widget", "odd"), edit);
+    let (new, failing) = (
+        chart("new", "banned"),
+        sandbox.chart_of(r#"{{ fail "\x1b[2Jgone" }}"#),
+    );
     for format in ["text", "markdown", "json"] {
-        for (arguments, code) in [(&["shop"][..], 0), (&["shop", &new], 3), (&["shop", &failing], 1)] {
-            let output = sandbox.drift(&[&["diff", "-o", format], arguments].concat()).exits(code);
-            let drives = |letter: &char| (letter.is_control() && *letter != '\n') || *letter == '\u{202e}';
+        for (arguments, code) in [
+            (&["shop"][..], 0),
+            (&["shop", &new], 3),
+            (&["shop", &failing], 1),
+        ] {
+            let output = sandbox
+                .drift(&[&["diff", "-o", format], arguments].concat())
+                .exits(code);
+            let drives =
+                |letter: &char| (letter.is_control() && *letter != '\n') || *letter == '\u{202e}';
             assert_eq!(output.text().chars().find(drives), None, "{output:?}");
         }
     }

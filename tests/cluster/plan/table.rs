@@ -1,5 +1,6 @@
-//! Tables of small cases. Those with the same verdict share one release, which is installed, edited, planned and
-//! then really upgraded. The oracle checks every object; the table adds what the plan must say about it.
+//! Tables of small cases. Those with the same verdict share one release, which is installed,
+//! edited, planned and then really upgraded. The oracle checks every object; the table adds what
+//! the plan must say about it.
 
 use std::collections::BTreeMap;
 
@@ -51,13 +52,28 @@ impl Route {
     }
 
     pub fn install(self, sandbox: &Sandbox, release: &str, chart: &str) {
-        let helm = if self == Route::Migration { Helm::V3_19 } else { self.helm() };
-        let flags: &[&str] = if self.newest() == Route::Helm4ClientSide { &["--server-side=false"] } else { &[] };
-        sandbox.with_helm(helm).helm(&[&["install", release, chart], flags].concat()).succeeds();
+        let helm = if self == Route::Migration {
+            Helm::V3_19
+        } else {
+            self.helm()
+        };
+        let flags: &[&str] = if self.newest() == Route::Helm4ClientSide {
+            &["--server-side=false"]
+        } else {
+            &[]
+        };
+        sandbox
+            .with_helm(helm)
+            .helm(&[&["install", release, chart], flags].concat())
+            .succeeds();
     }
 
     pub fn upgrade_flags(self) -> &'static [&'static str] {
-        if self == Route::Migration { &["--server-side=true"] } else { &[] }
+        if self == Route::Migration {
+            &["--server-side=true"]
+        } else {
+            &[]
+        }
     }
 }
 
@@ -92,11 +108,18 @@ pub struct Outcome {
 }
 
 pub fn action(action: &'static str) -> Outcome {
-    Outcome { action, ..Outcome::default() }
+    Outcome {
+        action,
+        ..Outcome::default()
+    }
 }
 
 pub fn blocked(reason: &'static str) -> Outcome {
-    Outcome { action: "fail", blocker: Some(reason), ..Outcome::default() }
+    Outcome {
+        action: "fail",
+        blocker: Some(reason),
+        ..Outcome::default()
+    }
 }
 
 impl Outcome {
@@ -107,10 +130,14 @@ impl Outcome {
     }
 
     pub fn risk(self, reason: &'static str) -> Self {
-        Outcome { risk: Some(reason), ..self }
+        Outcome {
+            risk: Some(reason),
+            ..self
+        }
     }
 
-    /// The value, as YAML, that the real upgrade leaves. It shows that the case does what its name says.
+    /// The value, as YAML, that the real upgrade leaves. It shows that the case does what its name
+    /// says.
     pub fn leaves(mut self, path: impl ToString, value: &str) -> Self {
         self.leaves.push((path.to_string(), yaml(value)));
         self
@@ -133,33 +160,57 @@ pub struct Case {
 
 /// An object that both charts have, unchanged unless the case says [`Case::becomes`].
 pub fn case(name: &'static str, manifest: String) -> Case {
-    Case { name, old: Some(manifest.clone()), new: Some(manifest), edit: None, outcomes: vec![] }
+    Case {
+        name,
+        old: Some(manifest.clone()),
+        new: Some(manifest),
+        edit: None,
+        outcomes: vec![],
+    }
 }
 
 pub fn added(name: &'static str, manifest: String) -> Case {
-    Case { old: None, ..case(name, manifest) }
+    Case {
+        old: None,
+        ..case(name, manifest)
+    }
 }
 
 pub fn dropped(name: &'static str, manifest: String) -> Case {
-    Case { new: None, ..case(name, manifest) }
+    Case {
+        new: None,
+        ..case(name, manifest)
+    }
 }
 
 impl Case {
     pub fn becomes(self, manifest: String) -> Self {
-        Case { new: Some(manifest), ..self }
+        Case {
+            new: Some(manifest),
+            ..self
+        }
     }
 
     /// A person's patch, as YAML: a map merges, and a list is a JSON patch.
     pub fn edited(self, patch: impl ToString) -> Self {
-        Case { edit: Some(Edit::Patch(patch.to_string())), ..self }
+        Case {
+            edit: Some(Edit::Patch(patch.to_string())),
+            ..self
+        }
     }
 
     pub fn made_by_hand(self, manifest: String) -> Self {
-        Case { edit: Some(Edit::Create(manifest)), ..self }
+        Case {
+            edit: Some(Edit::Create(manifest)),
+            ..self
+        }
     }
 
     pub fn deleted_by_hand(self) -> Self {
-        Case { edit: Some(Edit::Delete), ..self }
+        Case {
+            edit: Some(Edit::Delete),
+            ..self
+        }
     }
 
     /// A later outcome overrides an earlier one. On a route with none, the case is left out.
@@ -174,7 +225,15 @@ impl Case {
     }
 
     pub fn client_side(self, outcome: Outcome) -> Self {
-        self.on(&[Route::Helm3_14, Route::Helm3_17, Route::Helm3_19, Route::Helm4ClientSide], outcome)
+        self.on(
+            &[
+                Route::Helm3_14,
+                Route::Helm3_17,
+                Route::Helm3_19,
+                Route::Helm4ClientSide,
+            ],
+            outcome,
+        )
     }
 
     pub fn server_side(self, outcome: Outcome) -> Self {
@@ -190,26 +249,43 @@ impl Case {
     }
 
     fn outcome(&self, route: Route) -> Option<&Outcome> {
-        let applies = |routes: &[Route]| routes.contains(&route) || routes.contains(&route.newest());
-        self.outcomes.iter().rev().find(|(routes, _)| applies(routes))?.1.as_ref()
+        let applies =
+            |routes: &[Route]| routes.contains(&route) || routes.contains(&route.newest());
+        self.outcomes
+            .iter()
+            .rev()
+            .find(|(routes, _)| applies(routes))?
+            .1
+            .as_ref()
     }
 
     /// `SPACE` stands for the test's namespace, and `RELEASE` for the release.
     fn fill(&self, text: &str, sandbox: &Sandbox, release: &str) -> String {
-        named(self.name, text).replace("SPACE", &sandbox.namespace).replace("RELEASE", release)
+        named(self.name, text)
+            .replace("SPACE", &sandbox.namespace)
+            .replace("RELEASE", release)
     }
 
-    /// The object that a manifest starts with. Only its first lines are read, as the rest may be odd on purpose.
+    /// The object that a manifest starts with. Only its first lines are read, as the rest may be
+    /// odd on purpose.
     fn id(&self, manifest: &str, sandbox: &Sandbox) -> Id {
         let text = self.fill(manifest, sandbox, "");
         let after = |key: &str| {
             let rest = text.split_once(key)?.1;
             rest.split([',', '}', '\r', '\n']).next().map(str::trim)
         };
-        let kind =
-            text.lines().filter_map(|line| line.split_once("kind: ")).map(|it| it.1.trim()).find(|it| *it != "List");
+        let kind = text
+            .lines()
+            .filter_map(|line| line.split_once("kind: "))
+            .map(|it| it.1.trim())
+            .find(|it| *it != "List");
         let namespace = after(", namespace: ").unwrap_or(&sandbox.namespace);
-        Id::new(after("apiVersion: ").unwrap(), kind.unwrap(), namespace, after("{name: ").unwrap())
+        Id::new(
+            after("apiVersion: ").unwrap(),
+            kind.unwrap(),
+            namespace,
+            after("{name: ").unwrap(),
+        )
     }
 }
 
@@ -221,7 +297,9 @@ pub fn run_in(sandbox: &Sandbox, route: Route, flags: &[&str], cases: Vec<Case>)
     serve_widgets(sandbox);
     let mut releases = BTreeMap::<_, Vec<_>>::new();
     for case in &cases {
-        let Some(outcome) = case.outcome(route) else { continue };
+        let Some(outcome) = case.outcome(route) else {
+            continue;
+        };
         let release = match outcome.blocker {
             None => "accepted",
             Some("not-owned") => "refused-at-once",
@@ -231,21 +309,43 @@ pub fn run_in(sandbox: &Sandbox, route: Route, flags: &[&str], cases: Vec<Case>)
         releases.entry(release).or_default().push(case);
     }
     assert!(!releases.is_empty(), "no case is for {route:?}");
-    let wrong: Vec<_> = releases.iter().flat_map(|(name, cases)| upgrade(sandbox, route, flags, name, cases)).collect();
-    assert!(wrong.is_empty(), "{route:?} {flags:?}:\n{}", wrong.join("\n"));
+    let wrong: Vec<_> = releases
+        .iter()
+        .flat_map(|(name, cases)| upgrade(sandbox, route, flags, name, cases))
+        .collect();
+    assert!(
+        wrong.is_empty(),
+        "{route:?} {flags:?}:\n{}",
+        wrong.join("\n")
+    );
 }
 
-fn upgrade(sandbox: &Sandbox, route: Route, flags: &[&str], release: &str, cases: &[&Case]) -> Vec<String> {
+fn upgrade(
+    sandbox: &Sandbox,
+    route: Route,
+    flags: &[&str],
+    release: &str,
+    cases: &[&Case],
+) -> Vec<String> {
     let chart = |side: fn(&Case) -> &Option<String>| {
         let chart = sandbox.chart(&[]);
-        for (case, manifest) in cases.iter().filter_map(|case| Some((case, side(case).as_ref()?))) {
-            sandbox.write(format!("{chart}/templates/{}.yaml", case.name), &case.fill(manifest, sandbox, release));
+        for (case, manifest) in cases
+            .iter()
+            .filter_map(|case| Some((case, side(case).as_ref()?)))
+        {
+            sandbox.write(
+                format!("{chart}/templates/{}.yaml", case.name),
+                &case.fill(manifest, sandbox, release),
+            );
         }
         chart
     };
     route.install(sandbox, release, &chart(|case| &case.old));
     cases.iter().for_each(|case| edit(sandbox, release, case));
-    cases.iter().filter_map(|case| Some(case.id(case.old.as_ref()?, sandbox))).for_each(|id| settle(sandbox, &id));
+    cases
+        .iter()
+        .filter_map(|case| Some(case.id(case.old.as_ref()?, sandbox)))
+        .for_each(|id| settle(sandbox, &id));
 
     let new_chart = chart(|case| &case.new);
     let arguments = [&[release, &new_chart], route.upgrade_flags(), flags].concat();
@@ -258,15 +358,25 @@ fn upgrade(sandbox: &Sandbox, route: Route, flags: &[&str], release: &str, cases
         false => "client-side",
     };
     if prediction.plan.json["method"] != method {
-        wrong.push(format!("the method is {method}, not {}", prediction.plan.json["method"]));
+        wrong.push(format!(
+            "the method is {method}, not {}",
+            prediction.plan.json["method"]
+        ));
     }
     for case in cases {
         let id = case.id(case.new.as_ref().or(case.old.as_ref()).unwrap(), sandbox);
         let unmet = unmet(case.outcome(route).unwrap(), &id, &prediction.plan, sandbox);
-        wrong.extend(unmet.iter().map(|problem| format!("case {}: {problem}", case.name)));
+        wrong.extend(
+            unmet
+                .iter()
+                .map(|problem| format!("case {}: {problem}", case.name)),
+        );
     }
     if !wrong.is_empty() {
-        wrong.push(format!("in release {release}, where Helm said: {}", helm.stderr));
+        wrong.push(format!(
+            "in release {release}, where Helm said: {}",
+            helm.stderr
+        ));
     }
     wrong
 }
@@ -284,16 +394,30 @@ fn edit(sandbox: &Sandbox, release: &str, case: &Case) {
 
 fn unmet(outcome: &Outcome, id: &Id, plan: &Report, sandbox: &Sandbox) -> Vec<String> {
     let label = id.to_string();
-    let is_ours =
-        |entry: &&Value| entry["apiVersion"] == id.api_version && entry["kind"] == id.kind && entry["name"] == id.name;
-    let Some(entry) = plan.objects().iter().find(is_ours) else { return vec!["not in the plan".into()] };
+    let is_ours = |entry: &&Value| {
+        entry["apiVersion"] == id.api_version
+            && entry["kind"] == id.kind
+            && entry["name"] == id.name
+    };
+    let Some(entry) = plan.objects().iter().find(is_ours) else {
+        return vec!["not in the plan".into()];
+    };
     let mut unmet = Vec::new();
     if entry["action"] != outcome.action {
-        unmet.push(format!("expected the action {}, got {}", outcome.action, entry["action"]));
+        unmet.push(format!(
+            "expected the action {}, got {}",
+            outcome.action, entry["action"]
+        ));
     }
-    let findings = [("blocker", outcome.blocker, plan.blocker_reasons()), ("risk", outcome.risk, plan.risk_reasons())];
+    let findings = [
+        ("blocker", outcome.blocker, plan.blocker_reasons()),
+        ("risk", outcome.risk, plan.risk_reasons()),
+    ];
     for (finding, expected, all) in findings {
-        let got: Vec<_> = all.iter().filter_map(|line| line.strip_suffix(&format!(" {label}"))).collect();
+        let got: Vec<_> = all
+            .iter()
+            .filter_map(|line| line.strip_suffix(&format!(" {label}")))
+            .collect();
         // Which risks a refused object still carries is of no consequence.
         if got != expected.as_slice() && !(finding == "risk" && outcome.blocker.is_some()) {
             unmet.push(format!("expected the {finding} {expected:?}, got {got:?}"));
@@ -301,18 +425,28 @@ fn unmet(outcome: &Outcome, id: &Id, plan: &Report, sandbox: &Sandbox) -> Vec<St
     }
     let changes = entry["changes"].as_array().cloned().unwrap_or_default();
     for (cause, path) in &outcome.changes {
-        if !changes.iter().any(|change| change["cause"] == *cause && change["path"].as_str().unwrap().starts_with(path))
-        {
-            unmet.push(format!("expected the change {cause} {path}, got {:?}", plan.causes(&label)));
+        if !changes.iter().any(|change| {
+            change["cause"] == *cause && change["path"].as_str().unwrap().starts_with(path)
+        }) {
+            unmet.push(format!(
+                "expected the change {cause} {path}, got {:?}",
+                plan.causes(&label)
+            ));
         }
     }
     if outcome.action == "none" && outcome.changes.is_empty() && !changes.is_empty() {
         unmet.push(format!("expected no change, got {:?}", plan.causes(&label)));
     }
     for (path, expected) in &outcome.leaves {
-        let left = sandbox.api.find(id).and_then(|object| object.pointer(path).cloned()).unwrap_or_default();
+        let left = sandbox
+            .api
+            .find(id)
+            .and_then(|object| object.pointer(path).cloned())
+            .unwrap_or_default();
         if left != *expected {
-            unmet.push(format!("the table says that Helm leaves {expected} at {path}, but it left {left}"));
+            unmet.push(format!(
+                "the table says that Helm leaves {expected} at {path}, but it left {left}"
+            ));
         }
     }
     unmet

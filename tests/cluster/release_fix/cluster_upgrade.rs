@@ -29,19 +29,30 @@ fn releases_from_1_21_work_again_on_1_25_and_1_34() {
     with_both(repair_and_use);
     with_both(|sandbox| {
         sandbox.helm(&["uninstall", "shop"]).succeeds();
-        assert_eq!(sandbox.api.find(&sandbox.id("networking.k8s.io/v1", "Ingress", "web")), None);
+        assert_eq!(
+            sandbox
+                .api
+                .find(&sandbox.id("networking.k8s.io/v1", "Ingress", "web")),
+            None
+        );
         assert_eq!(sandbox.records("shop"), [json!(null); 0]);
     });
 }
 
 fn loose(sandbox: &Sandbox) -> Id {
-    sandbox.id(&format!("{}.example.com/v1", sandbox.namespace), "Loose", "data")
+    sandbox.id(
+        &format!("{}.example.com/v1", sandbox.namespace),
+        "Loose",
+        "data",
+    )
 }
 
 fn install(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(OLD);
     for edition in ["edition=first", "edition=second"] {
-        sandbox.helm(&["upgrade", "--install", "shop", &chart, "--set", edition]).succeeds();
+        sandbox
+            .helm(&["upgrade", "--install", "shop", &chart, "--set", edition])
+            .succeeds();
     }
     let name = format!("loose.{}.example.com", sandbox.namespace);
     sandbox.api.await_definition(&sandbox.api.get(&sandbox.id(
@@ -50,21 +61,34 @@ fn install(sandbox: &Sandbox) {
         &name,
     )));
     let spec = json!({"size": 2, "undeclared": {"deep": true}});
-    let object =
-        json!({"apiVersion": loose(sandbox).api_version, "kind": "Loose", "metadata": {"name": "data"}, "spec": spec});
+    let object = json!({"apiVersion": loose(sandbox).api_version, "kind": "Loose", "metadata": {"name": "data"}, "spec": spec});
     sandbox.api.create("kubectl-create", object);
 }
 
 /// 1.21 serves both versions of most kinds. Putting a converted object in the place of the live one must change nothing.
 fn conversions_match_the_servers(sandbox: &Sandbox) {
     let original = sandbox.records("shop");
-    sandbox.release_fix(&["shop", "--detailed-exitcode"]).succeeds().says("nothing to repair");
-    let report = sandbox.release_fix(&["shop", "--target-version", "1.25", "--yes", "-o", "json"]).succeeds().json();
+    sandbox
+        .release_fix(&["shop", "--detailed-exitcode"])
+        .succeeds()
+        .says("nothing to repair");
+    let report = sandbox
+        .release_fix(&["shop", "--target-version", "1.25", "--yes", "-o", "json"])
+        .succeeds()
+        .json();
     let objects = columns(&report["releases"][0]["objects"], &["kind", "reason"]);
-    assert!(objects.as_array().unwrap().contains(&json!(["PodSecurityPolicy", "after-upgrade"])), "{objects}");
+    assert!(
+        objects
+            .as_array()
+            .unwrap()
+            .contains(&json!(["PodSecurityPolicy", "after-upgrade"])),
+        "{objects}"
+    );
 
     let mut compared = Vec::new();
-    for mut object in manifest::objects(sandbox.records("shop")[1]["manifest"].as_str().unwrap()).unwrap() {
+    for mut object in
+        manifest::objects(sandbox.records("shop")[1]["manifest"].as_str().unwrap()).unwrap()
+    {
         let id = Id::of(&object, &sandbox.namespace);
         if id.api_version.ends_with("v1beta1") {
             continue;
@@ -72,9 +96,12 @@ fn conversions_match_the_servers(sandbox: &Sandbox) {
         let live = sandbox.api.get(&id);
         object["metadata"] = live["metadata"].clone();
         let path = format!("{}?dryRun=All", sandbox.api.path(&id));
-        let (code, answer) = sandbox.api.request("PUT", &path, Some(("application/json", &object)));
+        let (code, answer) = sandbox
+            .api
+            .request("PUT", &path, Some(("application/json", &object)));
         assert_eq!(code, 200, "{id}: {answer}");
-        // The server has no conversion for a schema that isn't structural; it only has to accept ours.
+        // The server has no conversion for a schema that isn't structural; it only has to accept
+        // ours.
         if !id.name.starts_with("loose.") {
             assert_eq!(body(answer), body(live), "{id}");
             compared.push(id.kind);
@@ -86,45 +113,88 @@ fn conversions_match_the_servers(sandbox: &Sandbox) {
         "ConfigMap CronJob CustomResourceDefinition EndpointSlice HorizontalPodAutoscaler Ingress PodDisruptionBudget \
          ValidatingWebhookConfiguration"
     );
-    sandbox.release_fix(&["--undo", report["backup"].as_str().unwrap(), "--yes"]).succeeds();
+    sandbox
+        .release_fix(&["--undo", report["backup"].as_str().unwrap(), "--yes"])
+        .succeeds();
     assert_eq!(sandbox.records("shop"), original);
 }
 
 fn body(mut object: Value) -> Value {
-    object.as_object_mut().unwrap().retain(|field, _| field != "metadata" && field != "status");
+    object
+        .as_object_mut()
+        .unwrap()
+        .retain(|field, _| field != "metadata" && field != "status");
     object
 }
 
 fn repair_and_use(sandbox: &Sandbox) {
     let ingress = sandbox.id("networking.k8s.io/v1", "Ingress", "web");
-    let lasting = [ingress.clone(), sandbox.id("policy/v1", "PodDisruptionBudget", "web"), loose(sandbox)];
-    let live = || lasting.each_ref().map(|id| sandbox.api.get(id)).map(|it| json!([it["metadata"]["uid"], it["spec"]]));
+    let lasting = [
+        ingress.clone(),
+        sandbox.id("policy/v1", "PodDisruptionBudget", "web"),
+        loose(sandbox),
+    ];
+    let live = || {
+        lasting
+            .each_ref()
+            .map(|id| sandbox.api.get(id))
+            .map(|it| json!([it["metadata"]["uid"], it["spec"]]))
+    };
     let (before, chart) = (live(), sandbox.chart_of(NEW));
-    // The server has forgotten who owned the fields of a removed version, so Helm 4 has to take them back.
-    let force: &[&str] = if sandbox.helm == Helm::V4_2 { &["--force-conflicts"] } else { &[] };
+    // The server has forgotten who owned the fields of a removed version, so Helm 4 has to take
+    // them back.
+    let force: &[&str] = if sandbox.helm == Helm::V4_2 {
+        &["--force-conflicts"]
+    } else {
+        &[]
+    };
     let upgrade = [&["upgrade", "shop", &chart], force].concat();
     sandbox.helm(&upgrade).exits(1).says("no matches for kind");
 
     let mark = sandbox.mark();
     sandbox.release_fix(&["shop", "--yes"]).succeeds();
-    assert!(sandbox.writes_since(mark).iter().all(|write| write.contains("sh.helm.release.v1.shop")));
+    assert!(
+        sandbox
+            .writes_since(mark)
+            .iter()
+            .all(|write| write.contains("sh.helm.release.v1.shop"))
+    );
     let mark = sandbox.mark();
-    sandbox.release_fix(&["shop", "--yes", "--detailed-exitcode"]).succeeds();
+    sandbox
+        .release_fix(&["shop", "--yes", "--detailed-exitcode"])
+        .succeeds();
     assert_eq!(sandbox.writes_since(mark), [""; 0]);
 
     sandbox.helm(&upgrade).succeeds();
     if sandbox.helm == Helm::V3_19 {
-        assert_eq!(sandbox.api.get(&ingress)["spec"]["defaultBackend"], Value::Null, "the chart dropped it");
+        assert_eq!(
+            sandbox.api.get(&ingress)["spec"]["defaultBackend"],
+            Value::Null,
+            "the chart dropped it"
+        );
     }
-    sandbox.helm(&[&["rollback", "shop", "1"], force].concat()).succeeds();
+    sandbox
+        .helm(&[&["rollback", "shop", "1"], force].concat())
+        .succeeds();
     assert_eq!(live(), before);
     let settings = sandbox.api.get(&sandbox.id("v1", "ConfigMap", "settings"));
     assert_eq!(
         settings["data"],
         json!({"edition": "first", "example": "apiVersion: extensions/v1beta1\nkind: Ingress\n"})
     );
-    let level =
-        sandbox.kubectl(&["get", "prioritylevelconfiguration", &sandbox.namespace, "-o", "json"]).succeeds().json();
+    let level = sandbox
+        .kubectl(&[
+            "get",
+            "prioritylevelconfiguration",
+            &sandbox.namespace,
+            "-o",
+            "json",
+        ])
+        .succeeds()
+        .json();
     let limited = &level["spec"]["limited"];
-    assert!(limited["assuredConcurrencyShares"] == 7 || limited["nominalConcurrencyShares"] == 7, "{limited}");
+    assert!(
+        limited["assuredConcurrencyShares"] == 7 || limited["nominalConcurrencyShares"] == 7,
+        "{limited}"
+    );
 }

@@ -17,33 +17,53 @@ spec:
   jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}
 ";
 
-/// Installs a release and makes its records look as if they were from before 1.25. Returns the chart.
+/// Installs a release and makes its records look as if they were from before 1.25. Returns the
+/// chart.
 fn stale_release(sandbox: &Sandbox, name: &str, revisions: u64) -> String {
     let chart = sandbox.chart_of(CRON_JOB);
     for _ in 0..revisions {
-        sandbox.helm(&["upgrade", "--install", name, &chart]).succeeds();
+        sandbox
+            .helm(&["upgrade", "--install", name, &chart])
+            .succeeds();
     }
-    (1..=revisions).for_each(|revision| replace_in_manifest(sandbox, name, revision, "batch/v1", "batch/v1beta1"));
+    (1..=revisions).for_each(|revision| {
+        replace_in_manifest(sandbox, name, revision, "batch/v1", "batch/v1beta1")
+    });
     chart
 }
 
 fn replace_in_manifest(sandbox: &Sandbox, release: &str, revision: u64, old: &str, new: &str) {
     sandbox.rewrite_record(release, revision, |record| {
-        record["manifest"] = record["manifest"].as_str().unwrap().replace(old, new).into();
+        record["manifest"] = record["manifest"]
+            .as_str()
+            .unwrap()
+            .replace(old, new)
+            .into();
     });
 }
 
 fn record_id(sandbox: &Sandbox, release: &str, revision: u64) -> Id {
-    sandbox.id("v1", "Secret", &format!("sh.helm.release.v1.{release}.v{revision}"))
+    sandbox.id(
+        "v1",
+        "Secret",
+        &format!("sh.helm.release.v1.{release}.v{revision}"),
+    )
 }
 
 fn manifests(sandbox: &Sandbox, release: &str) -> Vec<String> {
-    sandbox.records(release).iter().map(|record| record["manifest"].as_str().unwrap().to_owned()).collect()
+    sandbox
+        .records(release)
+        .iter()
+        .map(|record| record["manifest"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// For each revision, whether it still names a beta API.
 fn staleness(sandbox: &Sandbox, release: &str) -> Vec<bool> {
-    manifests(sandbox, release).iter().map(|manifest| manifest.contains("v1beta1")).collect()
+    manifests(sandbox, release)
+        .iter()
+        .map(|manifest| manifest.contains("v1beta1"))
+        .collect()
 }
 
 /// These fields of each item.

@@ -16,15 +16,19 @@ impl Sandbox {
         Mark(self.audit_log().metadata().unwrap().len())
     }
 
-    /// The audit events of this sandbox's user. They are those logged on receipt, which the server writes before it
-    /// answers, so none is missing once a command has ended.
+    /// The audit events of this sandbox's user. They are those logged on receipt, which the server
+    /// writes before it answers, so none is missing once a command has ended.
     pub fn requests_since(&self, mark: Mark) -> Vec<Value> {
         let mut log = self.audit_log();
         log.seek(SeekFrom::Start(mark.0)).unwrap();
         let user = format!("\"username\":\"{}\"", self.user);
-        let lines = BufReader::new(log).split(b'\n').map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned());
-        let own = lines.filter(|line| line.contains(&user) && line.contains("\"stage\":\"RequestReceived\""));
-        own.filter_map(|line| serde_json::from_str(&line).ok()).collect()
+        let lines = BufReader::new(log)
+            .split(b'\n')
+            .map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned());
+        let own = lines
+            .filter(|line| line.contains(&user) && line.contains("\"stage\":\"RequestReceived\""));
+        own.filter_map(|line| serde_json::from_str(&line).ok())
+            .collect()
     }
 
     /// Attempted writes other than dry runs and permission reviews, each as `verb path`.
@@ -34,10 +38,15 @@ impl Sandbox {
             let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
             let harmless = matches!(verb, "get" | "list" | "watch")
                 || query.split('&').any(|parameter| parameter == "dryRun=All")
-                || event["objectRef"]["resource"].as_str().is_some_and(|name| name.starts_with("selfsubject"));
+                || event["objectRef"]["resource"]
+                    .as_str()
+                    .is_some_and(|name| name.starts_with("selfsubject"));
             (!harmless).then(|| format!("{verb} {path}"))
         };
-        self.requests_since(mark).into_iter().filter_map(write).collect()
+        self.requests_since(mark)
+            .into_iter()
+            .filter_map(write)
+            .collect()
     }
 
     fn audit_log(&self) -> File {

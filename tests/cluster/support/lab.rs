@@ -23,8 +23,15 @@ pub enum Helm {
 }
 
 impl Helm {
-    pub const ALL: [Helm; 7] =
-        [Helm::V3_14, Helm::V3_17, Helm::V3_19, Helm::V4_0, Helm::V4_1_1, Helm::V4_1, Helm::V4_2];
+    pub const ALL: [Helm; 7] = [
+        Helm::V3_14,
+        Helm::V3_17,
+        Helm::V3_19,
+        Helm::V4_0,
+        Helm::V4_1_1,
+        Helm::V4_1,
+        Helm::V4_2,
+    ];
 
     pub fn version(self) -> &'static str {
         match self {
@@ -73,14 +80,26 @@ fn script() -> Command {
 pub fn tool(package: &str, version: &str) -> PathBuf {
     static FOUND: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
     let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-    let install = || script().args(["bin", package, version]).run().succeeds().stdout.trim().into();
-    found.entry(format!("{package}={version}")).or_insert_with(install).clone()
+    let install = || {
+        script()
+            .args(["bin", package, version])
+            .run()
+            .succeeds()
+            .stdout
+            .trim()
+            .into()
+    };
+    found
+        .entry(format!("{package}={version}"))
+        .or_insert_with(install)
+        .clone()
 }
 
 /// A running control plane.
 pub struct Lab {
     folder: PathBuf,
-    /// `lab serve`, which stops the cluster when its stdin closes, as it does however this process ends.
+    /// `lab serve`, which stops the cluster when its stdin closes, as it does however this process
+    /// ends.
     supervisor: Option<Mutex<Child>>,
     workloads: Option<Workloads>,
 }
@@ -90,20 +109,41 @@ impl Lab {
     pub fn shared() -> Arc<Lab> {
         static SHARED: OnceLock<Option<Arc<Lab>>> = OnceLock::new();
         let start = || match std::env::var_os("DRIFT_TEST_LAB") {
-            Some(folder) => Lab { folder: folder.into(), supervisor: None, workloads: None }.with_workloads(),
+            Some(folder) => Lab {
+                folder: folder.into(),
+                supervisor: None,
+                workloads: None,
+            }
+            .with_workloads(),
             None => Lab::private(Kubernetes::V1_34),
         };
-        SHARED.get_or_init(|| std::panic::catch_unwind(start).ok()).clone().expect("the control plane did not start")
+        SHARED
+            .get_or_init(|| std::panic::catch_unwind(start).ok())
+            .clone()
+            .expect("the control plane did not start")
     }
 
     /// A control plane for one test, stopped when dropped. Starting one takes several seconds.
     pub fn private(version: Kubernetes) -> Arc<Lab> {
-        let folder = tempfile::Builder::new().prefix("drift-lab-").tempdir().unwrap().keep();
+        let folder = tempfile::Builder::new()
+            .prefix("drift-lab-")
+            .tempdir()
+            .unwrap()
+            .keep();
         // In a process group of its own, Ctrl-C on the tests cannot interrupt its cleaning up.
         let mut serve = script();
-        serve.arg("serve").arg(&folder).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+        serve
+            .arg("serve")
+            .arg(&folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0);
         let supervisor = Some(Mutex::new(serve.spawn().expect("scripts/lab runs")));
-        let lab = Lab { folder, supervisor, workloads: None };
+        let lab = Lab {
+            folder,
+            supervisor,
+            workloads: None,
+        };
         lab.restart_at(version);
         lab.with_workloads()
     }
@@ -113,13 +153,25 @@ impl Lab {
         Arc::new(self)
     }
 
-    /// Upgrades a private control plane: the same etcd, address and credentials under another version.
+    /// Upgrades a private control plane: the same etcd, address and credentials under another
+    /// version.
     pub fn restart_at(&self, version: Kubernetes) {
-        let mut supervisor = self.supervisor.as_ref().expect("only a private lab restarts").lock().unwrap();
+        let mut supervisor = self
+            .supervisor
+            .as_ref()
+            .expect("only a private lab restarts")
+            .lock()
+            .unwrap();
         writeln!(supervisor.stdin.as_mut().unwrap(), "{}", version.version()).unwrap();
         let mut kubeconfig = String::new();
-        BufReader::new(supervisor.stdout.as_mut().unwrap()).read_line(&mut kubeconfig).unwrap();
-        assert!(!kubeconfig.is_empty(), "Kubernetes {} did not start; scripts/lab said why above", version.version());
+        BufReader::new(supervisor.stdout.as_mut().unwrap())
+            .read_line(&mut kubeconfig)
+            .unwrap();
+        assert!(
+            !kubeconfig.is_empty(),
+            "Kubernetes {} did not start; scripts/lab said why above",
+            version.version()
+        );
     }
 
     pub fn folder(&self) -> &Path {
@@ -141,14 +193,17 @@ impl Lab {
 
     fn api_of(&self, user: &str) -> Api {
         let tokens = self.read("tokens.csv");
-        let (token, _) =
-            tokens.lines().find_map(|line| line.split_once(&format!(",{user},"))).expect("a user of the lab");
+        let (token, _) = tokens
+            .lines()
+            .find_map(|line| line.split_once(&format!(",{user},")))
+            .expect("a user of the lab");
         Api::new(self, token)
     }
 
     fn read(&self, name: &str) -> String {
         let path = self.folder.join(name);
-        std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("no lab is up: {}: {error}", path.display()))
+        std::fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("no lab is up: {}: {error}", path.display()))
     }
 }
 
@@ -156,7 +211,10 @@ impl Drop for Lab {
     fn drop(&mut self) {
         if let Some(supervisor) = &mut self.supervisor {
             // Waiting closes its stdin first.
-            let _ = supervisor.get_mut().unwrap_or_else(PoisonError::into_inner).wait();
+            let _ = supervisor
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner)
+                .wait();
         }
     }
 }

@@ -13,13 +13,15 @@
 //! assert_eq!(plan.actions(), ["update ConfigMap/settings"]);
 //! ```
 //!
-//! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from `scripts/lab up DIR`.
-//! `HELM_DRIFT_BINARY` names another binary to test, such as a release build.
+//! All tests share one control plane, started on first use. `DRIFT_TEST_LAB=DIR` reuses one from
+//! `scripts/lab up DIR`. `HELM_DRIFT_BINARY` names another binary to test, such as a release build.
 //!
-//! Pods start and claims are bound, though nothing really runs; `workloads` says how to make a pod fail or hang.
+//! Pods start and claims are bound, though nothing really runs; `workloads` says how to make a pod
+//! fail or hang.
 //!
-//! Namespaces are fresh, but cluster-scoped names are shared: put [`Sandbox::namespace`] in them. A test that
-//! reads every namespace, or needs another Kubernetes version, starts its own with [`Lab::private`].
+//! Namespaces are fresh, but cluster-scoped names are shared: put [`Sandbox::namespace`] in them. A
+//! test that reads every namespace, or needs another Kubernetes version, starts its own with
+//! [`Lab::private`].
 
 mod api;
 mod audit;

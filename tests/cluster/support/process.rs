@@ -44,7 +44,10 @@ impl Output {
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.text().contains(text), "did not expect {text:?}\n{self}");
+        assert!(
+            !self.text().contains(text),
+            "did not expect {text:?}\n{self}"
+        );
         self
     }
 
@@ -64,7 +67,11 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "$ {}\nexit {:?}\n--- stdout\n{}--- stderr\n{}", self.command, self.code, self.stdout, self.stderr)
+        write!(
+            out,
+            "$ {}\nexit {:?}\n--- stdout\n{}--- stderr\n{}",
+            self.command, self.code, self.stdout, self.stderr
+        )
     }
 }
 
@@ -80,12 +87,19 @@ pub trait Run {
 impl Run for Command {
     fn run_with_input(&mut self, input: &str) -> Output {
         let command = describe(self);
-        self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.spawn().unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
+        self.stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = self
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
         // A command may exit without reading its input.
         thread::spawn(move || stdin.write_all(input.as_bytes()).is_ok());
-        let (stdout, stderr) = (collect(child.stdout.take().unwrap()), collect(child.stderr.take().unwrap()));
+        let (stdout, stderr) = (
+            collect(child.stdout.take().unwrap()),
+            collect(child.stderr.take().unwrap()),
+        );
         let deadline = Instant::now() + LONGEST_COMMAND;
         while !(stdout.is_finished() && stderr.is_finished()) {
             if Instant::now() > deadline {
@@ -96,7 +110,12 @@ impl Run for Command {
             thread::sleep(Duration::from_millis(5));
         }
         let code = child.wait().unwrap().code();
-        Output { command, code, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap() }
+        Output {
+            command,
+            code,
+            stdout: stdout.join().unwrap(),
+            stderr: stderr.join().unwrap(),
+        }
     }
 }
 
@@ -110,7 +129,10 @@ fn collect(mut stream: impl Read + Send + 'static) -> thread::JoinHandle<String>
 
 pub(super) fn describe(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    words
+        .map(|word| word.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Polls until there is a value.
@@ -131,11 +153,13 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
-/// Tests that a script starts in the background ignore SIGINT, and so would every child. A handler is not inherited.
+/// Tests that a script starts in the background ignore SIGINT, and so would every child. A handler
+/// is not inherited.
 pub(super) fn let_children_be_interrupted() {
     static HANDLER: Once = Once::new();
     HANDLER.call_once(|| {
         let always = Arc::new(AtomicBool::new(true));
-        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always).unwrap();
+        signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, always)
+            .unwrap();
     });
 }

@@ -16,7 +16,8 @@ use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 use super::Output;
 use super::process::{PATIENCE, describe};
 
-/// All three streams are the terminal, 120 columns wide. The command leads a process group, like a shell's job.
+/// All three streams are the terminal, 120 columns wide. The command leads a process group, like a
+/// shell's job.
 pub struct Terminal {
     command: String,
     child: Child,
@@ -37,8 +38,20 @@ impl Terminal {
         let name = ptsname(&controller, Vec::new()).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let device = rustix::fs::open(name.as_c_str(), flags, Mode::empty()).unwrap();
-        tcsetwinsize(&device, Winsize { ws_row: 50, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
-        command.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
+        tcsetwinsize(
+            &device,
+            Winsize {
+                ws_row: 50,
+                ws_col: 120,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
+        command
+            .stdin(device.try_clone().unwrap())
+            .stdout(device.try_clone().unwrap())
+            .stderr(device);
         let child = command.process_group(0).spawn().unwrap();
 
         let keyboard = File::from(controller);
@@ -51,7 +64,15 @@ impl Terminal {
                 }
             }
         });
-        Terminal { command: describe(&command), child, keyboard, printed, received: vec![], seen: 0, ended: false }
+        Terminal {
+            command: describe(&command),
+            child,
+            keyboard,
+            printed,
+            received: vec![],
+            seen: 0,
+            ended: false,
+        }
     }
 
     /// Waits for text to appear after whatever was last expected.
@@ -65,7 +86,11 @@ impl Terminal {
                 return self;
             }
             let more = self.receive(deadline.saturating_duration_since(Instant::now()));
-            assert!(more.is_ok(), "{text:?} never appeared\n$ {}\n{screen}", self.command);
+            assert!(
+                more.is_ok(),
+                "{text:?} never appeared\n$ {}\n{screen}",
+                self.command
+            );
         }
     }
 
@@ -88,10 +113,12 @@ impl Terminal {
         tcgetattr(&self.keyboard).unwrap().local_modes
     }
 
-    /// Whether a shell would find the terminal usable: echo, line editing, signals and a visible cursor.
+    /// Whether a shell would find the terminal usable: echo, line editing, signals and a visible
+    /// cursor.
     pub fn is_sane(&self) -> bool {
         let raw = self.raw();
-        self.modes().contains(LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG)
+        self.modes()
+            .contains(LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG)
             && raw.rfind("\x1b[?25l") <= raw.rfind("\x1b[?25h")
     }
 
@@ -105,7 +132,8 @@ impl Terminal {
         console::strip_ansi_codes(&self.raw()).replace('\r', "")
     }
 
-    /// Waits until the command and all that it started have let go of the terminal. The screen is in `stdout`.
+    /// Waits until the command and all that it started have let go of the terminal. The screen is
+    /// in `stdout`.
     #[track_caller]
     pub fn finish(&mut self) -> Output {
         let deadline = Instant::now() + PATIENCE;
@@ -116,11 +144,21 @@ impl Terminal {
                 while self.receive(Duration::from_millis(500)).is_ok() {}
                 break;
             }
-            assert!(Instant::now() < deadline, "it never ended\n$ {}\n{}", self.command, self.screen());
+            assert!(
+                Instant::now() < deadline,
+                "it never ended\n$ {}\n{}",
+                self.command,
+                self.screen()
+            );
         }
         let code = self.child.wait().unwrap().code();
         self.ended = true;
-        Output { command: self.command.clone(), code, stdout: self.screen(), stderr: String::new() }
+        Output {
+            command: self.command.clone(),
+            code,
+            stdout: self.screen(),
+            stderr: String::new(),
+        }
     }
 
     fn receive(&mut self, patience: Duration) -> Result<(), RecvTimeoutError> {

@@ -22,26 +22,44 @@ impl Purged {
 }
 
 impl Sandbox {
-    /// The decoded records of a release in this namespace, oldest first, from either storage driver.
+    /// The decoded records of a release in this namespace, oldest first, from either storage
+    /// driver.
     pub fn records(&self, release: &str) -> Vec<Value> {
-        let stored = STORAGE.iter().flat_map(|storage| self.stored_records(storage, release));
+        let stored = STORAGE
+            .iter()
+            .flat_map(|storage| self.stored_records(storage, release));
         let mut records: Vec<_> = stored.map(|object| decode(&object)).collect();
         records.sort_by_key(|record| record["version"].as_u64());
         records
     }
 
     fn stored_records(&self, storage: &str, release: &str) -> Vec<Value> {
-        let path =
-            format!("/api/v1/namespaces/{}/{storage}?labelSelector=owner%3Dhelm,name%3D{release}", self.namespace);
-        self.api.request("GET", &path, None).1["items"].as_array().unwrap().clone()
+        let path = format!(
+            "/api/v1/namespaces/{}/{storage}?labelSelector=owner%3Dhelm,name%3D{release}",
+            self.namespace
+        );
+        self.api.request("GET", &path, None).1["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub(super) fn follow_to_purge(&self, record: &Value) -> Purged {
         let release = text(&record["name"]);
-        let storage = STORAGE.iter().find(|storage| !self.stored_records(storage, release).is_empty()).unwrap();
-        let selector = format!("labelSelector=owner%3Dhelm,name%3D{release},version%3D{}", record["version"]);
-        let (api, path) = (self.api.clone(), format!("/api/v1/namespaces/{}/{storage}?{selector}", self.namespace));
-        let watch = move |since: &str| api.watch(&format!("{path}&watch=true&resourceVersion={since}"));
+        let storage = STORAGE
+            .iter()
+            .find(|storage| !self.stored_records(storage, release).is_empty())
+            .unwrap();
+        let selector = format!(
+            "labelSelector=owner%3Dhelm,name%3D{release},version%3D{}",
+            record["version"]
+        );
+        let (api, path) = (
+            self.api.clone(),
+            format!("/api/v1/namespaces/{}/{storage}?{selector}", self.namespace),
+        );
+        let watch =
+            move |since: &str| api.watch(&format!("{path}&watch=true&resourceVersion={since}"));
         let (mut events, mut latest) = wait_for("a watch on the record", || {
             let mut events = watch("0");
             let first = events.next().filter(|event| event["type"] == "ADDED")?;
@@ -49,7 +67,10 @@ impl Sandbox {
         });
         let last_state = move || {
             while latest["type"] != "DELETED" {
-                assert!(latest["type"] != "ERROR", "the watch on the record failed: {latest}");
+                assert!(
+                    latest["type"] != "ERROR",
+                    "the watch on the record failed: {latest}"
+                );
                 match events.next() {
                     Some(event) => latest = event,
                     // A busy server may end a watch.
@@ -61,16 +82,28 @@ impl Sandbox {
         Purged(LazyLock::new(Box::new(last_state)))
     }
 
-    /// Changes a record that the secret driver stored, to stage a state that takes Helm a crash or years to reach.
+    /// Changes a record that the secret driver stored, to stage a state that takes Helm a crash or
+    /// years to reach.
     pub fn rewrite_record(&self, release: &str, revision: u64, change: impl FnOnce(&mut Value)) {
-        let mut record = self.records(release).into_iter().find(|record| record["version"] == revision).unwrap();
+        let mut record = self
+            .records(release)
+            .into_iter()
+            .find(|record| record["version"] == revision)
+            .unwrap();
         change(&mut record);
         let mut compressor = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         serde_json::to_writer(&mut compressor, &record).unwrap();
         let encoded = BASE64_STANDARD.encode(compressor.finish().unwrap());
-        let patch =
-            json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": {"release": encoded}});
-        self.api.patch("helm", &self.id("v1", "Secret", &format!("sh.helm.release.v1.{release}.v{revision}")), patch);
+        let patch = json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": {"release": encoded}});
+        self.api.patch(
+            "helm",
+            &self.id(
+                "v1",
+                "Secret",
+                &format!("sh.helm.release.v1.{release}.v{revision}"),
+            ),
+            patch,
+        );
     }
 }
 
@@ -78,9 +111,12 @@ fn decode(stored: &Value) -> Value {
     // A Secret, which alone has a type, encodes Helm's base64 once more.
     let encodings = if stored["type"].is_string() { 2 } else { 1 };
     let encoded = text(&stored["data"]["release"]).as_bytes().to_vec();
-    let compressed = (0..encodings).fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).unwrap());
+    let compressed =
+        (0..encodings).fold(encoded, |bytes, _| BASE64_STANDARD.decode(bytes).unwrap());
     let mut json = String::new();
-    flate2::read::GzDecoder::new(&compressed[..]).read_to_string(&mut json).unwrap();
+    flate2::read::GzDecoder::new(&compressed[..])
+        .read_to_string(&mut json)
+        .unwrap();
     serde_json::from_str(&json).unwrap()
 }
 
@@ -111,13 +147,29 @@ pub(super) fn document_ids(manifest: &str, namespace: &str) -> Vec<Id> {
         namespace: Option<String>,
     }
 
-    let parse = |text: &str| serde_yaml::from_str::<Option<Document>>(text).unwrap_or_else(|e| panic!("{e}\n{text}"));
+    let parse = |text: &str| {
+        serde_yaml::from_str::<Option<Document>>(text).unwrap_or_else(|e| panic!("{e}\n{text}"))
+    };
     let manifest = format!("\n{manifest}");
     let documents = manifest.split("\n---").filter_map(parse);
-    let objects = documents.flat_map(|it| if it.kind.ends_with("List") { it.items } else { vec![it] });
+    let objects = documents.flat_map(|it| {
+        if it.kind.ends_with("List") {
+            it.items
+        } else {
+            vec![it]
+        }
+    });
     let id = |object: Document| {
         let namespace = object.metadata.namespace.as_deref().unwrap_or(namespace);
-        Id::new(&object.api_version, &object.kind, namespace, &object.metadata.name)
+        Id::new(
+            &object.api_version,
+            &object.kind,
+            namespace,
+            &object.metadata.name,
+        )
     };
-    objects.filter(|object| !object.kind.is_empty()).map(id).collect()
+    objects
+        .filter(|object| !object.kind.is_empty())
+        .map(id)
+        .collect()
 }

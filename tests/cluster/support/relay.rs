@@ -49,7 +49,8 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// To kill a process before a write is applied, inject this and then [`Fault::DropBefore`] on the same requests.
+    /// To kill a process before a write is applied, inject this and then [`Fault::DropBefore`] on
+    /// the same requests.
     pub fn call(callback: impl Fn() + Send + Sync + 'static) -> Fault {
         Fault::Call(Arc::new(callback))
     }
@@ -68,11 +69,17 @@ pub struct Seen {
 
 impl Seen {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
     }
 
     fn is_dry_run(&self) -> bool {
-        self.address.split(['?', '&']).skip(1).any(|parameter| parameter == "dryRun=All")
+        self.address
+            .split(['?', '&'])
+            .skip(1)
+            .any(|parameter| parameter == "dryRun=All")
     }
 }
 
@@ -85,7 +92,10 @@ pub struct Requests {
 
 impl Requests {
     pub fn that(test: impl Fn(&Seen) -> bool + Send + Sync + 'static) -> Requests {
-        Requests { test: Arc::new(test), turns: 1..=usize::MAX }
+        Requests {
+            test: Arc::new(test),
+            turns: 1..=usize::MAX,
+        }
     }
 
     pub fn all() -> Requests {
@@ -113,16 +123,25 @@ impl Requests {
 
     /// Only this one, counting from 1 since the fault was injected.
     pub fn nth(self, turn: usize) -> Requests {
-        Requests { turns: turn..=turn, ..self }
+        Requests {
+            turns: turn..=turn,
+            ..self
+        }
     }
 
     pub fn first(self, turns: usize) -> Requests {
-        Requests { turns: 1..=turns, ..self }
+        Requests {
+            turns: 1..=turns,
+            ..self
+        }
     }
 
     /// This one and all that follow.
     pub fn starting_at(self, turn: usize) -> Requests {
-        Requests { turns: turn..=usize::MAX, ..self }
+        Requests {
+            turns: turn..=usize::MAX,
+            ..self
+        }
     }
 }
 
@@ -150,21 +169,40 @@ pub struct Relay {
 
 impl Relay {
     pub fn start(sandbox: &Sandbox) -> Relay {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let mut config = kube::Config::new(sandbox.lab.server().parse().unwrap());
-        let certificates = CertificateDer::pem_file_iter(sandbox.lab.certificate_authority()).unwrap();
-        config.root_cert = Some(certificates.map(|certificate| certificate.unwrap().to_vec()).collect());
+        let certificates =
+            CertificateDer::pem_file_iter(sandbox.lab.certificate_authority()).unwrap();
+        config.root_cert = Some(
+            certificates
+                .map(|certificate| certificate.unwrap().to_vec())
+                .collect(),
+        );
         config.auth_info.token = Some(sandbox.token.clone().into());
         (config.default_retry, config.disable_compression) = (false, true);
         let upstream = runtime.block_on(async { config.try_into().unwrap() });
         let (rules, seen, stopped) = Default::default();
-        let shared = Arc::new(Shared { upstream, runtime, rules, seen, stopped });
+        let shared = Arc::new(Shared {
+            upstream,
+            runtime,
+            rules,
+            seen,
+            stopped,
+        });
 
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let accepting = shared.clone();
         thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !accepting.stopped.load(Ordering::SeqCst)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !accepting.stopped.load(Ordering::SeqCst))
+            {
                 let shared = accepting.clone();
                 // A client may leave at any moment; that is what some tests are about.
                 thread::spawn(move || shared.serve(client).is_ok());
@@ -180,7 +218,12 @@ impl Relay {
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         let mut sandbox = sandbox.clone();
         sandbox.kubeconfig.clone_from(&kubeconfig);
-        Relay { kubeconfig, address, sandbox, shared }
+        Relay {
+            kubeconfig,
+            address,
+            sandbox,
+            shared,
+        }
     }
 
     /// The sandbox whose commands go through the relay. Its `api` does not.
@@ -190,7 +233,11 @@ impl Relay {
 
     /// Rules apply in the order in which they were injected.
     pub fn inject(&self, requests: Requests, fault: Fault) {
-        self.shared.rules.lock().unwrap().push(Rule { requests, fault, matched: 0 });
+        self.shared.rules.lock().unwrap().push(Rule {
+            requests,
+            fault,
+            matched: 0,
+        });
     }
 
     /// Forgets the faults and the requests seen.
@@ -204,7 +251,10 @@ impl Relay {
     }
 
     pub fn count(&self, requests: &Requests) -> usize {
-        self.seen().iter().filter(|request| (requests.test)(request)).count()
+        self.seen()
+            .iter()
+            .filter(|request| (requests.test)(request))
+            .count()
     }
 }
 
@@ -233,16 +283,27 @@ impl Shared {
                         return io::copy(&mut input, &mut io::sink()).map(drop);
                     }
                     Fault::Status(code) => {
-                        answer(&client, code, "content-type: application/json", &status(code))?;
+                        answer(
+                            &client,
+                            code,
+                            "content-type: application/json",
+                            &status(code),
+                        )?;
                         continue 'requests;
                     }
                     Fault::Throttle(seconds) => {
-                        let headers = format!("content-type: application/json\r\nretry-after: {seconds}");
+                        let headers =
+                            format!("content-type: application/json\r\nretry-after: {seconds}");
                         answer(&client, 429, &headers, &status(429))?;
                         continue 'requests;
                     }
                     Fault::Page(code) => {
-                        answer(&client, code, "content-type: text/html", "<html>Injected fault</html>")?;
+                        answer(
+                            &client,
+                            code,
+                            "content-type: text/html",
+                            "<html>Injected fault</html>",
+                        )?;
                         continue 'requests;
                     }
                 }
@@ -256,34 +317,69 @@ impl Shared {
         self.seen.lock().unwrap().push(request.clone());
         let due = |rule: &mut Rule| {
             rule.matched += 1;
-            rule.requests.turns.contains(&rule.matched).then(|| rule.fault.clone())
+            rule.requests
+                .turns
+                .contains(&rule.matched)
+                .then(|| rule.fault.clone())
         };
-        self.rules.lock().unwrap().iter_mut().filter(|rule| (rule.requests.test)(request)).filter_map(due).collect()
+        self.rules
+            .lock()
+            .unwrap()
+            .iter_mut()
+            .filter(|rule| (rule.requests.test)(request))
+            .filter_map(due)
+            .collect()
     }
 
     /// Passes the answer on as it comes, so that Helm's watches work too.
     fn forward(&self, request: &Seen, client: &mut impl Write) -> io::Result<()> {
         let is_end_to_end = |name: &str| {
-            !matches!(name, "host" | "connection" | "content-length" | "transfer-encoding" | "accept-encoding")
+            !matches!(
+                name,
+                "host" | "connection" | "content-length" | "transfer-encoding" | "accept-encoding"
+            )
         };
-        let mut upstream = http::Request::builder().method(request.method.as_str()).uri(&request.address);
-        for (name, value) in request.headers.iter().filter(|(name, _)| is_end_to_end(name)) {
+        let mut upstream = http::Request::builder()
+            .method(request.method.as_str())
+            .uri(&request.address);
+        for (name, value) in request
+            .headers
+            .iter()
+            .filter(|(name, _)| is_end_to_end(name))
+        {
             upstream = upstream.header(name, value);
         }
-        let sent = self.upstream.send(upstream.body(request.body.clone().into()).unwrap());
-        let (head, mut body) = self.runtime.block_on(sent).map_err(io::Error::other)?.into_parts();
+        let sent = self
+            .upstream
+            .send(upstream.body(request.body.clone().into()).unwrap());
+        let (head, mut body) = self
+            .runtime
+            .block_on(sent)
+            .map_err(io::Error::other)?
+            .into_parts();
         let mut text = format!("HTTP/1.1 {}\r\ntransfer-encoding: chunked\r\n", head.status);
-        for (name, value) in head.headers.iter().filter(|(name, _)| is_end_to_end(name.as_str())) {
+        for (name, value) in head
+            .headers
+            .iter()
+            .filter(|(name, _)| is_end_to_end(name.as_str()))
+        {
             text += &format!("{name}: {}\r\n", String::from_utf8_lossy(value.as_bytes()));
         }
         client.write_all((text + "\r\n").as_bytes())?;
-        // These have no body, so a client would take the last chunk for the start of its next answer.
+        // These have no body, so a client would take the last chunk for the start of its next
+        // answer.
         if matches!(head.status.as_u16(), 204 | 304) {
             return Ok(());
         }
         while let Some(frame) = self.runtime.block_on(body.frame()) {
-            if let Some(data) = frame.map_err(io::Error::other)?.data_ref().filter(|data| !data.is_empty()) {
-                client.write_all(&[format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat())?;
+            if let Some(data) = frame
+                .map_err(io::Error::other)?
+                .data_ref()
+                .filter(|data| !data.is_empty())
+            {
+                client.write_all(
+                    &[format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat(),
+                )?;
             }
         }
         client.write_all(b"0\r\n\r\n")
@@ -293,22 +389,46 @@ impl Shared {
 /// `None` once the client has closed the connection.
 pub(super) fn read_request(input: &mut impl BufRead) -> io::Result<Option<Seen>> {
     let mut line = || input.by_ref().lines().next().transpose();
-    let Some(first) = line()? else { return Ok(None) };
+    let Some(first) = line()? else {
+        return Ok(None);
+    };
     let mut words = first.split(' ').map(str::to_owned);
-    let (method, address) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    let mut request = Seen { method, address, headers: Vec::new(), body: Vec::new() };
+    let (method, address) = (
+        words.next().unwrap_or_default(),
+        words.next().unwrap_or_default(),
+    );
+    let mut request = Seen {
+        method,
+        address,
+        headers: Vec::new(),
+        body: Vec::new(),
+    };
     while let Some((name, value)) = line()?.as_deref().and_then(|line| line.split_once(':')) {
-        request.headers.push((name.to_lowercase(), value.trim().to_owned()));
+        request
+            .headers
+            .push((name.to_lowercase(), value.trim().to_owned()));
     }
-    assert_eq!(request.header("transfer-encoding"), None, "the relay needs a request's length");
-    request.body = vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
+    assert_eq!(
+        request.header("transfer-encoding"),
+        None,
+        "the relay needs a request's length"
+    );
+    request.body = vec![
+        0;
+        request
+            .header("content-length")
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     input.read_exact(&mut request.body)?;
     Ok(Some(request))
 }
 
 fn answer(mut client: &TcpStream, code: u16, headers: &str, body: &str) -> io::Result<()> {
     let length = body.len();
-    client.write_all(format!("HTTP/1.1 {code} Fault\r\n{headers}\r\ncontent-length: {length}\r\n\r\n{body}").as_bytes())
+    client.write_all(
+        format!("HTTP/1.1 {code} Fault\r\n{headers}\r\ncontent-length: {length}\r\n\r\n{body}")
+            .as_bytes(),
+    )
 }
 
 fn status(code: u16) -> String {
@@ -334,12 +454,21 @@ fn nothing_follows_an_answer_that_has_no_body() {
     let discover = |tag: &str| {
         let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
         let mut client = TcpStream::connect(relay.address).unwrap();
-        write!(client, "GET /api HTTP/1.1\r\naccept: {accept}\r\nif-none-match: {tag}\r\n\r\n").unwrap();
+        write!(
+            client,
+            "GET /api HTTP/1.1\r\naccept: {accept}\r\nif-none-match: {tag}\r\n\r\n"
+        )
+        .unwrap();
         client.shutdown(std::net::Shutdown::Write).unwrap();
         io::read_to_string(client).unwrap()
     };
     let first = discover("\"none\"");
-    let second = discover(first.lines().find_map(|line| line.strip_prefix("etag: ")).unwrap());
+    let second = discover(
+        first
+            .lines()
+            .find_map(|line| line.strip_prefix("etag: "))
+            .unwrap(),
+    );
     assert!(second.starts_with("HTTP/1.1 304"), "{second}");
     assert_eq!(second.split_once("\r\n\r\n").unwrap().1, "");
 }

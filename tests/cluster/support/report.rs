@@ -34,7 +34,8 @@ impl Report {
 
     #[track_caller]
     pub fn object(&self, object: &str) -> &Value {
-        self.find(object).unwrap_or_else(|| panic!("{object} is not in the report\n{:#}", self.json))
+        self.find(object)
+            .unwrap_or_else(|| panic!("{object} is not in the report\n{:#}", self.json))
     }
 
     #[track_caller]
@@ -46,19 +47,26 @@ impl Report {
     #[track_caller]
     pub fn causes(&self, object: &str) -> Vec<String> {
         let changes = items(&self.object(object)["changes"]).iter();
-        sorted(changes.map(|change| format!("{} {}", text(&change["cause"]), text(&change["path"]))))
+        sorted(
+            changes.map(|change| format!("{} {}", text(&change["cause"]), text(&change["path"]))),
+        )
     }
 
     #[track_caller]
     pub fn change(&self, object: &str, path: &str) -> &Value {
         let entry = self.object(object);
-        let found = items(&entry["changes"]).iter().find(|change| change["path"] == path);
+        let found = items(&entry["changes"])
+            .iter()
+            .find(|change| change["path"] == path);
         found.unwrap_or_else(|| panic!("{object} has no change at {path}\n{:#}", entry["changes"]))
     }
 
     /// `action Kind/name` for each object whose action is not `none`, sorted.
     pub fn actions(&self) -> Vec<String> {
-        let active = self.objects().iter().filter(|entry| entry["action"] != "none");
+        let active = self
+            .objects()
+            .iter()
+            .filter(|entry| entry["action"] != "none");
         sorted(active.map(|entry| format!("{} {}", text(&entry["action"]), label(entry))))
     }
 

@@ -13,8 +13,13 @@ use tempfile::TempDir;
 use super::process::let_children_be_interrupted;
 use super::{Api, Helm, Id, Lab, Output, Run, repository, tool, wait_until};
 
-const BINARY_NAMES: [&str; 3] = ["helm-drift", "kubectl-release_fix", "kubectl_complete-release_fix"];
-/// Users are service accounts, which can be made at any time, kept out of the tests' own namespaces.
+const BINARY_NAMES: [&str; 3] = [
+    "helm-drift",
+    "kubectl-release_fix",
+    "kubectl_complete-release_fix",
+];
+/// Users are service accounts, which can be made at any time, kept out of the tests' own
+/// namespaces.
 const USERS: &str = "test-users";
 const SETUP: &str = "test-setup";
 
@@ -28,12 +33,14 @@ pub enum Rights {
     InCluster(Value),
 }
 
-/// Commands run in an empty folder with an environment built from nothing, so they cannot find the developer's
-/// kubeconfig or Helm home. The namespace is the kubeconfig's default: no `-n` is needed.
+/// Commands run in an empty folder with an environment built from nothing, so they cannot find the
+/// developer's kubeconfig or Helm home. The namespace is the kubeconfig's default: no `-n` is
+/// needed.
 #[derive(Clone)]
 pub struct Sandbox {
     pub lab: Arc<Lab>,
-    /// Acts as the administrator, in this namespace. Its writes are not among [`Sandbox::writes_since`].
+    /// Acts as the administrator, in this namespace. Its writes are not among
+    /// [`Sandbox::writes_since`].
     pub api: Api,
     pub helm: Helm,
     pub namespace: String,
@@ -53,16 +60,35 @@ impl Sandbox {
 
     pub fn on(lab: &Arc<Lab>, helm: Helm) -> Sandbox {
         let temporary = std::env::temp_dir().canonicalize().unwrap();
-        let root = Arc::new(tempfile::Builder::new().prefix("drift-test-").tempdir_in(temporary).unwrap());
+        let root = Arc::new(
+            tempfile::Builder::new()
+                .prefix("drift-test-")
+                .tempdir_in(temporary)
+                .unwrap(),
+        );
         let namespace = unique("t");
         let api = lab.api().in_namespace(&namespace);
         for name in [USERS, &namespace] {
             ensure_namespace(&api, name);
         }
         let (user, token, kubeconfig) = Default::default();
-        let sandbox =
-            Sandbox { lab: lab.clone(), api, helm, namespace, user, token, kubeconfig, root, variables: vec![] };
-        for folder in [sandbox.home(), sandbox.folder(), sandbox.temporary(), sandbox.plugin().join("bin")] {
+        let sandbox = Sandbox {
+            lab: lab.clone(),
+            api,
+            helm,
+            namespace,
+            user,
+            token,
+            kubeconfig,
+            root,
+            variables: vec![],
+        };
+        for folder in [
+            sandbox.home(),
+            sandbox.folder(),
+            sandbox.temporary(),
+            sandbox.plugin().join("bin"),
+        ] {
             fs::create_dir_all(folder).unwrap();
         }
         for name in ["plugin.yaml", "plugin.complete"] {
@@ -76,7 +102,10 @@ impl Sandbox {
 
     /// The same namespace, user and files under another Helm.
     pub fn with_helm(&self, helm: Helm) -> Sandbox {
-        Sandbox { helm, ..self.clone() }
+        Sandbox {
+            helm,
+            ..self.clone()
+        }
     }
 
     /// The same user and files, with another default namespace, which is created if need be.
@@ -84,7 +113,12 @@ impl Sandbox {
         ensure_namespace(&self.api, namespace);
         let kubeconfig = self.root.path().join(unique("kubeconfig-"));
         let api = self.api.in_namespace(namespace);
-        let sandbox = Sandbox { api, namespace: namespace.into(), kubeconfig, ..self.clone() };
+        let sandbox = Sandbox {
+            api,
+            namespace: namespace.into(),
+            kubeconfig,
+            ..self.clone()
+        };
         sandbox.write_kubeconfig();
         sandbox
     }
@@ -103,14 +137,21 @@ impl Sandbox {
     /// The same namespace and files for a new user, with an audit trail of its own.
     pub fn as_user(&self, rights: Rights) -> Sandbox {
         let name = unique("user-");
-        let account =
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": USERS}});
-        let path = self.api.path(&Id::of(&self.api.create(SETUP, account), USERS)) + "/token";
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": USERS}});
+        let path = self
+            .api
+            .path(&Id::of(&self.api.create(SETUP, account), USERS))
+            + "/token";
         let request = json!({"spec": {"expirationSeconds": 86400}});
-        let (_, answer) = self.api.request("POST", &path, Some(("application/json", &request)));
+        let (_, answer) = self
+            .api
+            .request("POST", &path, Some(("application/json", &request)));
         let sandbox = Sandbox {
             user: format!("system:serviceaccount:{USERS}:{name}"),
-            token: answer["status"]["token"].as_str().unwrap_or_else(|| panic!("no token: {answer}")).into(),
+            token: answer["status"]["token"]
+                .as_str()
+                .unwrap_or_else(|| panic!("no token: {answer}"))
+                .into(),
             kubeconfig: self.root.path().join(format!("kubeconfig-{name}")),
             ..self.clone()
         };
@@ -121,16 +162,23 @@ impl Sandbox {
 
     fn grant(&self, name: &str, rights: Rights) {
         let (kind, rules) = match rights {
-            Rights::Everything => ("ClusterRole", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])),
-            Rights::ReadOnly => {
-                ("ClusterRole", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]))
-            }
+            Rights::Everything => (
+                "ClusterRole",
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            ),
+            Rights::ReadOnly => (
+                "ClusterRole",
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}]),
+            ),
             Rights::InNamespace(rules) => ("Role", rules),
             Rights::InCluster(rules) => ("ClusterRole", rules),
         };
-        // A right to nothing real, which shows when the authorizer has seen the role and its binding.
+        // A right to nothing real, which shows when the authorizer has seen the role and its
+        // binding.
         let mut rules = rules.as_array().expect("a list of rules").clone();
-        rules.push(json!({"apiGroups": ["tests.example.com"], "resources": ["probes"], "verbs": ["get"]}));
+        rules.push(
+            json!({"apiGroups": ["tests.example.com"], "resources": ["probes"], "verbs": ["get"]}),
+        );
         let version = "rbac.authorization.k8s.io/v1";
         self.api
             .create(SETUP, json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "rules": rules}));
@@ -140,7 +188,9 @@ impl Sandbox {
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
             "spec": {"user": self.user, "resourceAttributes":
                 {"namespace": self.namespace, "group": "tests.example.com", "resource": "probes", "verb": "get"}}});
-        wait_until("the role to take effect", || self.api.create(SETUP, review.clone())["status"]["allowed"] == true);
+        wait_until("the role to take effect", || {
+            self.api.create(SETUP, review.clone())["status"]["allowed"] == true
+        });
     }
 
     fn write_kubeconfig(&self) {
@@ -185,10 +235,17 @@ impl Sandbox {
         path.to_str().unwrap().into()
     }
 
-    /// Writes a chart to a new folder and returns its path. Unless given, Chart.yaml says `sample` 1.0.0.
+    /// Writes a chart to a new folder and returns its path. Unless given, Chart.yaml says `sample`
+    /// 1.0.0.
     pub fn chart(&self, files: &[(&str, &str)]) -> String {
         let folder = self.folder().join(unique("chart-"));
-        for (name, content) in [("Chart.yaml", "apiVersion: v2\nname: sample\nversion: 1.0.0\n")].iter().chain(files) {
+        for (name, content) in [(
+            "Chart.yaml",
+            "apiVersion: v2\nname: sample\nversion: 1.0.0\n",
+        )]
+        .iter()
+        .chain(files)
+        {
             self.write(folder.join(name), content);
         }
         folder.to_str().unwrap().into()
@@ -201,7 +258,11 @@ impl Sandbox {
 
     /// The commands' `PATH`: this Helm, kubectl, the plugin's programs and the system's.
     pub fn search_path(&self) -> OsString {
-        let own = [self.helm.folder(), tool("kubernetes-client", "1.34.3"), self.plugin().join("bin")];
+        let own = [
+            self.helm.folder(),
+            tool("kubernetes-client", "1.34.3"),
+            self.plugin().join("bin"),
+        ];
         std::env::join_paths(own.into_iter().chain(["/usr/bin".into(), "/bin".into()])).unwrap()
     }
 
@@ -209,14 +270,28 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         let_children_be_interrupted();
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.folder()).env_clear();
-        command.env("PATH", self.search_path()).env("HOME", self.home()).env("TMPDIR", self.temporary());
-        command.env("KUBECONFIG", &self.kubeconfig).env("TERM", "xterm-256color").env("LANG", "C.UTF-8");
+        command
+            .args(arguments)
+            .current_dir(self.folder())
+            .env_clear();
+        command
+            .env("PATH", self.search_path())
+            .env("HOME", self.home())
+            .env("TMPDIR", self.temporary());
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("TERM", "xterm-256color")
+            .env("LANG", "C.UTF-8");
         for part in ["data", "config", "cache"] {
-            command.env(format!("HELM_{}_HOME", part.to_uppercase()), self.home().join("helm").join(part));
+            command.env(
+                format!("HELM_{}_HOME", part.to_uppercase()),
+                self.home().join("helm").join(part),
+            );
         }
         // Helm and kubectl otherwise spend much of their short lives collecting garbage.
-        command.env("GOGC", "400").envs(self.variables.iter().cloned());
+        command
+            .env("GOGC", "400")
+            .envs(self.variables.iter().cloned());
         command
     }
 
@@ -241,13 +316,20 @@ impl Sandbox {
 
 /// The binary under test.
 pub fn binary() -> PathBuf {
-    std::env::var_os("HELM_DRIFT_BINARY").map_or(env!("CARGO_BIN_EXE_helm-drift").into(), PathBuf::from)
+    std::env::var_os("HELM_DRIFT_BINARY")
+        .map_or(env!("CARGO_BIN_EXE_helm-drift").into(), PathBuf::from)
 }
 
 fn ensure_namespace(api: &Api, name: &str) {
-    api.apply(SETUP, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    api.apply(
+        SETUP,
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+    );
 }
 
 fn unique(prefix: &str) -> String {
-    prefix.chars().chain(std::iter::repeat_with(fastrand::lowercase).take(8)).collect()
+    prefix
+        .chars()
+        .chain(std::iter::repeat_with(fastrand::lowercase).take(8))
+        .collect()
 }

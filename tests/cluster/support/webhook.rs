@@ -8,7 +8,8 @@
 //! let stamp = Webhook::mutating(&sandbox, &["configmaps"], |_| json!([{"op": "add", "path": "/data/a", "value": "1"}]));
 //! ```
 //!
-//! A webhook is called for every creation, update and deletion of those resources, in any group, by anyone.
+//! A webhook is called for every creation, update and deletion of those resources, in any group, by
+//! anyone.
 
 use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -67,7 +68,12 @@ impl Webhook {
         validate: impl Fn(&Review) -> Result<(), String> + Send + Sync + 'static,
     ) -> Webhook {
         let decide = move |review: &Review| validate(review).map(|()| json!([]));
-        Webhook::start(sandbox, ("v1", "Validating", "NoneOnDryRun"), resources, Box::new(decide))
+        Webhook::start(
+            sandbox,
+            ("v1", "Validating", "NoneOnDryRun"),
+            resources,
+            Box::new(decide),
+        )
     }
 
     /// `mutate` returns a JSON patch, which may be empty. It is not asked about deletions.
@@ -76,13 +82,30 @@ impl Webhook {
         resources: &[&str],
         mutate: impl Fn(&Review) -> Value + Send + Sync + 'static,
     ) -> Webhook {
-        let decide = move |review: &Review| Ok(if review.object.is_null() { json!([]) } else { mutate(review) });
-        Webhook::start(sandbox, ("v1", "Mutating", "NoneOnDryRun"), resources, Box::new(decide))
+        let decide = move |review: &Review| {
+            Ok(if review.object.is_null() {
+                json!([])
+            } else {
+                mutate(review)
+            })
+        };
+        Webhook::start(
+            sandbox,
+            ("v1", "Mutating", "NoneOnDryRun"),
+            resources,
+            Box::new(decide),
+        )
     }
 
-    /// Allows everything, but the server refuses dry runs because of it. Only Kubernetes 1.21 can still register one.
+    /// Allows everything, but the server refuses dry runs because of it. Only Kubernetes 1.21 can
+    /// still register one.
     pub fn with_side_effects(sandbox: &Sandbox, resources: &[&str]) -> Webhook {
-        Webhook::start(sandbox, ("v1beta1", "Validating", "Some"), resources, Box::new(|_| Ok(json!([]))))
+        Webhook::start(
+            sandbox,
+            ("v1beta1", "Validating", "Some"),
+            resources,
+            Box::new(|_| Ok(json!([]))),
+        )
     }
 
     /// The calls so far.
@@ -90,20 +113,35 @@ impl Webhook {
         self.server.reviews.lock().unwrap().clone()
     }
 
-    /// Stays registered and hangs up on every call from now on. It keeps its port, so that nothing else answers there.
+    /// Stays registered and hangs up on every call from now on. It keeps its port, so that nothing
+    /// else answers there.
     pub fn die(&self) {
         self.server.dead.store(true, Ordering::SeqCst);
     }
 
-    fn start(sandbox: &Sandbox, kind: (&str, &str, &str), resources: &[&str], decide: Box<Decide>) -> Webhook {
+    fn start(
+        sandbox: &Sandbox,
+        kind: (&str, &str, &str),
+        resources: &[&str],
+        decide: Box<Decide>,
+    ) -> Webhook {
         let (version, phase, side_effects) = kind;
         let (reviews, dead, stopped) = Default::default();
-        let server = Arc::new(Server { decide, reviews, dead, stopped });
+        let server = Arc::new(Server {
+            decide,
+            reviews,
+            dead,
+            stopped,
+        });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let accepting = server.clone();
         thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !accepting.stopped.load(Ordering::SeqCst)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !accepting.stopped.load(Ordering::SeqCst))
+            {
                 let server = accepting.clone();
                 thread::spawn(move || server.serve(client).is_ok());
             }
@@ -111,8 +149,7 @@ impl Webhook {
 
         let name = format!("{}-{}", sandbox.namespace, address.port());
         let entry = |path: &str, resources: &[&str], side_effects: &str| {
-            let client =
-                json!({"url": format!("https://{address}/{path}"), "caBundle": BASE64_STANDARD.encode(&TLS.0)});
+            let client = json!({"url": format!("https://{address}/{path}"), "caBundle": BASE64_STANDARD.encode(&TLS.0)});
             let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": resources, "scope": "Namespaced",
                 "operations": ["CREATE", "UPDATE", "DELETE"]});
             json!({"name": format!("{path}.tests.example.com"), "clientConfig": client, "rules": [rule],
@@ -120,23 +157,36 @@ impl Webhook {
                 "sideEffects": side_effects, "failurePolicy": "Fail", "timeoutSeconds": 30,
                 "admissionReviewVersions": ["v1"]})
         };
-        // The server takes up a configuration whole, so this entry shows when the other is in force.
+        // The server takes up a configuration whole, so this entry shows when the other is in
+        // force.
         let mut probe = entry("probe", &["podtemplates"], "None");
         probe["objectSelector"] = json!({"matchLabels": {"probe": name}});
         let configuration = json!({"apiVersion": format!("admissionregistration.k8s.io/{version}"),
             "kind": format!("{phase}WebhookConfiguration"), "metadata": {"name": name},
             "webhooks": [entry("review", resources, side_effects), probe]});
         let configuration = Id::of(&sandbox.api.create("test-setup", configuration), "");
-        let webhook = Webhook { sandbox: sandbox.clone(), configuration, address, server };
-        wait_until("the webhook to be called", || text(&webhook.probe().1["message"]).contains(PROBE_ANSWER));
+        let webhook = Webhook {
+            sandbox: sandbox.clone(),
+            configuration,
+            address,
+            server,
+        };
+        wait_until("the webhook to be called", || {
+            text(&webhook.probe().1["message"]).contains(PROBE_ANSWER)
+        });
         webhook
     }
 
     fn probe(&self) -> (u16, Value) {
         let template = json!({"metadata": {"name": "probe", "labels": {"probe": self.configuration.name}},
             "template": {"spec": {"containers": [{"name": "probe", "image": "probe"}]}}});
-        let path = format!("/api/v1/namespaces/{}/podtemplates?dryRun=All", self.sandbox.namespace);
-        self.sandbox.api.request("POST", &path, Some(("application/json", &template)))
+        let path = format!(
+            "/api/v1/namespaces/{}/podtemplates?dryRun=All",
+            self.sandbox.namespace
+        );
+        self.sandbox
+            .api
+            .request("POST", &path, Some(("application/json", &template)))
     }
 }
 
@@ -158,10 +208,15 @@ impl Server {
         client.set_nodelay(true)?;
         let connection = ServerConnection::new(TLS.1.clone()).map_err(io::Error::other)?;
         let mut stream = BufReader::new(StreamOwned::new(connection, client));
-        while let Some(call) = read_request(&mut stream)?.filter(|_| !self.dead.load(Ordering::SeqCst)) {
+        while let Some(call) =
+            read_request(&mut stream)?.filter(|_| !self.dead.load(Ordering::SeqCst))
+        {
             let request = serde_json::from_slice::<Value>(&call.body)?["request"].take();
-            let decision =
-                if call.address.starts_with("/probe") { Err(PROBE_ANSWER.into()) } else { self.review(&request) };
+            let decision = if call.address.starts_with("/probe") {
+                Err(PROBE_ANSWER.into())
+            } else {
+                self.review(&request)
+            };
             let mut response = match decision {
                 Ok(patch) if patch == json!([]) => json!({"allowed": true}),
                 Ok(patch) => {
@@ -172,8 +227,13 @@ impl Server {
             response["uid"] = request["uid"].clone();
             let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
                 .to_string();
-            let head = format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
-            stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
+            let head = format!(
+                "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}",
+                body.len()
+            );
+            stream
+                .get_mut()
+                .write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
             stream.get_mut().flush()?;
         }
         Ok(())
@@ -197,10 +257,17 @@ static TLS: LazyLock<(Vec<u8>, Arc<ServerConfig>)> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=webhook -addext subjectAltName=IP:127.0.0.1 \
         -keyout key.pem -out certificate.pem";
-    Command::new("openssl").args(request.split(' ')).current_dir(&folder).run().succeeds();
+    Command::new("openssl")
+        .args(request.split(' '))
+        .current_dir(&folder)
+        .run()
+        .succeeds();
     let pem = std::fs::read(folder.path().join("certificate.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(folder.path().join("key.pem")).unwrap();
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a test on loopback does not need")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, which a test on loopback does not need"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     let config = ServerConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()

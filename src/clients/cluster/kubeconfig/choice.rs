@@ -27,9 +27,16 @@ pub struct Choice {
 impl Choice {
     /// Without any password that the address holds.
     pub fn server_for_display(&self) -> String {
-        let authority = self.server.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        let authority = self
+            .server
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit('@').next());
         let path = self.server.path().trim_end_matches('/');
-        format!("{}://{}{path}", self.server.scheme_str().unwrap_or_default(), authority.unwrap_or_default())
+        format!(
+            "{}://{}{path}",
+            self.server.scheme_str().unwrap_or_default(),
+            authority.unwrap_or_default()
+        )
     }
 }
 
@@ -46,8 +53,17 @@ pub struct Names {
 
 impl Names {
     pub fn of(kubeconfig: &Kubeconfig, access: &Access) -> Result<Self> {
-        let name = access.context.clone().or_else(|| kubeconfig.current_context.clone());
-        let context = find("context", name.as_ref(), true, &kubeconfig.contexts, entries::context)?;
+        let name = access
+            .context
+            .clone()
+            .or_else(|| kubeconfig.current_context.clone());
+        let context = find(
+            "context",
+            name.as_ref(),
+            true,
+            &kubeconfig.contexts,
+            entries::context,
+        )?;
         Ok(Self {
             context: name,
             is_another_cluster: access.cluster.is_some() && access.cluster != context.cluster,
@@ -65,8 +81,20 @@ pub fn choose(kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
 fn choose_in(pod: Option<Pod>, kubeconfig: &Kubeconfig, access: &Access) -> Result<Choice> {
     let names = Names::of(kubeconfig, access)?;
     let needs_cluster = access.cluster.is_some() || (access.server.is_none() && pod.is_none());
-    let mut cluster = find("cluster", names.cluster.as_ref(), needs_cluster, &kubeconfig.clusters, entries::cluster)?;
-    let mut user = find("user", names.user.as_ref(), access.user.is_some(), &kubeconfig.users, entries::user)?;
+    let mut cluster = find(
+        "cluster",
+        names.cluster.as_ref(),
+        needs_cluster,
+        &kubeconfig.clusters,
+        entries::cluster,
+    )?;
+    let mut user = find(
+        "user",
+        names.user.as_ref(),
+        access.user.is_some(),
+        &kubeconfig.users,
+        entries::user,
+    )?;
     let is_another_server = access.server.is_some() && access.server != cluster.server;
     override_cluster(&mut cluster, access);
     override_user(&mut user, access);
@@ -82,7 +110,9 @@ fn choose_in(pod: Option<Pod>, kubeconfig: &Kubeconfig, access: &Access) -> Resu
         context,
         namespace: namespace.unwrap_or_else(|| "default".to_owned()),
         server: server_address(&cluster)?,
-        token_home: names.user.and_then(|name| Some(TokenHome::of(&name, kubeconfig.users.get(&name)?))),
+        token_home: names
+            .user
+            .and_then(|name| Some(TokenHome::of(&name, kubeconfig.users.get(&name)?))),
         cluster,
         user,
     };
@@ -100,16 +130,22 @@ fn find<Decoded: Default>(
     entries: &Entries,
     decode: fn(Fields) -> Result<Decoded>,
 ) -> Result<Decoded> {
-    let Some(name) = name else { return Ok(Decoded::default()) };
+    let Some(name) = name else {
+        return Ok(Decoded::default());
+    };
     match entries.get(name) {
-        Some(entry) => Fields::of(what, &entry.settings).and_then(decode).map_err(|error| {
-            error
-                .context(format!("cannot use the kubeconfig's {what} {name:?}"))
-                .hint("Correct it, or use another context.")
-        }),
+        Some(entry) => Fields::of(what, &entry.settings)
+            .and_then(decode)
+            .map_err(|error| {
+                error
+                    .context(format!("cannot use the kubeconfig's {what} {name:?}"))
+                    .hint("Correct it, or use another context.")
+            }),
         None if !required => Ok(Decoded::default()),
         None => {
-            let nearest = entries.keys().min_by_key(|known| strsim::levenshtein(known, name));
+            let nearest = entries
+                .keys()
+                .min_by_key(|known| strsim::levenshtein(known, name));
             Err(Error::input(format!("the kubeconfig has no {what} {name:?}")).hint(match nearest {
                 Some(nearest) => format!("The nearest is {nearest:?}. `kubectl config get-{what}s` lists them all."),
                 None => "Point KUBECONFIG or --kubeconfig at the file that has it.".to_owned(),
@@ -121,7 +157,10 @@ fn find<Decoded: Default>(
 fn override_cluster(cluster: &mut Cluster, access: &Access) {
     if access.insecure || access.ca_file.is_some() {
         cluster.insecure_skip_tls_verify = Some(access.insecure);
-        cluster.certificate_authority = access.ca_file.as_ref().map(|path| path.display().to_string());
+        cluster.certificate_authority = access
+            .ca_file
+            .as_ref()
+            .map(|path| path.display().to_string());
         cluster.certificate_authority_data = None;
     }
     // The kubeconfig's name for the certificate belongs to the kubeconfig's server.
@@ -156,10 +195,18 @@ fn server_address(cluster: &Cluster) -> Result<Uri> {
         Error::input("no cluster is configured")
             .hint("Set KUBECONFIG, give --kubeconfig, or choose a context with `kubectl config use-context`.")
     })?;
-    let address = if server.contains("://") { server.parse() } else { format!("http://{server}").parse::<Uri>() };
-    address.ok().filter(|address| matches!(address.scheme_str(), Some("http" | "https"))).ok_or_else(|| {
-        Error::input(format!("{server:?} is not the address of an API server")).hint("Write it like https://host:6443.")
-    })
+    let address = if server.contains("://") {
+        server.parse()
+    } else {
+        format!("http://{server}").parse::<Uri>()
+    };
+    address
+        .ok()
+        .filter(|address| matches!(address.scheme_str(), Some("http" | "https")))
+        .ok_or_else(|| {
+            Error::input(format!("{server:?} is not the address of an API server"))
+                .hint("Write it like https://host:6443.")
+        })
 }
 
 /// What a process inside a cluster is told about that cluster.
@@ -170,25 +217,40 @@ struct Pod {
 
 impl Pod {
     fn detect() -> Option<Self> {
-        let (host, port) = (environment("KUBERNETES_SERVICE_HOST")?, environment("KUBERNETES_SERVICE_PORT")?);
-        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        let (host, port) = (
+            environment("KUBERNETES_SERVICE_HOST")?,
+            environment("KUBERNETES_SERVICE_PORT")?,
+        );
+        let host = if host.contains(':') {
+            format!("[{host}]")
+        } else {
+            host
+        };
         let mounted = || std::fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok();
-        Path::new(SERVICE_ACCOUNT).join("token").is_file().then(|| Self {
-            server: format!("https://{host}:{port}"),
-            namespace: (environment("POD_NAMESPACE").or_else(mounted))
-                .map(|name| name.trim().to_owned())
-                .filter(|name| !name.is_empty()),
-        })
+        Path::new(SERVICE_ACCOUNT)
+            .join("token")
+            .is_file()
+            .then(|| Self {
+                server: format!("https://{host}:{port}"),
+                namespace: (environment("POD_NAMESPACE").or_else(mounted))
+                    .map(|name| name.trim().to_owned())
+                    .filter(|name| !name.is_empty()),
+            })
     }
 
-    /// client-go's `inClusterClientConfig`, which heeds the flags for a token and an authority, and no others.
+    /// client-go's `inClusterClientConfig`, which heeds the flags for a token and an authority, and
+    /// no others.
     fn service_account(self, stated: &AuthInfo, access: &Access) -> Result<(Cluster, AuthInfo)> {
-        // Going on as the service account itself would use rights that the user asked to do without.
+        // Going on as the service account itself would use rights that the user asked to do
+        // without.
         if stated.impersonate.is_some() {
             return Err(Error::input("Helm and kubectl cannot impersonate with a pod's service account alone")
                 .hint("Give a kubeconfig that names the server and the token file, or leave the impersonation out."));
         }
-        let authority = access.ca_file.as_ref().map(|path| path.display().to_string());
+        let authority = access
+            .ca_file
+            .as_ref()
+            .map(|path| path.display().to_string());
         let cluster = Cluster {
             server: Some(self.server),
             certificate_authority: authority.or_else(|| Some(format!("{SERVICE_ACCOUNT}/ca.crt"))),
@@ -196,7 +258,10 @@ impl Pod {
         };
         let user = AuthInfo {
             token: access.token.as_deref().map(Into::into),
-            token_file: access.token.is_none().then(|| format!("{SERVICE_ACCOUNT}/token")),
+            token_file: access
+                .token
+                .is_none()
+                .then(|| format!("{SERVICE_ACCOUNT}/token")),
             ..AuthInfo::default()
         };
         Ok((cluster, user))
@@ -220,7 +285,9 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
 
     fn chosen(flags: &[(&str, &str)]) -> Result<Choice> {
         let mut access = Access::default();
-        flags.iter().for_each(|(flag, value)| assert_eq!(access.set(flag, value), Ok(true)));
+        flags
+            .iter()
+            .for_each(|(flag, value)| assert_eq!(access.set(flag, value), Ok(true)));
         choose_in(None, &Kubeconfig::from_yaml(KUBECONFIG).unwrap(), &access)
     }
 
@@ -228,22 +295,39 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
     fn the_current_context_gives_server_and_namespace() {
         let choice = chosen(&[]).unwrap();
         assert_eq!(choice.server_for_display(), "https://one.test/k8s");
-        assert_eq!((choice.context.as_str(), choice.namespace.as_str()), ("one", "shop"));
+        assert_eq!(
+            (choice.context.as_str(), choice.namespace.as_str()),
+            ("one", "shop")
+        );
         assert_eq!(choice.user.impersonate, None);
     }
 
     #[test]
     fn another_server_does_not_go_by_the_contexts_name() {
-        assert_eq!(chosen(&[("server", "https://two.test")]).unwrap().context, "https://two.test");
+        assert_eq!(
+            chosen(&[("server", "https://two.test")]).unwrap().context,
+            "https://two.test"
+        );
         assert_eq!(chosen(&[("cluster", "one")]).unwrap().context, "one");
     }
 
     #[test]
     fn a_flag_displaces_the_settings_that_would_contradict_it() {
-        let flags =
-            [("server", "https://two.test"), ("insecure-skip-tls-verify", "true"), ("token", "t"), ("as-group", "new")];
+        let flags = [
+            ("server", "https://two.test"),
+            ("insecure-skip-tls-verify", "true"),
+            ("token", "t"),
+            ("as-group", "new"),
+        ];
         let Choice { cluster, user, .. } = chosen(&flags).unwrap();
-        assert_eq!((cluster.tls_server_name, cluster.certificate_authority_data, user.token_file), (None, None, None));
+        assert_eq!(
+            (
+                cluster.tls_server_name,
+                cluster.certificate_authority_data,
+                user.token_file
+            ),
+            (None, None, None)
+        );
         assert_eq!(user.impersonate_groups.unwrap(), ["new"]);
     }
 
@@ -251,7 +335,11 @@ users: [{name: one, user: {tokenFile: /token, as: "", as-groups: [old]}}]
     fn a_name_that_is_not_there_never_falls_back_to_another() {
         for (flag, value, message) in [
             ("context", "one-", "the kubeconfig has no context \"one-\""),
-            ("context", "dangling", "the kubeconfig has no cluster \"gone\""),
+            (
+                "context",
+                "dangling",
+                "the kubeconfig has no cluster \"gone\"",
+            ),
             ("user", "two", "the kubeconfig has no user \"two\""),
         ] {
             assert_eq!(chosen(&[(flag, value)]).err().unwrap().message, message);

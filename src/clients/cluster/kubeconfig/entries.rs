@@ -1,19 +1,24 @@
-//! Decodes a context, a cluster or a user as Go decodes client-go's `tools/clientcmd/api/v1/types.go`: a setting that is
-//! null or empty is absent. An error names the setting and never its value, which serde's would quote.
+//! Decodes a context, a cluster or a user as Go decodes client-go's
+//! `tools/clientcmd/api/v1/types.go`: a setting that is null or empty is absent. An error names the
+//! setting and never its value, which serde's would quote.
 
 use std::collections::HashMap;
 
 use base64::alphabet;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::config::{AuthInfo, AuthProviderConfig, Cluster, ExecConfig, ExecInteractiveMode, NamedExtension};
+use kube::config::{
+    AuthInfo, AuthProviderConfig, Cluster, ExecConfig, ExecInteractiveMode, NamedExtension,
+};
 use serde_json::Value;
 
 use crate::util::error::{Error, Result};
 
 /// Go's `base64.StdEncoding` does not mind stray bits in the last character.
-const GO_BASE64: GeneralPurpose =
-    GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 #[derive(Default)]
 pub struct Context {
@@ -23,13 +28,20 @@ pub struct Context {
 }
 
 pub fn context(fields: Fields) -> Result<Context> {
-    Ok(Context { cluster: fields.text("cluster")?, user: fields.text("user")?, namespace: fields.text("namespace")? })
+    Ok(Context {
+        cluster: fields.text("cluster")?,
+        user: fields.text("user")?,
+        namespace: fields.text("namespace")?,
+    })
 }
 
 pub fn cluster(fields: Fields) -> Result<Cluster> {
     let extensions = fields.each("extensions", |extension| {
         let name = extension.text("name")?.unwrap_or_default();
-        Ok(NamedExtension { name, extension: extension.get("extension").clone() })
+        Ok(NamedExtension {
+            name,
+            extension: extension.get("extension").clone(),
+        })
     })?;
     Ok(Cluster {
         server: fields.text("server")?,
@@ -45,7 +57,10 @@ pub fn cluster(fields: Fields) -> Result<Cluster> {
 }
 
 pub fn user(fields: Fields) -> Result<AuthInfo> {
-    let extra = fields.map("as-user-extra")?.map(|extra| extra.by_key(|key| extra.texts(key))).transpose()?;
+    let extra = fields
+        .map("as-user-extra")?
+        .map(|extra| extra.by_key(|key| extra.texts(key)))
+        .transpose()?;
     Ok(AuthInfo {
         username: fields.text("username")?,
         password: fields.text("password")?.map(Into::into),
@@ -59,17 +74,26 @@ pub fn user(fields: Fields) -> Result<AuthInfo> {
         impersonate_uid: fields.text("as-uid")?,
         impersonate_groups: Some(fields.texts("as-groups")?).filter(|groups| !groups.is_empty()),
         impersonate_user_extra: extra,
-        auth_provider: fields.map("auth-provider")?.map(auth_provider).transpose()?,
+        auth_provider: fields
+            .map("auth-provider")?
+            .map(auth_provider)
+            .transpose()?,
         exec: fields.map("exec")?.map(exec_plugin).transpose()?,
         ..AuthInfo::default()
     })
 }
 
 fn auth_provider(fields: Fields) -> Result<AuthProviderConfig> {
-    let config = fields.map("config")?.map(|config| config.by_key(|key| Ok(config.text(key)?.unwrap_or_default())));
+    let config = fields
+        .map("config")?
+        .map(|config| config.by_key(|key| Ok(config.text(key)?.unwrap_or_default())));
     let mut config = config.transpose()?.unwrap_or_default();
     config.retain(|_, value| !value.is_empty());
-    Ok(AuthProviderConfig { name: fields.text("name")?.unwrap_or_default(), config, ..AuthProviderConfig::default() })
+    Ok(AuthProviderConfig {
+        name: fields.text("name")?.unwrap_or_default(),
+        config,
+        ..AuthProviderConfig::default()
+    })
 }
 
 fn exec_plugin(fields: Fields) -> Result<ExecConfig> {
@@ -80,7 +104,8 @@ fn exec_plugin(fields: Fields) -> Result<ExecConfig> {
         Some(_) => return Err(must_be("interactiveMode", "Never, IfAvailable or Always")),
     };
     let variables = fields.each("env", |variable| {
-        let pair = ["name", "value"].map(|key| Ok((key.to_owned(), variable.text(key)?.unwrap_or_default())));
+        let pair = ["name", "value"]
+            .map(|key| Ok((key.to_owned(), variable.text(key)?.unwrap_or_default())));
         pair.into_iter().collect()
     })?;
     Ok(ExecConfig {
@@ -101,7 +126,11 @@ pub struct Fields<'a>(&'a Value);
 
 impl<'a> Fields<'a> {
     pub fn of(what: &str, value: &'a Value) -> Result<Self> {
-        if value.is_object() || value.is_null() { Ok(Self(value)) } else { Err(must_be(what, "a map")) }
+        if value.is_object() || value.is_null() {
+            Ok(Self(value))
+        } else {
+            Err(must_be(what, "a map"))
+        }
     }
 
     pub fn get(self, key: &str) -> &'a Value {
@@ -115,7 +144,10 @@ impl<'a> Fields<'a> {
     fn switch(self, key: &str) -> Result<Option<bool>> {
         match self.get(key) {
             Value::Null => Ok(None),
-            value => value.as_bool().map(Some).ok_or_else(|| must_be(key, "true or false, without quotes")),
+            value => value
+                .as_bool()
+                .map(Some)
+                .ok_or_else(|| must_be(key, "true or false, without quotes")),
         }
     }
 
@@ -131,21 +163,37 @@ impl<'a> Fields<'a> {
     }
 
     fn map(self, key: &str) -> Result<Option<Self>> {
-        Some(self.get(key)).filter(|value| !value.is_null()).map(|value| Self::of(key, value)).transpose()
+        Some(self.get(key))
+            .filter(|value| !value.is_null())
+            .map(|value| Self::of(key, value))
+            .transpose()
     }
 
     fn texts(self, key: &str) -> Result<Vec<String>> {
         let items = list(key, self.get(key))?.iter();
-        items.map(|item| Ok(text(&format!("each of {key}"), item)?.unwrap_or_default())).collect()
+        items
+            .map(|item| Ok(text(&format!("each of {key}"), item)?.unwrap_or_default()))
+            .collect()
     }
 
     fn each<Item>(self, key: &str, decode: impl Fn(Self) -> Result<Item>) -> Result<Vec<Item>> {
         let items = list(key, self.get(key))?.iter();
-        items.map(|item| Self::of("an entry", item).and_then(&decode).map_err(|error| error.context(key))).collect()
+        items
+            .map(|item| {
+                Self::of("an entry", item)
+                    .and_then(&decode)
+                    .map_err(|error| error.context(key))
+            })
+            .collect()
     }
 
     fn by_key<Item>(self, decode: impl Fn(&str) -> Result<Item>) -> Result<HashMap<String, Item>> {
-        self.0.as_object().into_iter().flatten().map(|(key, _)| Ok((key.clone(), decode(key)?))).collect()
+        self.0
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| Ok((key.clone(), decode(key)?)))
+            .collect()
     }
 }
 

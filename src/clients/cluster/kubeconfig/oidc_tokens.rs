@@ -1,5 +1,5 @@
-//! The tokens of the `oidc` auth provider, which live in the kubeconfig and are saved there when they are refreshed.
-//! client-go does this in `PersisterForUser` of `tools/clientcmd/config.go`.
+//! The tokens of the `oidc` auth provider, which live in the kubeconfig and are saved there when
+//! they are refreshed. client-go does this in `PersisterForUser` of `tools/clientcmd/config.go`.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -28,14 +28,23 @@ impl OidcTokens {
     /// `None` for a user who logs in some other way.
     pub fn of(user: &Value) -> Option<Self> {
         let provider = &user["auth-provider"];
-        let token = |key: &str| provider["config"][key].as_str().unwrap_or_default().to_owned();
-        (provider["name"] == "oidc" && provider["config"].is_object())
-            .then(|| Self { id: token("id-token"), refresh: token("refresh-token") })
+        let token = |key: &str| {
+            provider["config"][key]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        (provider["name"] == "oidc" && provider["config"].is_object()).then(|| Self {
+            id: token("id-token"),
+            refresh: token("refresh-token"),
+        })
     }
 
     /// Whether these were issued later than `other`, to the same user.
     pub fn supersede(&self, other: &Self) -> bool {
-        self != other && jwt::have_one_subject(&self.id, &other.id) && jwt::expiry(&self.id) >= jwt::expiry(&other.id)
+        self != other
+            && jwt::have_one_subject(&self.id, &other.id)
+            && jwt::expiry(&self.id) >= jwt::expiry(&other.id)
     }
 }
 
@@ -47,7 +56,8 @@ pub struct TokenHome {
     file: PathBuf,
     /// Beside the file as it was named, where Helm and kubectl put theirs.
     lock: PathBuf,
-    /// The issuer and the client. Tokens of other ones are no use here, and must not be sent to these.
+    /// The issuer and the client. Tokens of other ones are no use here, and must not be sent to
+    /// these.
     provider: [Value; 2],
 }
 
@@ -71,11 +81,15 @@ impl TokenHome {
         OidcTokens::of(self.user_in(&mut yaml::parse(&text).ok()?)?)
     }
 
-    /// Puts `new` in the place of `old`, and changes nothing else. If the file no longer holds the old refresh token,
-    /// the user has logged in anew or removed the entry, and that stands.
+    /// Puts `new` in the place of `old`, and changes nothing else. If the file no longer holds the
+    /// old refresh token, the user has logged in anew or removed the entry, and that stands.
     pub fn replace(&self, old: &OidcTokens, new: &OidcTokens) -> Result<()> {
-        self.replace_under_lock(old, new)
-            .map_err(|error| error.context(format!("cannot save the refreshed OIDC tokens in {}", self.file.display())))
+        self.replace_under_lock(old, new).map_err(|error| {
+            error.context(format!(
+                "cannot save the refreshed OIDC tokens in {}",
+                self.file.display()
+            ))
+        })
     }
 
     fn replace_under_lock(&self, old: &OidcTokens, new: &OidcTokens) -> Result<()> {
@@ -86,21 +100,32 @@ impl TokenHome {
         let text = read_text(&self.file)?;
         let before = yaml::parse(&text)?;
         let mut after = before.clone();
-        let holds_old = |user: &&mut Value| OidcTokens::of(user).is_some_and(|held| held.refresh == old.refresh);
-        let Some(user) = self.user_in(&mut after).filter(holds_old) else { return Ok(()) };
+        let holds_old = |user: &&mut Value| {
+            OidcTokens::of(user).is_some_and(|held| held.refresh == old.refresh)
+        };
+        let Some(user) = self.user_in(&mut after).filter(holds_old) else {
+            return Ok(());
+        };
         let config = &mut user["auth-provider"]["config"];
         config["id-token"] = new.id.as_str().into();
         config["refresh-token"] = new.refresh.as_str().into();
         let text = yaml::rewrite(&text, &before, &after);
-        // In place, which keeps the owner, the mode and a mount. Not emptied first, since readers take no lock.
+        // In place, which keeps the owner, the mode and a mount. Not emptied first, since readers
+        // take no lock.
         let mut file = File::options().write(true).open(&self.file)?;
         file.write_all(text.as_bytes())?;
         Ok(file.set_len(text.len() as u64)?)
     }
 
     fn user_in<'a>(&self, file: &'a mut Value) -> Option<&'a mut Value> {
-        let named = file.get_mut("users")?.as_array_mut()?.iter_mut().find(|named| named["name"] == self.user)?;
-        named.get_mut("user").filter(|user| provider(user) == self.provider)
+        let named = file
+            .get_mut("users")?
+            .as_array_mut()?
+            .iter_mut()
+            .find(|named| named["name"] == self.user)?;
+        named
+            .get_mut("user")
+            .filter(|user| provider(user) == self.provider)
     }
 }
 
@@ -112,11 +137,14 @@ fn provider(user: &Value) -> [Value; 2] {
 struct Lock<'a>(&'a Path);
 
 impl<'a> Lock<'a> {
-    /// `None` if it cannot be had. Writing without it is better than losing the only valid refresh token.
+    /// `None` if it cannot be had. Writing without it is better than losing the only valid refresh
+    /// token.
     fn take(path: &'a Path) -> Option<Self> {
         for _ in 0..LOCK_ATTEMPTS {
             match File::create_new(path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => std::thread::sleep(LOCK_PAUSE),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    std::thread::sleep(LOCK_PAUSE)
+                }
                 created => return created.ok().map(|_| Self(path)),
             }
         }

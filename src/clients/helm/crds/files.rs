@@ -1,4 +1,5 @@
-//! Reads a chart's folder or archive: the few files that decide which CRDs it has, and a fingerprint of all.
+//! Reads a chart's folder or archive: the few files that decide which CRDs it has, and a
+//! fingerprint of all.
 
 use std::fs;
 use std::io::{Error, Read, Result};
@@ -17,8 +18,8 @@ const DEEPEST_NESTING: usize = 40;
 /// The files that say which subcharts are enabled.
 pub const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
 
-/// Paths within the chart, and contents, in the order in which Helm loads them. A packed subchart appears unpacked,
-/// as a folder with the archive's name.
+/// Paths within the chart, and contents, in the order in which Helm loads them. A packed subchart
+/// appears unpacked, as a folder with the archive's name.
 pub type Files = Vec<(String, Vec<u8>)>;
 
 #[derive(Default)]
@@ -32,7 +33,8 @@ pub struct Contents {
 pub fn read(chart: &Path) -> Result<Contents> {
     let mut contents = Contents::default();
     if chart.is_dir() {
-        let rules = IgnoreRules::parse(&fs::read_to_string(chart.join(".helmignore")).unwrap_or_default());
+        let rules =
+            IgnoreRules::parse(&fs::read_to_string(chart.join(".helmignore")).unwrap_or_default());
         read_folder(chart, "", &rules, &mut contents)?;
     } else {
         read_archive(&mut fs::File::open(chart)?, "", &mut contents)?;
@@ -40,9 +42,13 @@ pub fn read(chart: &Path) -> Result<Contents> {
     Ok(contents)
 }
 
-/// The rest of `path` inside the innermost subchart that it leads into, unless Helm skips that subchart.
+/// The rest of `path` inside the innermost subchart that it leads into, unless Helm skips that
+/// subchart.
 fn within_subchart(mut path: &str) -> Option<&str> {
-    while let Some((subchart, rest)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
+    while let Some((subchart, rest)) = path
+        .strip_prefix("charts/")
+        .and_then(|rest| rest.split_once('/'))
+    {
         if subchart.starts_with(['_', '.']) {
             return None;
         }
@@ -51,12 +57,20 @@ fn within_subchart(mut path: &str) -> Option<&str> {
     Some(path)
 }
 
-fn read_folder(folder: &Path, prefix: &str, rules: &IgnoreRules, contents: &mut Contents) -> Result<()> {
+fn read_folder(
+    folder: &Path,
+    prefix: &str,
+    rules: &IgnoreRules,
+    contents: &mut Contents,
+) -> Result<()> {
     check_depth(prefix)?;
     let mut entries = folder.read_dir()?.collect::<Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
-        let (location, path) = (entry.path(), format!("{prefix}{}", entry.file_name().display()));
+        let (location, path) = (
+            entry.path(),
+            format!("{prefix}{}", entry.file_name().display()),
+        );
         if rules.ignores(&path, location.is_dir()) {
             continue;
         }
@@ -77,7 +91,11 @@ fn read_archive(packed: &mut dyn Read, prefix: &str, contents: &mut Contents) ->
         let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
         // The first part is the archive's one top folder.
-        let parts: Vec<&str> = name.split('/').skip(1).filter(|part| !["", "."].contains(part)).collect();
+        let parts: Vec<&str> = name
+            .split('/')
+            .skip(1)
+            .filter(|part| !["", "."].contains(part))
+            .collect();
         let path = format!("{prefix}{}", parts.join("/"));
         if entry.header().entry_type().is_file() {
             take(path, &mut entry, contents)?;
@@ -91,8 +109,11 @@ fn is_packed_subchart(path: &str) -> bool {
 }
 
 fn is_wanted(path: &str) -> bool {
-    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| path.to_lowercase().ends_with(ending));
-    let is_needed = |inner: &str| SETTINGS.contains(&inner) || (inner.starts_with("crds/") && is_manifest);
+    let is_manifest = [".yaml", ".yml", ".json"]
+        .iter()
+        .any(|ending| path.to_lowercase().ends_with(ending));
+    let is_needed =
+        |inner: &str| SETTINGS.contains(&inner) || (inner.starts_with("crds/") && is_manifest);
     within_subchart(path).is_some_and(is_needed)
 }
 
@@ -103,11 +124,15 @@ fn take(path: String, source: &mut dyn Read, contents: &mut Contents) -> Result<
     let room = (LARGEST_ARCHIVE_MIB << 20).saturating_sub(contents.size);
     let mut content = Vec::new();
     if source.take(room).read_to_end(&mut content)? as u64 == room {
-        return Err(Error::other(format!("its files take more than {LARGEST_ARCHIVE_MIB} MiB")));
+        return Err(Error::other(format!(
+            "its files take more than {LARGEST_ARCHIVE_MIB} MiB"
+        )));
     }
     contents.size += content.len() as u64;
     if let Some(inner) = within_subchart(&path) {
-        contents.fingerprint.add(inner, inner.len() == path.len(), &content);
+        contents
+            .fingerprint
+            .add(inner, inner.len() == path.len(), &content);
     }
     if is_wanted(&path) {
         contents.files.push((path, content));
@@ -118,6 +143,8 @@ fn take(path: String, source: &mut dyn Read, contents: &mut Contents) -> Result<
 fn check_depth(prefix: &str) -> Result<()> {
     match prefix.matches('/').count() {
         ..=DEEPEST_NESTING => Ok(()),
-        _ => Err(Error::other(format!("its folders nest more than {DEEPEST_NESTING} deep"))),
+        _ => Err(Error::other(format!(
+            "its folders nest more than {DEEPEST_NESTING} deep"
+        ))),
     }
 }

@@ -1,4 +1,5 @@
-//! A hash of what a chart renders from. It is the same for a folder and for the archive that `helm package` makes of it.
+//! A hash of what a chart renders from. It is the same for a folder and for the archive that
+//! `helm package` makes of it.
 
 use ring::digest::{Context, SHA256};
 use serde_json::json;
@@ -9,7 +10,8 @@ use crate::k8s::yaml;
 pub struct Fingerprint {
     /// Of templates, values and names.
     sources: Vec<Vec<u8>>,
-    /// Of the other files. A job may well write its report into the chart's folder, so they count only if they are read.
+    /// Of the other files. A job may well write its report into the chart's folder, so they count
+    /// only if they are read.
     attachments: Vec<Vec<u8>>,
     reads_attachments: bool,
 }
@@ -28,8 +30,11 @@ impl Fingerprint {
             // Packing writes these anew.
             "Chart.yaml" => {
                 let chart = yaml::parse(&super::text(content)).unwrap_or_default();
-                let fields = ["name", "version", "appVersion"]
-                    .map(|name| chart[name].as_str().map_or_else(|| chart[name].to_string(), String::from));
+                let fields = ["name", "version", "appVersion"].map(|name| {
+                    chart[name]
+                        .as_str()
+                        .map_or_else(|| chart[name].to_string(), String::from)
+                });
                 self.sources.push(hash(fields.join("\n").as_bytes()));
             }
             "Chart.lock" | "requirements.lock" | "requirements.yaml" => {}
@@ -42,8 +47,14 @@ impl Fingerprint {
     }
 
     pub fn finish(mut self) -> Vec<u8> {
-        self.sources.extend(self.attachments.into_iter().filter(|_| self.reads_attachments));
+        self.sources.extend(
+            self.attachments
+                .into_iter()
+                .filter(|_| self.reads_attachments),
+        );
         self.sources.sort_unstable();
-        ring::digest::digest(&SHA256, &self.sources.concat()).as_ref().to_vec()
+        ring::digest::digest(&SHA256, &self.sources.concat())
+            .as_ref()
+            .to_vec()
     }
 }

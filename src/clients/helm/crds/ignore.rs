@@ -15,7 +15,12 @@ impl IgnoreRules {
     /// A malformed pattern is skipped here; Helm reports it when it loads the chart.
     pub fn parse(text: &str) -> Self {
         let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-        Self(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).filter_map(Rule::parse).collect())
+        Self(
+            lines
+                .filter(|line| !line.is_empty() && !line.starts_with('#'))
+                .filter_map(Rule::parse)
+                .collect(),
+        )
     }
 
     /// `path` is relative to the chart's folder.

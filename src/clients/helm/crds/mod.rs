@@ -1,6 +1,8 @@
-//! The objects in `crds/` of a chart and its enabled subcharts, which a rendered record does not list.
+//! The objects in `crds/` of a chart and its enabled subcharts, which a rendered record does not
+//! list.
 //!
-//! See `CRDObjects` in Helm's `pkg/chart/v2/chart.go`, and `ProcessDependencies` in `util/dependencies.go` beside it.
+//! See `CRDObjects` in Helm's `pkg/chart/v2/chart.go`, and `ProcessDependencies` in
+//! `util/dependencies.go` beside it.
 
 mod files;
 mod fingerprint;
@@ -21,7 +23,8 @@ use crate::redact::secret_values;
 use crate::release::{Record, manifest};
 use crate::util::error::{Error, Result};
 
-/// Starts the one line of the file that stands for a chart's CRDs when Helm is asked which charts are enabled.
+/// Starts the one line of the file that stands for a chart's CRDs when Helm is asked which charts
+/// are enabled.
 const MARKER: &str = "crdsOfChart: ";
 
 /// The CRDs of a chart and of all its subcharts, enabled or not.
@@ -44,11 +47,17 @@ impl ChartCrds {
     /// Reads a chart's folder or archive. This blocks.
     pub fn read(location: &Path) -> Result<Self> {
         let contents = files::read(location).map_err(|error| {
-            Error::from(error).context("cannot read the chart").hint("check that `helm lint` accepts it")
+            Error::from(error)
+                .context("cannot read the chart")
+                .hint("check that `helm lint` accepts it")
         })?;
         let mut objects = Vec::new();
         let chart = Chart::assemble(contents.files, &mut objects, &mut Allowance::default());
-        Ok(Self { chart, objects, fingerprint: contents.fingerprint.finish() })
+        Ok(Self {
+            chart,
+            objects,
+            fingerprint: contents.fingerprint.finish(),
+        })
     }
 
     /// A hash of the whole chart, subcharts included, which its files were read for too.
@@ -64,14 +73,29 @@ impl ChartCrds {
 
 impl Helm {
     /// The objects that an install of `rendered` takes from `crds/`, in Helm's order, each once.
-    pub async fn chart_crds(&self, args: &Args, mut crds: ChartCrds, rendered: &Record) -> Result<Vec<Value>> {
+    pub async fn chart_crds(
+        &self,
+        args: &Args,
+        mut crds: ChartCrds,
+        rendered: &Record,
+    ) -> Result<Vec<Value>> {
         let mut enabled = Vec::new();
         let stored = || field::<ChartSettings>(rendered, "chart");
         let has_choice = crds.chart.subcharts.iter().any(Chart::has_crds);
-        let left_enabled = if has_choice { stored().metadata["dependencies"].take() } else { Value::Null };
-        if crds.chart.list_enabled(Some(&left_enabled), &mut enabled).is_none() {
+        let left_enabled = if has_choice {
+            stored().metadata["dependencies"].take()
+        } else {
+            Value::Null
+        };
+        if crds
+            .chart
+            .list_enabled(Some(&left_enabled), &mut enabled)
+            .is_none()
+        {
             let defaults = args.is_set("reuse-values").then(|| stored().values);
-            enabled = self.ask_which_are_enabled(&crds.chart, defaults, field(rendered, "config")).await?;
+            enabled = self
+                .ask_which_are_enabled(&crds.chart, defaults, field(rendered, "config"))
+                .await?;
         }
         let mut objects = Vec::new();
         for number in enabled {
@@ -85,27 +109,55 @@ impl Helm {
     }
 
     /// Renders a copy of the chart that has no templates, which is quick and needs no cluster.
-    async fn ask_which_are_enabled(&self, chart: &Chart, defaults: Option<Value>, config: Value) -> Result<Vec<usize>> {
+    async fn ask_which_are_enabled(
+        &self,
+        chart: &Chart,
+        defaults: Option<Value>,
+        config: Value,
+    ) -> Result<Vec<usize>> {
         let folder = private_folder()?;
         chart.write_outline(folder.path())?;
         if let Some(defaults) = defaults {
-            fs::write(folder.path().join("values.yaml"), as_yaml_safe_json(&defaults))?;
+            fs::write(
+                folder.path().join("values.yaml"),
+                as_yaml_safe_json(&defaults),
+            )?;
         }
         let mut command = self.command();
-        command.args(["template", "outline", "--include-crds", "--values=-"]).arg(folder.path());
-        let output = self.capture(&mut command, as_yaml_safe_json(&config).as_bytes()).await?;
-        self.conclude(&output, "cannot tell which subcharts are enabled", || secret_values(&config))?;
+        command
+            .args(["template", "outline", "--include-crds", "--values=-"])
+            .arg(folder.path());
+        let output = self
+            .capture(&mut command, as_yaml_safe_json(&config).as_bytes())
+            .await?;
+        self.conclude(&output, "cannot tell which subcharts are enabled", || {
+            secret_values(&config)
+        })?;
         let printed = String::from_utf8_lossy(&output.stdout);
-        Ok(printed.lines().filter_map(|line| line.strip_prefix(MARKER)?.parse().ok()).collect())
+        Ok(printed
+            .lines()
+            .filter_map(|line| line.strip_prefix(MARKER)?.parse().ok())
+            .collect())
     }
 }
 
 impl Chart {
-    fn assemble(files: Files, objects: &mut Vec<Result<Vec<Value>>>, allowance: &mut Allowance) -> Self {
-        let (mut settings, mut crds, mut subcharts) = (Files::new(), Files::new(), BTreeMap::<String, Files>::new());
+    fn assemble(
+        files: Files,
+        objects: &mut Vec<Result<Vec<Value>>>,
+        allowance: &mut Allowance,
+    ) -> Self {
+        let (mut settings, mut crds, mut subcharts) =
+            (Files::new(), Files::new(), BTreeMap::<String, Files>::new());
         for (path, content) in files {
-            match path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
-                Some((name, inner)) => subcharts.entry(name.to_owned()).or_default().push((inner.to_owned(), content)),
+            match path
+                .strip_prefix("charts/")
+                .and_then(|rest| rest.split_once('/'))
+            {
+                Some((name, inner)) => subcharts
+                    .entry(name.to_owned())
+                    .or_default()
+                    .push((inner.to_owned(), content)),
                 None if SETTINGS.contains(&path.as_str()) => settings.push((path, content)),
                 None => crds.push((path, content)),
             }
@@ -116,44 +168,72 @@ impl Chart {
             yaml::parse(&text(content)).ok().filter(Value::is_object)
         };
         let mut metadata = parsed("Chart.yaml").unwrap_or_else(|| json!({}));
-        if let Some(mut requirements) = parsed("requirements.yaml").filter(|file| file["dependencies"].is_array()) {
+        if let Some(mut requirements) =
+            parsed("requirements.yaml").filter(|file| file["dependencies"].is_array())
+        {
             metadata["dependencies"] = requirements["dependencies"].take();
         }
         let number = objects.len();
         let name = metadata["name"].as_str().unwrap_or_default();
-        objects.push(crds.iter().try_fold(Vec::new(), |mut all, (path, content)| {
-            let found = manifest::objects_within(&text(content), allowance);
-            all.extend(found.map_err(|error| error.context(format!("{name}/{path}")))?);
-            Ok(all)
-        }));
-        let subcharts = subcharts.into_values().map(|files| Self::assemble(files, objects, allowance)).collect();
-        Self { number, metadata, settings, has_own_crds: !crds.is_empty(), subcharts }
+        objects.push(
+            crds.iter()
+                .try_fold(Vec::new(), |mut all, (path, content)| {
+                    let found = manifest::objects_within(&text(content), allowance);
+                    all.extend(found.map_err(|error| error.context(format!("{name}/{path}")))?);
+                    Ok(all)
+                }),
+        );
+        let subcharts = subcharts
+            .into_values()
+            .map(|files| Self::assemble(files, objects, allowance))
+            .collect();
+        Self {
+            number,
+            metadata,
+            settings,
+            has_own_crds: !crds.is_empty(),
+            subcharts,
+        }
     }
 
     fn has_crds(&self) -> bool {
         self.has_own_crds || self.subcharts.iter().any(Self::has_crds)
     }
 
-    /// Lists the enabled charts, or gives up where only Helm can tell. `left_enabled` is the dependencies that
-    /// rendering left in the record, which has them for the top chart alone.
+    /// Lists the enabled charts, or gives up where only Helm can tell. `left_enabled` is the
+    /// dependencies that rendering left in the record, which has them for the top chart alone.
     fn list_enabled(&self, left_enabled: Option<&Value>, enabled: &mut Vec<usize>) -> Option<()> {
         enabled.push(self.number);
         let declared = items(&self.metadata["dependencies"]);
         let with_crds = || self.subcharts.iter().filter(|subchart| subchart.has_crds());
-        for subchart in with_crds().filter(|subchart| !declared.iter().any(|entry| subchart.is_named_by(entry))) {
+        for subchart in
+            with_crds().filter(|subchart| !declared.iter().any(|entry| subchart.is_named_by(entry)))
+        {
             subchart.list_enabled(None, enabled)?;
         }
         for entry in declared {
-            let Some(subchart) = with_crds().find(|subchart| subchart.is_named_by(entry)) else { continue };
-            let alias = entry.get("alias").filter(|alias| alias.as_str().is_some_and(|alias| !alias.is_empty()));
-            // Helm pairs an entry with a subchart by version range, and an alias applies only if they pair.
-            if self.subcharts.iter().filter(|other| other.is_named_by(entry)).count() > 1
+            let Some(subchart) = with_crds().find(|subchart| subchart.is_named_by(entry)) else {
+                continue;
+            };
+            let alias = entry
+                .get("alias")
+                .filter(|alias| alias.as_str().is_some_and(|alias| !alias.is_empty()));
+            // Helm pairs an entry with a subchart by version range, and an alias applies only if
+            // they pair.
+            if self
+                .subcharts
+                .iter()
+                .filter(|other| other.is_named_by(entry))
+                .count()
+                > 1
                 || (alias.is_some() && entry["version"] != subchart.metadata["version"])
             {
                 return None;
             }
             let is_enabled = match left_enabled {
-                Some(left) => items(left).iter().any(|left| &left["name"] == alias.unwrap_or(&entry["name"])),
+                Some(left) => items(left)
+                    .iter()
+                    .any(|left| &left["name"] == alias.unwrap_or(&entry["name"])),
                 None if entry["condition"].is_null() && entry["tags"].is_null() => true,
                 None => return None,
             };
@@ -170,7 +250,10 @@ impl Chart {
 
     fn write_outline(&self, folder: &Path) -> std::io::Result<()> {
         fs::create_dir_all(folder.join("crds"))?;
-        fs::write(folder.join("crds/marker.yaml"), format!("{MARKER}{}\n", self.number))?;
+        fs::write(
+            folder.join("crds/marker.yaml"),
+            format!("{MARKER}{}\n", self.number),
+        )?;
         for (name, content) in &self.settings {
             fs::write(folder.join(name), content)?;
         }
@@ -178,9 +261,9 @@ impl Chart {
         let mut metadata = self.metadata.clone();
         metadata["kubeVersion"] = Value::Null;
         fs::write(folder.join("Chart.yaml"), as_yaml_safe_json(&metadata))?;
-        self.subcharts
-            .iter()
-            .try_for_each(|chart| chart.write_outline(&folder.join(format!("charts/{}", chart.number))))
+        self.subcharts.iter().try_for_each(|chart| {
+            chart.write_outline(&folder.join(format!("charts/{}", chart.number)))
+        })
     }
 }
 
@@ -189,7 +272,11 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn text(content: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content))
+    String::from_utf8_lossy(
+        content
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(content),
+    )
 }
 
 #[cfg(test)]
@@ -199,11 +286,20 @@ mod tests {
     #[test]
     fn the_crd_files_of_a_chart_and_its_subcharts_share_the_limits() {
         // Its aliases expand to 40 MiB of the 64.
-        let file = format!("apiVersion: v1\nkind: A\na: &a {}\nb: [{}]\n", "x".repeat(1 << 20), ["*a"; 40].join(","));
-        let files = ["crds/a.yaml", "charts/sub/crds/a.yaml"].map(|path| (path.to_owned(), file.clone().into_bytes()));
+        let file = format!(
+            "apiVersion: v1\nkind: A\na: &a {}\nb: [{}]\n",
+            "x".repeat(1 << 20),
+            ["*a"; 40].join(",")
+        );
+        let files = ["crds/a.yaml", "charts/sub/crds/a.yaml"]
+            .map(|path| (path.to_owned(), file.clone().into_bytes()));
         let mut objects = Vec::new();
         Chart::assemble(files.into(), &mut objects, &mut Allowance::default());
         assert_eq!(objects[0].as_ref().map(Vec::len).ok(), Some(1));
-        assert!(objects[1].as_ref().is_err_and(|error| error.to_string().contains("64 MiB")));
+        assert!(
+            objects[1]
+                .as_ref()
+                .is_err_and(|error| error.to_string().contains("64 MiB"))
+        );
     }
 }

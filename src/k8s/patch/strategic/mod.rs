@@ -1,6 +1,7 @@
 //! Strategic merge patches, which Helm uses for the kinds that it was compiled with.
 //!
-//! The aim is Helm's result, faults included: a list with a repeated merge key loses or confuses items.
+//! The aim is Helm's result, faults included: a list with a repeated merge key loses or confuses
+//! items.
 
 mod apply;
 mod create;
@@ -33,13 +34,20 @@ struct Ranks<'a> {
 
 impl<'a> Ranks<'a> {
     fn new(list: &[Value], key: Option<&'a str>) -> Self {
-        let mut ranks = Self { key, places: HashMap::new() };
-        list.iter().enumerate().for_each(|(place, item)| ranks.note(item, place));
+        let mut ranks = Self {
+            key,
+            places: HashMap::new(),
+        };
+        list.iter()
+            .enumerate()
+            .for_each(|(place, item)| ranks.note(item, place));
         ranks
     }
 
     fn note(&mut self, item: &Value, place: usize) {
-        self.places.entry(identity(item, self.key).clone()).or_insert(place);
+        self.places
+            .entry(identity(item, self.key).clone())
+            .or_insert(place);
     }
 
     fn of(&self, item: &Value) -> Option<usize> {

@@ -20,7 +20,11 @@ fn shape(object: &Value) -> Shape<'static> {
 }
 
 fn upgraded(stored: &Value, live: &Value, new: &Value) -> Value {
-    apply(shape(new), live, &three_way(shape(new), stored, new, live).unwrap().body)
+    apply(
+        shape(new),
+        live,
+        &three_way(shape(new), stored, new, live).unwrap().body,
+    )
 }
 
 #[test]
@@ -34,14 +38,23 @@ fn env_lists_end_as_under_real_helm() {
         ("A B", "A X B", "A B", "A X B"),
         ("A=1", "A=2 X", "", "X"),
     ] {
-        assert_eq!(upgraded(&pod(stored), &pod(live), &pod(new)), pod(expected), "{stored} / {live} / {new}");
+        assert_eq!(
+            upgraded(&pod(stored), &pod(live), &pod(new)),
+            pod(expected),
+            "{stored} / {live} / {new}"
+        );
     }
 }
 
 #[test]
 fn an_unchanged_object_needs_no_patch() {
     let object = pod("A=1 B A=2");
-    assert_eq!(three_way(shape(&object), &object, &object, &object).unwrap().body, json!({}));
+    assert_eq!(
+        three_way(shape(&object), &object, &object, &object)
+            .unwrap()
+            .body,
+        json!({})
+    );
 }
 
 #[test]
@@ -55,21 +68,46 @@ fn a_stated_strategy_type_resets_the_rest_of_the_strategy() {
 #[test]
 fn helm_cannot_patch_what_its_types_do_not_describe() {
     let with = |spec| json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
-    let (old, new) = (with(json!({"typo": {"a": 1}})), with(json!({"typo": {"a": 2}})));
-    assert!(three_way(shape(&old), &old, &new, &with(json!({}))).unwrap_err().contains("typo"));
+    let (old, new) = (
+        with(json!({"typo": {"a": 1}})),
+        with(json!({"typo": {"a": 2}})),
+    );
+    assert!(
+        three_way(shape(&old), &old, &new, &with(json!({})))
+            .unwrap_err()
+            .contains("typo")
+    );
     let keyless = with(json!({"containers": [{"image": "x"}]}));
-    assert!(three_way(shape(&old), &pod(""), &keyless, &pod("")).unwrap_err().contains("merge key"));
+    assert!(
+        three_way(shape(&old), &pod(""), &keyless, &pod(""))
+            .unwrap_err()
+            .contains("merge key")
+    );
 }
 
 #[test]
 fn repeats_in_a_long_list_are_flagged() {
-    let (old, new) = (pod("A B C D E F G H I J K L A"), pod("A B C D E F G H I J K L A M"));
-    assert_eq!(three_way(shape(&old), &old, &new, &old).unwrap().unpredictable_list.as_deref(), Some("env"));
+    let (old, new) = (
+        pod("A B C D E F G H I J K L A"),
+        pod("A B C D E F G H I J K L A M"),
+    );
+    assert_eq!(
+        three_way(shape(&old), &old, &new, &old)
+            .unwrap()
+            .unpredictable_list
+            .as_deref(),
+        Some("env")
+    );
 }
 
 fn env() -> impl Strategy<Value = Value> {
     let entries = prop::collection::btree_map("[A-F]", "(=[0-2])?", 0..6);
-    let words = entries.prop_map(|entries| entries.into_iter().map(|(name, value)| name + &value).collect::<Vec<_>>());
+    let words = entries.prop_map(|entries| {
+        entries
+            .into_iter()
+            .map(|(name, value)| name + &value)
+            .collect::<Vec<_>>()
+    });
     words.prop_shuffle().prop_map(|words| pod(&words.join(" ")))
 }
 

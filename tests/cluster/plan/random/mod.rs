@@ -1,8 +1,9 @@
-//! Seeded random triples of old chart, live edits and new chart. Some also have hooks, Services that contend
-//! for node ports, a StatefulSet with claims, a quota, failed revisions, or a rollback or uninstall at the end.
+//! Seeded random triples of old chart, live edits and new chart. Some also have hooks, Services
+//! that contend for node ports, a StatefulSet with claims, a quota, failed revisions, or a rollback
+//! or uninstall at the end.
 //!
-//! `DRIFT_TEST_TRIPLES` sets how many, and `DRIFT_TEST_SEED` the first seed. Each triple has a seed of its own,
-//! so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one.
+//! `DRIFT_TEST_TRIPLES` sets how many, and `DRIFT_TEST_SEED` the first seed. Each triple has a seed
+//! of its own, so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one.
 
 mod quota;
 mod shapes;
@@ -26,8 +27,8 @@ const RELEASE: &str = "shop";
 const OBJECTS: usize = 5;
 const WORKERS: usize = 2;
 
-/// Seeds with a corner that few others reach. They run in every test of the first seeds, and without subplots,
-/// which could make Helm fail before it gets there.
+/// Seeds with a corner that few others reach. They run in every test of the first seeds, and
+/// without subplots, which could make Helm fail before it gets there.
 const RARE_IN_FIELDS: [u64; 5] = [304, 362, 427, 434, 808];
 
 /// How each triple is installed and upgraded; the seed picks one in turn.
@@ -39,7 +40,11 @@ const SETUPS: [(Route, Helm, &[&str]); 12] = [
     (Route::Helm3_19, Helm::V4_2, &["--server-side=true"]),
     (Route::Helm3_17, Helm::V3_17, &["--force"]),
     (Route::Helm4ServerSide, Helm::V4_2, &["--force-conflicts"]),
-    (Route::Helm4ClientSide, Helm::V4_2, &["--server-side=true", "--force-conflicts"]),
+    (
+        Route::Helm4ClientSide,
+        Helm::V4_2,
+        &["--server-side=true", "--force-conflicts"],
+    ),
     (Route::Helm3_19, Helm::V3_19, &["--force"]),
     (Route::Helm4ServerSide, Helm::V3_19, &[]),
     (Route::Helm4ClientSide, Helm::V4_2, &["--force-replace"]),
@@ -48,9 +53,15 @@ const SETUPS: [(Route, Helm, &[&str]); 12] = [
 
 #[test]
 fn plans_for_random_triples_are_exact() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
-    let (first, count): (u64, u64) = (setting("DRIFT_TEST_SEED", 0), setting("DRIFT_TEST_TRIPLES", 36));
-    let rare = RARE_IN_FIELDS.into_iter().filter(|seed| first == 0 && *seed >= count);
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
+    let (first, count): (u64, u64) = (
+        setting("DRIFT_TEST_SEED", 0),
+        setting("DRIFT_TEST_TRIPLES", 36),
+    );
+    let rare = RARE_IN_FIELDS
+        .into_iter()
+        .filter(|seed| first == 0 && *seed >= count);
     let all: Vec<_> = (first..first + count).chain(rare).collect();
     let (next, refused) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
@@ -59,41 +70,75 @@ fn plans_for_random_triples_are_exact() {
         let (reader, shapes) = (sandbox.read_only(), shapes());
         let seeds = std::iter::from_fn(|| all.get(next.fetch_add(1, Ordering::Relaxed)).copied());
         let fails = |seed: &u64| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| check(&sandbox, &reader, &shapes, *seed)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| {
+                check(&sandbox, &reader, &shapes, *seed)
+            }));
             refused.fetch_add(matches!(outcome, Ok(false)).into(), Ordering::Relaxed);
-            println!("seed {seed}: {}", if outcome.is_ok() { "exact" } else { "WRONG" });
+            println!(
+                "seed {seed}: {}",
+                if outcome.is_ok() { "exact" } else { "WRONG" }
+            );
             outcome.is_err()
         };
         seeds.filter(fails).collect::<Vec<_>>()
     };
     let wrong: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..WORKERS).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     });
-    println!("{} triples, {} wrong; Helm failed as predicted in {}", all.len(), wrong.len(), refused.into_inner());
+    println!(
+        "{} triples, {} wrong; Helm failed as predicted in {}",
+        all.len(),
+        wrong.len(),
+        refused.into_inner()
+    );
     assert!(wrong.is_empty(), "wrong for the seeds {wrong:?}");
 }
 
 /// Fails the test if anything said about this triple is wrong. Returns whether Helm succeeded.
 fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bool {
-    // Subplots draw from numbers of their own, so that a change to them leaves each seed its first objects.
+    // Subplots draw from numbers of their own, so that a change to them leaves each seed its first
+    // objects.
     let (random, aside) = (&mut Rng::with_seed(seed), &mut Rng::with_seed(!seed));
     let (route, mut helm, flags) = SETUPS[seed as usize % SETUPS.len()];
     let mut subplots = Subplots::default();
     if !RARE_IN_FIELDS.contains(&seed) {
         subplots = Subplots::draw(aside);
-        helm = if helm == Helm::V4_2 { aside.choice([Helm::V4_0, Helm::V4_1, helm, helm]).unwrap() } else { helm };
+        helm = if helm == Helm::V4_2 {
+            aside.choice([Helm::V4_0, Helm::V4_1, helm, helm]).unwrap()
+        } else {
+            helm
+        };
     }
     let namespace = format!("{}-{seed}", sandbox.namespace);
-    let [sandbox, reader] = &[sandbox, reader].map(|user| user.with_helm(helm).with_namespace(&namespace));
+    let [sandbox, reader] =
+        &[sandbox, reader].map(|user| user.with_helm(helm).with_namespace(&namespace));
     let node_ports = sandbox.reserve_node_ports(NODE_PORTS);
-    let draw = |index| Story::draw(random.choice(shapes).unwrap(), &format!("object-{index}"), &namespace, random);
+    let draw = |index| {
+        Story::draw(
+            random.choice(shapes).unwrap(),
+            &format!("object-{index}"),
+            &namespace,
+            random,
+        )
+    };
     let mut stories: Vec<_> = (0..OBJECTS).map(draw).collect();
     subplots.add_to(&mut stories, &namespace, &node_ports.numbers, aside);
 
-    let chart =
-        |objects: &[Value]| sandbox.chart_of(&objects.iter().map(|it| format!("---\n{it}\n")).collect::<String>());
-    let chart_of = |side: fn(&Story) -> Option<Value>| chart(&stories.iter().filter_map(side).collect::<Vec<_>>());
+    let chart = |objects: &[Value]| {
+        sandbox.chart_of(
+            &objects
+                .iter()
+                .map(|it| format!("---\n{it}\n"))
+                .collect::<String>(),
+        )
+    };
+    let chart_of = |side: fn(&Story) -> Option<Value>| {
+        chart(&stories.iter().filter_map(side).collect::<Vec<_>>())
+    };
     let settle_all = || {
         stories.iter().for_each(|story| settle(sandbox, &story.id));
         sandbox.await_collected_claims();
@@ -105,26 +150,46 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     let mut failures = String::new();
     for _ in 0..subplots.failed_revisions {
         let objects = failing_revision(&stories, aside);
-        let failure = sandbox.with_helm(route.helm()).helm(&["upgrade", RELEASE, &chart(&objects)]).exits(1);
+        let failure = sandbox
+            .with_helm(route.helm())
+            .helm(&["upgrade", RELEASE, &chart(&objects)])
+            .exits(1);
         failures += &format!("failed revision {}\n  {}", json!(objects), failure.stderr);
         settle_all();
     }
-    let edits: Vec<_> = stories.iter().map(|story| story.meddle(sandbox, random)).collect();
+    let edits: Vec<_> = stories
+        .iter()
+        .map(|story| story.meddle(sandbox, random))
+        .collect();
     settle_all();
     let room = aside.u64(..5);
     subplots.quota.inspect(|quota| quota.impose(sandbox, room));
 
     let new_chart = chart_of(|story| story.new.clone());
-    let take: &[&str] =
-        if random.u8(..4) > 0 && stories.iter().any(|it| it.stray.is_some()) { &["--take-ownership"] } else { &[] };
+    let take: &[&str] = if random.u8(..4) > 0 && stories.iter().any(|it| it.stray.is_some()) {
+        &["--take-ownership"]
+    } else {
+        &[]
+    };
     let arguments = [&[RELEASE, &new_chart], flags, take].concat();
     let (upgrade, mut wrong) = judge(sandbox, reader, Verb::Upgrade, &arguments);
     // A rollback may free and then take what a quota limits.
-    if let Some(verb) = subplots.sequel.filter(|_| wrong.is_empty() && subplots.quota.is_none()) {
+    if let Some(verb) = subplots
+        .sequel
+        .filter(|_| wrong.is_empty() && subplots.quota.is_none())
+    {
         settle_all();
-        let arguments: &[&str] = if verb == Verb::Rollback { &[RELEASE, "1"] } else { &[RELEASE] };
+        let arguments: &[&str] = if verb == Verb::Rollback {
+            &[RELEASE, "1"]
+        } else {
+            &[RELEASE]
+        };
         let (sequel, problems) = judge(sandbox, reader, verb, arguments);
-        wrong.extend(problems.iter().map(|problem| format!("{}: {problem}", verb.word())));
+        wrong.extend(
+            problems
+                .iter()
+                .map(|problem| format!("{}: {problem}", verb.word())),
+        );
         failures += &sequel.stderr;
     }
     if drift.code != Some(0) {
@@ -132,24 +197,59 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     }
     let mut report = wrong.join("\n");
     // These are explained only by the others of their subplot.
-    let family = |story: &Story| ["port-", "counted-"].into_iter().find(|family| story.id.name.starts_with(family));
-    let is_named = |story: &Story| wrong.iter().any(|it| it.contains(family(story).unwrap_or(&story.id.name)));
-    for (story, edit) in stories.iter().zip(&edits).filter(|(story, _)| is_named(story)) {
-        report += &format!("\n{}\n  old  {}\n  live {edit}\n  new  {}", story.id, json!(story.old), json!(story.new));
+    let family = |story: &Story| {
+        ["port-", "counted-"]
+            .into_iter()
+            .find(|family| story.id.name.starts_with(family))
+    };
+    let is_named = |story: &Story| {
+        wrong
+            .iter()
+            .any(|it| it.contains(family(story).unwrap_or(&story.id.name)))
+    };
+    for (story, edit) in stories
+        .iter()
+        .zip(&edits)
+        .filter(|(story, _)| is_named(story))
+    {
+        report += &format!(
+            "\n{}\n  old  {}\n  live {edit}\n  new  {}",
+            story.id,
+            json!(story.old),
+            json!(story.new)
+        );
     }
-    let setup = format!("{route:?} then {helm:?} {flags:?} {take:?}, {subplots:?} with room for {room}");
-    assert!(wrong.is_empty(), "seed {seed}, {setup}\n{report}\n{failures}{}", upgrade.stderr);
+    let setup =
+        format!("{route:?} then {helm:?} {flags:?} {take:?}, {subplots:?} with room for {room}");
+    assert!(
+        wrong.is_empty(),
+        "seed {seed}, {setup}\n{report}\n{failures}{}",
+        upgrade.stderr
+    );
     upgrade.code == Some(0)
 }
 
 /// Plans a command with write access and without, runs it, and says what either plan got wrong.
-fn judge(sandbox: &Sandbox, reader: &Sandbox, verb: Verb, arguments: &[&str]) -> (Output, Vec<String>) {
-    let (exact, unverified) = (sandbox.predict(verb, arguments), reader.predict(verb, arguments));
+fn judge(
+    sandbox: &Sandbox,
+    reader: &Sandbox,
+    verb: Verb,
+    arguments: &[&str],
+) -> (Output, Vec<String>) {
+    let (exact, unverified) = (
+        sandbox.predict(verb, arguments),
+        reader.predict(verb, arguments),
+    );
     let helm = sandbox.helm(&[&[verb.word()], arguments].concat());
     let mut wrong = [exact.mismatches(&helm), exact.unlisted_changes()].concat();
     if helm.code == Some(0) {
         wrong.extend(exact.hook_object_mismatches());
     }
-    wrong.extend(unverified.unverified_mismatches(&helm).iter().map(|problem| format!("read-only: {problem}")));
+    wrong.extend(
+        unverified
+            .unverified_mismatches(&helm)
+            .iter()
+            .map(|problem| format!("read-only: {problem}")),
+    );
     (helm, wrong)
 }

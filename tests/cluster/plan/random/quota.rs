@@ -1,7 +1,8 @@
 //! A quota that the new chart nearly or just exceeds.
 //!
-//! What Helm frees returns to a quota only when a controller gets to it, so a run that frees and then takes may go
-//! either way. These triples therefore free nothing of the limited kind before their last creation.
+//! What Helm frees returns to a quota only when a controller gets to it, so a run that frees and
+//! then takes may go either way. These triples therefore free nothing of the limited kind before
+//! their last creation.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -22,8 +23,14 @@ pub enum Quota {
 }
 
 impl Quota {
-    pub const ALL: [Quota; 6] =
-        [Quota::ConfigMaps, Quota::Secrets, Quota::Services, Quota::NodePorts, Quota::Claims, Quota::Storage];
+    pub const ALL: [Quota; 6] = [
+        Quota::ConfigMaps,
+        Quota::Secrets,
+        Quota::Services,
+        Quota::NodePorts,
+        Quota::Claims,
+        Quota::Storage,
+    ];
 
     fn resource(self) -> &'static str {
         match self {
@@ -45,7 +52,8 @@ impl Quota {
         }
     }
 
-    /// Whether a controller might count, or make, what this quota limits while Helm is at work on this object.
+    /// Whether a controller might count, or make, what this quota limits while Helm is at work on
+    /// this object.
     pub fn races_with(self, story: &Story) -> bool {
         match self.kind() {
             "PersistentVolumeClaim" if story.has_pods() => true,
@@ -73,10 +81,13 @@ impl Quota {
             let (old, new) = match random.u8(..8) {
                 0 => (Some(consumer), None),
                 1 => (None, Some(as_hook("pre-upgrade", "", &consumer))),
-                2 | 3 if self.kind() == "Service" => (Some(self.consumer(1)), Some(self.consumer(2))),
+                2 | 3 if self.kind() == "Service" => {
+                    (Some(self.consumer(1)), Some(self.consumer(2)))
+                }
                 _ => (None, Some(consumer)),
             };
-            let [old, new] = [old, new].map(|side| side.map(|manifest| yaml(&named(&name, &manifest))));
+            let [old, new] =
+                [old, new].map(|side| side.map(|manifest| yaml(&named(&name, &manifest))));
             Story::unedited(namespace, old, new)
         };
         (0..3).map(story).collect()
@@ -87,42 +98,73 @@ impl Quota {
         match self {
             Quota::NodePorts if spec["type"] == "ClusterIP" => 0,
             Quota::NodePorts => spec["ports"].as_array().unwrap().len() as u64,
-            Quota::Storage => {
-                spec["resources"]["requests"]["storage"].as_str().unwrap().replace("Gi", "").parse().unwrap()
-            }
+            Quota::Storage => spec["resources"]["requests"]["storage"]
+                .as_str()
+                .unwrap()
+                .replace("Gi", "")
+                .parse()
+                .unwrap(),
             _ => 1,
         }
     }
 
     fn amount(self, number: u64) -> String {
-        if matches!(self, Quota::Storage) && number > 0 { format!("{number}Gi") } else { number.to_string() }
+        if matches!(self, Quota::Storage) && number > 0 {
+            format!("{number}Gi")
+        } else {
+            number.to_string()
+        }
     }
 
     /// Limits the namespace to what it uses now and this much more.
     pub fn impose(self, sandbox: &Sandbox, room: u64) {
         let authority = sandbox.id("v1", "ConfigMap", "kube-root-ca.crt");
-        wait_until("the namespace's own ConfigMap", || sandbox.api.find(&authority).is_some());
+        wait_until("the namespace's own ConfigMap", || {
+            sandbox.api.find(&authority).is_some()
+        });
         let objects = || sandbox.api.list("v1", self.kind());
-        wait_until("deletions to end", || objects().iter().all(|it| it["metadata"]["deletionTimestamp"].is_null()));
+        wait_until("deletions to end", || {
+            objects()
+                .iter()
+                .all(|it| it["metadata"]["deletionTimestamp"].is_null())
+        });
         let used = objects().iter().map(|object| self.usage(object)).sum();
-        let (id, hard) = (sandbox.id("v1", "ResourceQuota", "limit"), self.amount(used + room));
-        // The controller counts from a cache, and counts again only when the limits change. So a second limit, which
-        // nothing meets, changes until the count is right, and then shows when admission has it.
+        let (id, hard) = (
+            sandbox.id("v1", "ResourceQuota", "limit"),
+            self.amount(used + room),
+        );
+        // The controller counts from a cache, and counts again only when the limits change. So a
+        // second limit, which nothing meets, changes until the count is right, and then shows when
+        // admission has it.
         let mut round = 0;
         wait_until("the quota to be counted", || {
             round += 1;
             let limits = json!({self.resource(): hard, "count/limitranges": round.to_string()});
             let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": id.name}, "spec": {"hard": limits}});
             sandbox.api.apply("test-setup", quota);
-            wait_until("the quota's status", || sandbox.api.get(&id)["status"]["hard"] == limits);
+            wait_until("the quota's status", || {
+                sandbox.api.get(&id)["status"]["hard"] == limits
+            });
             sandbox.api.get(&id)["status"]["used"][self.resource()] == self.amount(used)
         });
-        sandbox.api.patch("test-setup", &id, json!({"spec": {"hard": {"count/limitranges": "0"}}}));
-        let path = format!("/api/v1/namespaces/{}/limitranges?dryRun=All", sandbox.namespace);
+        sandbox.api.patch(
+            "test-setup",
+            &id,
+            json!({"spec": {"hard": {"count/limitranges": "0"}}}),
+        );
+        let path = format!(
+            "/api/v1/namespaces/{}/limitranges?dryRun=All",
+            sandbox.namespace
+        );
         let probe = json!({"metadata": {"name": "probe"}, "spec": {"limits": []}});
         wait_until("the quota to be enforced", || {
-            let (_, answer) = sandbox.api.request("POST", &path, Some(("application/json", &probe)));
-            answer["message"].as_str().is_some_and(|message| message.contains("exceeded quota"))
+            let (_, answer) =
+                sandbox
+                    .api
+                    .request("POST", &path, Some(("application/json", &probe)));
+            answer["message"]
+                .as_str()
+                .is_some_and(|message| message.contains("exceeded quota"))
         });
     }
 }

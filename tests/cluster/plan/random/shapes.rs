@@ -20,12 +20,20 @@ struct Field {
 }
 
 fn one_of(path: impl ToString, values: &str) -> Field {
-    Field { path: path.to_string(), choice: Choice::OneOf(serde_json::from_value(yaml(values)).unwrap()) }
+    Field {
+        path: path.to_string(),
+        choice: Choice::OneOf(serde_json::from_value(yaml(values)).unwrap()),
+    }
 }
 
 fn items(path: impl ToString, variants: &[&str]) -> Field {
-    let pool = variants.iter().map(|list| serde_json::from_value(yaml(list)).unwrap());
-    Field { path: path.to_string(), choice: Choice::Items(pool.collect()) }
+    let pool = variants
+        .iter()
+        .map(|list| serde_json::from_value(yaml(list)).unwrap());
+    Field {
+        path: path.to_string(),
+        choice: Choice::Items(pool.collect()),
+    }
 }
 
 impl Field {
@@ -33,7 +41,10 @@ impl Field {
         match &self.choice {
             Choice::OneOf(values) => random.choice(values).unwrap().clone(),
             Choice::Items(pool) => {
-                let mut list: Vec<_> = pool.iter().map(|variants| random.choice(variants).unwrap().clone()).collect();
+                let mut list: Vec<_> = pool
+                    .iter()
+                    .map(|variants| random.choice(variants).unwrap().clone())
+                    .collect();
                 random.shuffle(&mut list);
                 list.truncate(random.usize(..=list.len()));
                 list.into()
@@ -62,11 +73,18 @@ impl Shape {
         object
     }
 
-    /// Changes one field, as a chart's author or a person at a terminal might. The result may be invalid.
+    /// Changes one field, as a chart's author or a person at a terminal might. The result may be
+    /// invalid.
     pub fn mutate(&self, object: &mut Value, random: &mut Rng) {
-        let field = random.choice(self.fields.iter().chain(&self.later).collect::<Vec<_>>()).unwrap();
+        let field = random
+            .choice(self.fields.iter().chain(&self.later).collect::<Vec<_>>())
+            .unwrap();
         let value = field.draw(random);
-        match (random.u8(..8), object.pointer_mut(&field.path), &field.choice) {
+        match (
+            random.u8(..8),
+            object.pointer_mut(&field.path),
+            &field.choice,
+        ) {
             (0..4, Some(Value::Array(list)), Choice::Items(_)) => {
                 // One more item, which now and then repeats a key.
                 if let Some(item) = value.get(0).filter(|item| !list.contains(item)) {
@@ -117,11 +135,23 @@ fn pod_fields() -> Vec<Field> {
             format!("{pod}/containers/1"),
             "[{name: proxy, image: 'proxy:1'}, {name: logs, image: 'logs:1', args: [-v]}]",
         ),
-        one_of(format!("{pod}/nodeSelector"), "[{}, {disk: ssd}, {disk: hdd, zone: a}]"),
-        one_of(format!("{pod}/terminationGracePeriodSeconds"), "[0, 30, 60]"),
+        one_of(
+            format!("{pod}/nodeSelector"),
+            "[{}, {disk: ssd}, {disk: hdd, zone: a}]",
+        ),
+        one_of(
+            format!("{pod}/terminationGracePeriodSeconds"),
+            "[0, 30, 60]",
+        ),
         one_of(format!("{pod}/hostIPC"), "[true, false]"),
-        items(format!("{pod}/tolerations"), &["[{key: a, operator: Exists}]", "[{key: b, value: x}]"]),
-        items(format!("{pod}/imagePullSecrets"), &["[{name: one}]", "[{name: two}]"]),
+        items(
+            format!("{pod}/tolerations"),
+            &["[{key: a, operator: Exists}]", "[{key: b, value: x}]"],
+        ),
+        items(
+            format!("{pod}/imagePullSecrets"),
+            &["[{name: one}]", "[{name: two}]"],
+        ),
         items(
             format!("{pod}/volumes"),
             &[
@@ -129,10 +159,19 @@ fn pod_fields() -> Vec<Field> {
                 "[{name: settings, configMap: {name: a}}, {name: settings, secret: {secretName: a}}]",
             ],
         ),
-        one_of(format!("{CONTAINER}/image"), "['shop/web:1', 'shop/web:2', 'shop/web:latest']"),
+        one_of(
+            format!("{CONTAINER}/image"),
+            "['shop/web:1', 'shop/web:2', 'shop/web:latest']",
+        ),
         one_of(format!("{CONTAINER}/args"), "[[], [-a], [-a, -b]]"),
-        one_of(format!("{CONTAINER}/resources/limits/cpu"), "[1000m, 1, '2', 0.5]"),
-        one_of(format!("{CONTAINER}/resources/limits/memory"), "[1024Mi, 1Gi, 1000M]"),
+        one_of(
+            format!("{CONTAINER}/resources/limits/cpu"),
+            "[1000m, 1, '2', 0.5]",
+        ),
+        one_of(
+            format!("{CONTAINER}/resources/limits/memory"),
+            "[1024Mi, 1Gi, 1000M]",
+        ),
         one_of(
             format!("{CONTAINER}/readinessProbe"),
             "[{httpGet: {port: 80}}, {httpGet: {port: 80}, periodSeconds: 5}, {tcpSocket: {port: 80}}]",
@@ -160,16 +199,28 @@ fn pod_fields() -> Vec<Field> {
 fn workloads() -> Vec<(String, Vec<Field>)> {
     let deployment_fields = vec![
         one_of("/spec/replicas", "[0, 1, 3]"),
-        one_of("/spec/strategy", "[{type: Recreate}, {type: RollingUpdate}, {rollingUpdate: {maxSurge: 2}}]"),
+        one_of(
+            "/spec/strategy",
+            "[{type: Recreate}, {type: RollingUpdate}, {rollingUpdate: {maxSurge: 2}}]",
+        ),
     ];
     let stateful_set_fields = vec![
         one_of("/spec/podManagementPolicy", "[OrderedReady, Parallel]"),
-        one_of("/spec/updateStrategy", "[{type: OnDelete}, {type: RollingUpdate}, {rollingUpdate: {partition: 1}}]"),
-        one_of("/spec/volumeClaimTemplates/0/spec/resources/requests/storage", "[1Gi, 1024Mi, 2Gi]"),
+        one_of(
+            "/spec/updateStrategy",
+            "[{type: OnDelete}, {type: RollingUpdate}, {rollingUpdate: {partition: 1}}]",
+        ),
+        one_of(
+            "/spec/volumeClaimTemplates/0/spec/resources/requests/storage",
+            "[1Gi, 1024Mi, 2Gi]",
+        ),
     ];
     vec![
         (container(""), [pod_fields(), deployment_fields].concat()),
-        (stateful_set("1Gi", ""), [pod_fields(), stateful_set_fields].concat()),
+        (
+            stateful_set("1Gi", ""),
+            [pod_fields(), stateful_set_fields].concat(),
+        ),
     ]
 }
 
@@ -183,7 +234,10 @@ pub fn shapes() -> Vec<Shape> {
                 one_of("/spec/selector/app", "[a, b]"),
                 one_of("/spec/sessionAffinity", "[None, ClientIP]"),
                 one_of("/spec/ports/0/targetPort", "[80, 8080, http]"),
-                one_of("/spec/ports/1", "[{name: tls, port: 443}, {name: quic, port: 80, protocol: UDP}]"),
+                one_of(
+                    "/spec/ports/1",
+                    "[{name: tls, port: 443}, {name: quic, port: 80, protocol: UDP}]",
+                ),
             ],
         ),
         (
@@ -215,10 +269,19 @@ pub fn shapes() -> Vec<Shape> {
             )],
         ),
         (
-            rbac("RoleBinding", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}"),
+            rbac(
+                "RoleBinding",
+                "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}",
+            ),
             vec![
                 one_of("/roleRef/name", "[a, a, b]"),
-                items("/subjects", &["[{kind: User, name: ada}]", "[{kind: ServiceAccount, name: web}]"]),
+                items(
+                    "/subjects",
+                    &[
+                        "[{kind: User, name: ada}]",
+                        "[{kind: ServiceAccount, name: web}]",
+                    ],
+                ),
             ],
         ),
         (
@@ -229,20 +292,29 @@ pub fn shapes() -> Vec<Shape> {
                 one_of("/spec/tags", "[[], [a], [b, a]]"),
                 items(
                     "/spec/parts",
-                    &["[{name: a}, {name: a, size: 1}]", "[{name: b, finish: gloss}, {name: b, size: 2}]"],
+                    &[
+                        "[{name: a}, {name: a, size: 1}]",
+                        "[{name: b, finish: gloss}, {name: b, size: 2}]",
+                    ],
                 ),
             ],
         ),
     ];
-    let metadata =
-        [one_of("/metadata/labels/team", "[a, b]"), one_of("/metadata/annotations/example.com~1note", "[a, b, '']")];
-    let shape =
-        |(base, fields): (String, Vec<Field>)| Shape { base, fields: [&fields[..], &metadata].concat(), later: vec![] };
+    let metadata = [
+        one_of("/metadata/labels/team", "[a, b]"),
+        one_of("/metadata/annotations/example.com~1note", "[a, b, '']"),
+    ];
+    let shape = |(base, fields): (String, Vec<Field>)| Shape {
+        base,
+        fields: [&fields[..], &metadata].concat(),
+        later: vec![],
+    };
     workloads().into_iter().chain(others).map(shape).collect()
 }
 
 pub fn hook_shapes() -> Vec<Shape> {
-    let annotation = |name: &str, values: &str| one_of(format!("/metadata/annotations/helm.sh~1{name}"), values);
+    let annotation =
+        |name: &str, values: &str| one_of(format!("/metadata/annotations/helm.sh~1{name}"), values);
     let common = [
         annotation(
             "hook",
@@ -259,9 +331,21 @@ pub fn hook_shapes() -> Vec<Shape> {
     let kinds = [
         (config_map("a: '1'"), one_of("/data/a", "['1', '2']")),
         (secret(""), one_of("/stringData/a", "[one, two]")),
-        (running_job("shop/migrate:1"), one_of(format!("{CONTAINER}/args"), "[[up], [drop-all]]")),
-        (running_job("shop/migrate:1"), one_of(format!("{CONTAINER}/env"), "[[{name: A, value: a}], [{name: B}]]")),
-        (service("ports: [{port: 80}]"), one_of("/spec/ports/0/targetPort", "[80, 8080]")),
+        (
+            running_job("shop/migrate:1"),
+            one_of(format!("{CONTAINER}/args"), "[[up], [drop-all]]"),
+        ),
+        (
+            running_job("shop/migrate:1"),
+            one_of(
+                format!("{CONTAINER}/env"),
+                "[[{name: A, value: a}], [{name: B}]]",
+            ),
+        ),
+        (
+            service("ports: [{port: 80}]"),
+            one_of("/spec/ports/0/targetPort", "[80, 8080]"),
+        ),
         (claim(), one_of("/metadata/labels/team", "[a, b]")),
     ];
     let shape = |(base, field): (String, Field)| Shape {
@@ -275,8 +359,13 @@ pub fn hook_shapes() -> Vec<Shape> {
 /// A Service that starts on its own node port, and may later ask for any of the others.
 pub fn node_port_shape(own: u64, all: &[u64]) -> Shape {
     Shape {
-        base: service(&format!("type: NodePort, ports: [{{name: http, port: 80, nodePort: {own}}}]")),
-        fields: vec![one_of("/spec/type", "[NodePort, LoadBalancer]"), one_of("/spec/selector/app", "[a, b]")],
+        base: service(&format!(
+            "type: NodePort, ports: [{{name: http, port: 80, nodePort: {own}}}]"
+        )),
+        fields: vec![
+            one_of("/spec/type", "[NodePort, LoadBalancer]"),
+            one_of("/spec/selector/app", "[a, b]"),
+        ],
         later: vec![one_of("/spec/ports/0/nodePort", &format!("{all:?}"))],
     }
 }

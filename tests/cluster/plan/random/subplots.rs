@@ -31,15 +31,28 @@ impl Subplots {
             has_running_set: random.u8(..3) == 0,
             quota: random.choice(Quota::ALL).filter(|_| random.u8(..4) == 0),
             failed_revisions: random.choice([0, 0, 0, 0, 0, 1, 1, 2]).unwrap(),
-            sequel: random.choice([Verb::Rollback, Verb::Uninstall]).filter(|_| random.u8(..3) == 0),
+            sequel: random
+                .choice([Verb::Rollback, Verb::Uninstall])
+                .filter(|_| random.u8(..3) == 0),
         }
     }
 
-    pub fn add_to(&self, stories: &mut Vec<Story>, namespace: &str, node_ports: &[u64], random: &mut Rng) {
+    pub fn add_to(
+        &self,
+        stories: &mut Vec<Story>,
+        namespace: &str,
+        node_ports: &[u64],
+        random: &mut Rng,
+    ) {
         for index in 0..self.hooks {
             stories.push(hook(&format!("hook-{index}"), namespace, random));
         }
-        stories.extend(services(self.node_port_services, namespace, node_ports, random));
+        stories.extend(services(
+            self.node_port_services,
+            namespace,
+            node_ports,
+            random,
+        ));
         if self.has_running_set {
             stories.push(running_set(namespace, random));
         }
@@ -51,17 +64,32 @@ impl Subplots {
 }
 
 fn hook(name: &str, namespace: &str, random: &mut Rng) -> Story {
-    let mut story = Story::draw(&random.choice(hook_shapes()).unwrap(), name, namespace, random);
+    let mut story = Story::draw(
+        &random.choice(hook_shapes()).unwrap(),
+        name,
+        namespace,
+        random,
+    );
     // Now and then it was an ordinary object before.
     if let Some(old) = story.old.as_mut().filter(|_| random.u8(..8) == 0) {
-        old["metadata"].as_object_mut().unwrap().remove("annotations");
+        old["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .remove("annotations");
     }
     story
 }
 
 /// Each starts on a port of its own. Then two may swap, or one may move to any port, free or not.
 fn services(count: usize, namespace: &str, ports: &[u64], random: &mut Rng) -> Vec<Story> {
-    let draw = |index| Story::draw(&node_port_shape(ports[index], ports), &format!("port-{index}"), namespace, random);
+    let draw = |index| {
+        Story::draw(
+            &node_port_shape(ports[index], ports),
+            &format!("port-{index}"),
+            namespace,
+            random,
+        )
+    };
     let mut stories: Vec<_> = (0..count).map(draw).collect();
     let moves = match random.u8(..4) {
         0 => vec![ports[1], ports[0]],
@@ -95,6 +123,12 @@ pub fn failing_revision(stories: &[Story], random: &mut Rng) -> Vec<Value> {
         _ => as_hook("post-upgrade", "", &running_job("shop/broken:1")),
     };
     let own = [("failure", failure), ("leftover", config_map("a: '1'"))];
-    let own = own.iter().map(|(name, manifest)| yaml(&named(name, manifest)));
-    stories.iter().filter_map(|story| story.interim(random)).chain(own).collect()
+    let own = own
+        .iter()
+        .map(|(name, manifest)| yaml(&named(name, manifest)));
+    stories
+        .iter()
+        .filter_map(|story| story.interim(random))
+        .chain(own)
+        .collect()
 }
