@@ -19,7 +19,7 @@ use crate::config::{KubeVersion, MappingSource};
 ///
 /// Only Helm's records are written, never a live object.
 #[derive(clap::Parser)]
-#[command(name = "release-fix", version, after_help = examples("kubectl release-fix"), mut_args = hiding(&["show-objects"]))]
+#[command(name = "release-fix", display_name = "release-fix", version, after_help = examples("kubectl release-fix"), mut_args = hiding(&["show-objects"]))]
 pub struct ReleaseFix {
     /// The release to repair. Without one, every release in the namespace
     #[arg(value_name = "RELEASE")]

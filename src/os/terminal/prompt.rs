@@ -86,7 +86,7 @@ pub async fn line(question: &str, instruction: &str) -> Result<String> {
     // dialoguer redraws its prompt, which works only on one line.
     let (prompt, afterwards) =
         if whole.chars().count() + ROOM_FOR_ANSWER < usize::from(screen.size().1) {
-            (whole, question)
+            (whole, question.trim_end_matches(['?', '.']).to_owned())
         } else {
             screen.write_line(&question)?;
             (instruction, "Answer".to_owned())
