@@ -11,6 +11,10 @@ use crate::planner::Plan;
 use crate::util::error::{Error, Exit, Result};
 
 pub async fn apply(launch: &Launch, _: &Approved<Plan>) -> Result<Exit> {
+    launch
+        .connection
+        .iter()
+        .for_each(|connection| connection.catch_up());
     let mut command = Command::new(&launch.program);
     command
         .args(&launch.arguments)

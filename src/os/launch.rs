@@ -4,7 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use std::sync::Arc;
 use tokio::process::Command;
+
+/// A way to the cluster that a program takes in place of finding its own.
+pub trait Connection: Send + Sync {
+    /// Ties a Helm that is about to start to this connection.
+    fn lend_to(&self, command: &mut Command);
+
+    /// Takes over the tokens that the user has been given since.
+    fn catch_up(&self);
+}
 
 #[derive(Serialize)]
 pub struct Launch {
@@ -14,6 +24,9 @@ pub struct Launch {
     pub variables: Vec<(OsString, OsString)>,
     /// The file that stands in for stdin, which has been read already.
     pub stdin: Option<PathBuf>,
+    /// Its tokens may be spent while a question is open.
+    #[serde(skip)]
+    pub connection: Option<Arc<dyn Connection>>,
 }
 
 impl From<&mut Command> for Launch {
@@ -27,6 +40,7 @@ impl From<&mut Command> for Launch {
                 .filter_map(|(name, value)| Some((name.into(), value?.into())))
                 .collect(),
             stdin: None,
+            connection: None,
         }
     }
 }

@@ -16,7 +16,8 @@ use tokio::process::Command;
 
 use super::kubeconfig::{FILE_SETTINGS, Kubeconfig, Names, OidcTokens, TokenHome};
 use super::{Access, Cluster, jwt};
-use crate::clients::helm::{Args, Connection, Helm, private_folder};
+use crate::clients::helm::{Args, Helm, private_folder};
+use crate::os::launch::Connection;
 use crate::os::terminal;
 use crate::util::error::{Error, Result};
 
@@ -169,6 +170,10 @@ impl Snapshot {
 }
 
 impl Connection for Snapshot {
+    fn catch_up(&self) {
+        Self::catch_up(self);
+    }
+
     fn lend_to(&self, command: &mut Command) {
         self.catch_up();
         command.envs(self.variable()).envs(

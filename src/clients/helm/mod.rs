@@ -25,7 +25,7 @@ pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
 pub use values::{is_stdin, reads_once, split_paths};
 pub use workspace::{Workspace, private_folder};
 
-use crate::os::launch::Launch;
+use crate::os::launch::{Connection, Launch};
 use crate::os::{child, programs, terminal};
 use crate::redact::Redactor;
 use crate::util::error::{Error, Result};
@@ -34,12 +34,6 @@ use crate::util::helm_version::Version;
 const GET_HELM: &str = "install Helm 3.14 or later, or set HELM_BIN to its path";
 /// Collecting garbage takes a fifth of a render, so it waits until there is much of it.
 const GO_MEMORY: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "256MiB")];
-
-/// A way to the cluster that Helm takes in place of finding its own.
-pub trait Connection: Send + Sync {
-    /// Called for each Helm that is about to start.
-    fn lend_to(&self, command: &mut Command);
-}
 
 #[derive(Clone)]
 pub struct Helm {
@@ -105,10 +99,12 @@ impl Helm {
 
     /// The real run of the command, for a plan to hold.
     pub fn launch(&self, args: &Args) -> Launch {
-        self.command()
-            .arg(args.verb().name())
-            .args(args.words())
-            .into()
+        let mut command = self.command();
+        command.arg(args.verb().name()).args(args.words());
+        Launch {
+            connection: self.connection.clone(),
+            ..Launch::from(&mut command)
+        }
     }
 
     /// Fails if Helm would refuse the command line. It parses flags before it looks at `--help`.

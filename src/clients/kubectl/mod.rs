@@ -15,6 +15,7 @@ use super::helm::{Workspace, is_stdin, reads_once};
 use crate::os::launch::Launch;
 use crate::os::{child, programs};
 use crate::util::error::{Error, Result};
+use std::sync::Arc;
 
 pub struct Kubectl {
     program: PathBuf,
@@ -95,6 +96,11 @@ impl Kubectl {
     pub fn launch(&self, words: &[String]) -> Launch {
         Launch {
             stdin: self.stdin.clone().map(PathBuf::from),
+            connection: self
+                .snapshot
+                .clone()
+                .ok()
+                .map(|snapshot| Arc::new(snapshot) as _),
             ..Launch::from(&mut self.command(words))
         }
     }
