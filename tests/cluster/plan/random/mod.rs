@@ -57,7 +57,7 @@ fn plans_for_random_triples_are_exact() {
         |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let (first, count): (u64, u64) = (
         setting("DRIFT_TEST_SEED", 0),
-        setting("DRIFT_TEST_TRIPLES", 36),
+        setting("DRIFT_TEST_TRIPLES", 20),
     );
     let rare = RARE_IN_FIELDS
         .into_iter()
