@@ -84,11 +84,16 @@ fn after_ctrl_c_the_prompt_waits_for_helms_last_line() {
 fn a_real_run_can_be_suspended_and_resumed() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let mut shell = shell_in_a_hook(&sandbox);
-    shell
-        .send("\x1a")
-        .expect("Stopped")
-        .expect(PROMPT)
-        .send("fg\r")
-        .expect("helm drift install");
+    let group = shell.foreground().as_raw_nonzero().to_string();
+    let is_stopped = || {
+        let stopped = sandbox
+            .command("pgrep", &["-g", &group, "-r", "T"])
+            .output();
+        stopped.unwrap().status.success()
+    };
+    shell.send("\x1a").expect("Stopped").expect(PROMPT);
+    wait_until("Helm to stop", is_stopped);
+    shell.send("fg\r");
+    wait_until("Helm to go on", || !is_stopped());
     interrupt_and_leave(shell);
 }

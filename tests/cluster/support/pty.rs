@@ -109,6 +109,11 @@ impl Terminal {
         self
     }
 
+    /// The process group that Ctrl-C would go to.
+    pub fn foreground(&self) -> Pid {
+        rustix::termios::tcgetpgrp(&self.keyboard).unwrap()
+    }
+
     pub fn modes(&self) -> LocalModes {
         tcgetattr(&self.keyboard).unwrap().local_modes
     }
