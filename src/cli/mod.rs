@@ -35,6 +35,7 @@ pub fn main() -> ExitCode {
         terminal::fail(&error);
         Exit::Error
     });
+    terminal::prompt::restore_modes();
     terminal::foreground::give_back();
     ExitCode::from(exit.code())
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use console::Term;
 use dialoguer::Input;
 use rustix::process::{Signal, getpgrp, kill_current_process_group};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
+use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
 use super::is_pipe;
 use crate::os::background::in_background;
@@ -21,6 +21,8 @@ const ROOM_FOR_ANSWER: usize = 24;
 
 const PIPE_DELAY: Duration = Duration::from_millis(200);
 
+/// The terminal of the open question, and its modes before that.
+static SAVED_MODES: Mutex<Option<(File, Termios)>> = Mutex::new(None);
 static STDIN_HELD_INPUT: AtomicBool = AtomicBool::new(false);
 /// What has gone to stderr since the last question, if that is a file.
 static UNSEEN: Mutex<String> = Mutex::new(String::new());
@@ -91,7 +93,7 @@ pub async fn line(question: &str, instruction: &str) -> Result<String> {
             screen.write_line(&question)?;
             (instruction, "Answer".to_owned())
         };
-    let _modes = SavedModes::of(keyboard)?;
+    let key_mode = KeyMode::begin(keyboard)?;
     let ask = move || {
         let input = Input::<String>::new()
             .with_prompt(prompt)
@@ -103,6 +105,7 @@ pub async fn line(question: &str, instruction: &str) -> Result<String> {
         {
             // While keys are read, Ctrl-C is a key. This does what the terminal would have done.
             Err(error) if error.kind() == ErrorKind::Interrupted => {
+                restore_modes();
                 screen.write_line("")?;
                 let _ = kill_current_process_group(Signal::INT);
                 Ok(None)
@@ -114,7 +117,10 @@ pub async fn line(question: &str, instruction: &str) -> Result<String> {
         .await
         .map_err(|error| error.context("cannot read the answer"))?
     {
-        Some(answer) => Ok(answer),
+        Some(answer) => {
+            key_mode.end();
+            Ok(answer)
+        }
         None => std::future::pending().await,
     }
 }
@@ -133,22 +139,42 @@ async fn screen(keyboard: &File) -> Result<Term> {
     Ok(screen)
 }
 
-/// Puts the terminal's modes back when it is dropped, as it is when a signal ends the command in
-/// mid-question.
-struct SavedModes(File, Termios);
+/// Keeps the terminal reading single keys until it is dropped, as it is when a signal ends the
+/// command. dialoguer alone would switch the modes back and forth for each key.
+struct KeyMode;
 
-impl SavedModes {
-    fn of(terminal: File) -> std::io::Result<Self> {
+impl KeyMode {
+    fn begin(terminal: File) -> std::io::Result<Self> {
         let modes = tcgetattr(&terminal)?;
-        Ok(Self(terminal, modes))
+        let mut for_keys = modes.clone();
+        for_keys.local_modes -= LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG;
+        tcsetattr(&terminal, OptionalActions::Now, &for_keys)?;
+        *SAVED_MODES.lock().unwrap_or_else(PoisonError::into_inner) = Some((terminal, modes));
+        Ok(Self)
+    }
+
+    /// For a question that was answered, whose thread no longer touches the terminal.
+    fn end(self) {
+        drop(self);
+        SAVED_MODES
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
     }
 }
 
-impl Drop for SavedModes {
+impl Drop for KeyMode {
     fn drop(&mut self) {
-        // A shell that has taken the terminal back has set modes of its own.
-        if is_in_foreground(&self.0) {
-            let _ = tcsetattr(&self.0, OptionalActions::Now, &self.1);
-        }
+        restore_modes();
+    }
+}
+
+/// Undoes what an unanswered question did to the terminal. Call it once more before the process
+/// ends, since the thread that reads the keys outlives a signal.
+pub fn restore_modes() {
+    let saved = SAVED_MODES.lock().unwrap_or_else(PoisonError::into_inner);
+    // A shell that has taken the terminal back has set modes of its own.
+    if let Some((terminal, modes)) = saved.as_ref().filter(|it| is_in_foreground(&it.0)) {
+        let _ = tcsetattr(terminal, OptionalActions::Now, modes);
     }
 }
