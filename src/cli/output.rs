@@ -87,7 +87,7 @@ pub fn check_complete(report: &Report) -> Result<()> {
         return Ok(());
     };
     let total = count(report.unread().count(), "item");
-    Err(Error::cluster(format!("{total} could not be read, such as {}/{}: {}", first.kind, first.name, first.message))
+    Err(Error::cluster(format!("{total} could not be read, such as {}: {}", first.subject, first.message))
         .hint("nothing is known of them; check the connection and this account's permissions, then try again"))
 }
 

@@ -139,16 +139,10 @@ impl Policy {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::findings::{Blocker, BlockerReason, Risk};
+    use crate::findings::{Blocker, BlockerReason, Risk, Subject};
 
     fn plan_with(list: &str) -> Findings {
-        let risk = |reason| Risk {
-            reason,
-            kind: "Job".into(),
-            namespace: None,
-            name: "a".into(),
-            message: "".into(),
-        };
+        let risk = |reason| Risk::new(reason, Subject::release("shop"), "".into());
         Findings {
             name: "shop".into(),
             risks: risks(list).unwrap().into_iter().map(risk).collect(),

@@ -109,7 +109,7 @@ fn add_object(
         "{caution}, remove it with `{}`.",
         advice::kubectl("delete", id, &findings.context)
     );
-    findings.warnings.push(Warning::of_object(
+    findings.warnings.push(Warning::new(
         WarningReason::Leftover,
         id,
         abandoned.message("it"),
@@ -181,7 +181,7 @@ fn add_fields(
         advice::drift("revert", findings, &advice::qualified_name(id)),
     );
     let remedy = format!("{when} `{command}` to remove that, or state it in the chart.");
-    findings.warnings.push(Warning::of_object(
+    findings.warnings.push(Warning::new(
         WarningReason::Leftover,
         id,
         abandoned.message(&some_of(&names, 3)),

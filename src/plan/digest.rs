@@ -68,10 +68,9 @@ pub fn of(findings: &Findings, steps: &[PredictedStep], strategy: &Strategy) -> 
     })
     .into_iter()
     .for_each(&mut add);
-    findings
-        .risks
-        .iter()
-        .for_each(|risk| add(json!([risk.reason, risk.kind, risk.name]).to_string()));
+    findings.risks.iter().for_each(|risk| {
+        add(json!([risk.reason, risk.subject.kind, risk.subject.name]).to_string())
+    });
     Some(sealed(hash.finish().as_ref(), anchor))
 }
 

@@ -204,7 +204,7 @@ fn blocked(findings: &Findings) -> Vec<&str> {
     findings
         .blockers
         .iter()
-        .map(|blocker| blocker.name.as_str())
+        .map(|blocker| blocker.subject.name.as_str())
         .collect()
 }
 
@@ -212,7 +212,7 @@ fn risks(findings: &Findings) -> Vec<String> {
     findings
         .risks
         .iter()
-        .map(|risk| format!("{} {}", risk.reason, risk.name))
+        .map(|risk| format!("{} {}", risk.reason, risk.subject.name))
         .collect()
 }
 

@@ -11,7 +11,7 @@ use super::{Session, records};
 use crate::config::Settings;
 use crate::drift::leftover::{self, Abandoned, Search};
 use crate::drift::{self, Detail, Scope};
-use crate::findings::{Action, Findings, Method, ObjectReport, Unread, advice};
+use crate::findings::{Action, Findings, Method, ObjectReport, Subject, Unread, advice};
 use crate::k8s::api::{Resource, Target};
 use crate::k8s::object::{ObjectId, Shape, secret};
 use crate::os::background::in_background;
@@ -58,14 +58,11 @@ impl Session {
                 match loaded {
                     Ok(release) => releases.push(release),
                     Err(error) => {
-                        let (namespace, name) =
-                            (Some(history.namespace.clone()), history.name.clone());
-                        survey.unread.push(Unread {
-                            kind: "Release".into(),
-                            namespace,
-                            name,
-                            message: error.message,
-                        });
+                        let subject = Subject {
+                            namespace: Some(history.namespace.clone()),
+                            ..Subject::release(&history.name)
+                        };
+                        survey.unread.push(Unread::new(subject, error.message));
                     }
                 }
             }

@@ -141,16 +141,8 @@ impl Preview {
         let mut facts = vec![json!([revision, digest])];
         // A risk's message names the objects that it would cost.
         facts.extend(risks.iter().map(|risk| json!(risk)));
-        facts.extend(
-            blockers
-                .iter()
-                .map(|it| json!([it.reason, it.kind, it.namespace, it.name])),
-        );
-        facts.extend(
-            unread
-                .iter()
-                .map(|it| json!(["unread", it.kind, it.namespace, it.name])),
-        );
+        facts.extend(blockers.iter().map(|it| json!([it.reason, it.subject])));
+        facts.extend(unread.iter().map(|it| json!(["unread", it.subject])));
         // The shim shows some refusals as notes.
         let refused = self.steps.iter().filter(|step| !step.problems.is_empty());
         facts
@@ -191,7 +183,7 @@ mod tests {
 
     use super::*;
     use crate::config::RiskReason;
-    use crate::findings::{Risk, Source};
+    use crate::findings::{Risk, Source, Subject};
     use crate::k8s::object::ObjectId;
 
     fn plan(findings: Findings) -> Plan {
@@ -234,14 +226,11 @@ mod tests {
     #[test]
     fn an_answer_does_not_hold_for_another_digest_or_a_larger_loss() {
         let losing = |digest: &str, message: &str| {
-            let (kind, name) = ("Namespace".into(), "shop".into());
-            let risk = Risk {
-                reason: RiskReason::DeleteData,
-                kind,
-                namespace: None,
-                name,
-                message: message.into(),
-            };
+            let risk = Risk::new(
+                RiskReason::DeleteData,
+                Subject::release("shop"),
+                message.into(),
+            );
             plan(Findings {
                 digest: Some(digest.into()),
                 risks: vec![risk],

@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use super::Session;
 use crate::clients::helm::{Args, Verb};
 use crate::drift::leftover::Abandoned;
-use crate::findings::{Anchor, Blocker, BlockerReason, Operation, Warning, WarningReason, advice};
+use crate::findings::{
+    Anchor, Blocker, BlockerReason, Operation, Subject, Warning, WarningReason, advice,
+};
 use crate::k8s::api::Resource;
 use crate::k8s::object::text_at;
 use crate::plan::remedy;
@@ -140,9 +142,9 @@ impl Session {
                 break;
             }
         }
-        Warning::of_release(
+        Warning::new(
             WarningReason::FailedRevision,
-            &history.name,
+            Subject::release(&history.name),
             message,
             remedy,
         )

@@ -270,9 +270,10 @@ fn chosen_steps(
 ) -> (Vec<Step>, Vec<ObjectReport>) {
     // A leftover field is drift, and is reverted. A leftover object stays.
     let is_object = |it: &Warning| {
-        findings.objects.iter().any(|object| {
-            object.is_leftover && object.is(&it.kind, it.namespace.as_deref(), &it.name)
-        })
+        findings
+            .objects
+            .iter()
+            .any(|object| object.is_leftover && object.is(&it.subject))
     };
     findings.warnings.retain(is_object);
     let versions = findings
@@ -330,7 +331,7 @@ fn chosen_steps(
             let reason = findings
                 .unread
                 .iter()
-                .find(|it| it.kind == step.id.kind && it.name == step.id.name);
+                .find(|it| it.subject.kind == step.id.kind && it.subject.name == step.id.name);
             unread.extend(reason.cloned());
             continue;
         };
@@ -423,7 +424,7 @@ fn conclude(
                 step.id
             ));
         }
-        let is_its = |it: &&mut Blocker| report.is(&it.kind, it.namespace.as_deref(), &it.name);
+        let is_its = |it: &&mut Blocker| report.is(&it.subject);
         // A missing permission brings its own remedy.
         let lacks_permission = |it: &Blocker| {
             it.reason == BlockerReason::Denied && step.problems.iter().any(|it| it.is_of_account)

@@ -74,10 +74,7 @@ impl Page {
                 .into();
             }
         }
-        let blockers = release
-            .blockers
-            .iter()
-            .filter(|it| object.is(&it.kind, it.namespace.as_deref(), &it.name));
+        let blockers = release.blockers.iter().filter(|it| object.is(&it.subject));
         // A hook can share its name with an object that the run deletes.
         let blockers = blockers.filter(|_| object.action != Action::Delete);
         let blockers: Vec<_> = blockers

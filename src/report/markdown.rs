@@ -64,8 +64,8 @@ fn survey(report: &Report, pieces: &mut Vec<Piece>) {
     ));
     for unread in &report.unread {
         pieces.push(row(&[
-            unread.namespace.as_deref().unwrap_or_default(),
-            &unread.name,
+            unread.subject.namespace.as_deref().unwrap_or_default(),
+            &unread.subject.name,
             "unread",
             &unread.message,
         ]));
@@ -126,7 +126,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
     let blockers = release.blockers.iter().map(|it| {
         (
             word(it.reason),
-            format!("{}/{}: {}. {}", it.kind, it.name, it.message, it.remedy),
+            format!("{}: {}. {}", it.subject, it.message, it.remedy),
         )
     });
     let risks = summary::risks(release)
@@ -135,7 +135,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
     let unread = release.unread.iter().map(|it| {
         (
             "unread".to_owned(),
-            format!("{}/{}: {}", it.kind, it.name, it.message),
+            format!("{}: {}", it.subject, it.message),
         )
     });
     let unverified = summary::unverified(release)

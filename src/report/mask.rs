@@ -74,11 +74,11 @@ fn learn(findings: &Findings, contents: Contents, rules: &[Rule], known: &[Strin
     let subjects = findings
         .blockers
         .iter()
-        .map(|it| &it.name)
-        .chain(findings.risks.iter().map(|it| &it.name));
-    let subjects = subjects.chain(findings.warnings.iter().map(|it| &it.name));
+        .map(|it| &it.subject.name)
+        .chain(findings.risks.iter().map(|it| &it.subject.name));
+    let subjects = subjects.chain(findings.warnings.iter().map(|it| &it.subject.name));
     subjects
-        .chain(findings.unread.iter().map(|it| &it.name))
+        .chain(findings.unread.iter().map(|it| &it.subject.name))
         .for_each(|name| secrets.note_name(name));
     objects
         .iter()
@@ -188,19 +188,19 @@ fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {
     let blockers = findings
         .blockers
         .iter_mut()
-        .map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+        .map(|it| (&mut it.subject.name, &mut it.message, Some(&mut it.remedy)));
     let warnings = findings
         .warnings
         .iter_mut()
-        .map(|it| (&mut it.name, &mut it.message, Some(&mut it.remedy)));
+        .map(|it| (&mut it.subject.name, &mut it.message, Some(&mut it.remedy)));
     let risks = findings
         .risks
         .iter_mut()
-        .map(|it| (&mut it.name, &mut it.message, None));
+        .map(|it| (&mut it.subject.name, &mut it.message, None));
     let unread = findings
         .unread
         .iter_mut()
-        .map(|it| (&mut it.name, &mut it.message, None));
+        .map(|it| (&mut it.subject.name, &mut it.message, None));
     for (name, message, remedy) in blockers.chain(warnings).chain(risks).chain(unread) {
         (*name, *message) = (mask.name(name), mask.message(message));
         remedy

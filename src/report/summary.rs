@@ -255,7 +255,7 @@ fn trouble(release: &Findings) -> Option<Status> {
 
 /// Each warning with its reason.
 pub fn warnings(release: &Findings) -> Vec<(String, String)> {
-    let sentence = |it: &Warning| format!("{}/{}: {}. {}", it.kind, it.name, it.message, it.remedy);
+    let sentence = |it: &Warning| format!("{}: {}. {}", it.subject, it.message, it.remedy);
     release
         .warnings
         .iter()
@@ -288,12 +288,10 @@ pub fn unverified(release: &Findings) -> Vec<String> {
 
 /// Each risk with its reason. Objects that run the same risk share a sentence.
 pub fn risks(release: &Findings) -> Vec<(RiskReason, String)> {
-    let risks = release.risks.iter().map(|risk| {
-        (
-            (risk.reason, &risk.message),
-            format!("{}/{}", risk.kind, risk.name),
-        )
-    });
+    let risks = release
+        .risks
+        .iter()
+        .map(|risk| ((risk.reason, &risk.message), risk.subject.to_string()));
     let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
         RiskReason::Replace => (
             reason,

@@ -166,31 +166,16 @@ fn every_remark_and_name_is_masked() {
     let mut findings = plan(&helm_3(), &[], &[], &[config_map("for-zq12345", json!({}))]);
     findings.contents.add_objects([secret.into()]);
     let (id, text) = (findings.objects[0].id(), || "about zq12345".to_owned());
-    findings.blockers.push(Blocker::of_object(
-        BlockerReason::Denied,
-        &id,
-        text(),
-        text(),
-    ));
+    findings
+        .blockers
+        .push(Blocker::new(BlockerReason::Denied, &id, text(), text()));
     findings
         .risks
         .push(Risk::new(RiskReason::DeleteData, &id, text()));
     findings.unread.push(Unread::new(&id, text()));
-    let ObjectId {
-        kind,
-        namespace,
-        name,
-        ..
-    } = id.clone();
-    let reason = WarningReason::Leftover;
-    findings.warnings.push(Warning {
-        reason,
-        kind,
-        namespace,
-        name,
-        message: text(),
-        remedy: text(),
-    });
+    findings
+        .warnings
+        .push(Warning::new(WarningReason::Leftover, &id, text(), text()));
     (findings.notes, findings.changed_before_failure) = (vec![text()], vec![id.to_string()]);
     (
         findings.objects[0].notes,

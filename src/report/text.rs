@@ -45,8 +45,8 @@ impl Page {
         });
         let unread = report.unread.iter().map(|it| {
             [
-                it.namespace.clone().unwrap_or_default(),
-                it.name.clone(),
+                it.subject.namespace.clone().unwrap_or_default(),
+                it.subject.name.clone(),
                 "?".into(),
                 "unread".into(),
                 it.message.clone(),
@@ -260,7 +260,7 @@ impl Page {
         let unread = release
             .unread
             .iter()
-            .map(|it| format!("{}/{}: {}", it.kind, it.name, it.message));
+            .map(|it| format!("{}: {}", it.subject, it.message));
         self.section(Style::new().red(), "Could not be read", unread.collect());
         let warnings = summary::warnings(release)
             .into_iter()
@@ -270,22 +270,15 @@ impl Page {
             .into_iter()
             .map(|(reason, text)| format!("{reason}: {text}"));
         self.section(Style::new().magenta(), "Risks", risks.collect());
-        let is_of_object = |it: &Blocker| {
-            release
-                .objects
-                .iter()
-                .any(|object| object.is(&it.kind, it.namespace.as_deref(), &it.name))
-        };
+        let is_of_object =
+            |it: &Blocker| release.objects.iter().any(|object| object.is(&it.subject));
         for blocker in release
             .blockers
             .iter()
             .filter(|blocker| !is_of_object(blocker))
         {
             self.gap();
-            self.say(
-                Style::new().red().bold(),
-                &format!("✗ {}/{}", blocker.kind, blocker.name),
-            );
+            self.say(Style::new().red().bold(), &format!("✗ {}", blocker.subject));
             self.blocker(blocker);
         }
     }

@@ -269,10 +269,7 @@ impl Comparison {
         let report = Report::new(vec![plan], Vec::new(), &self.disclosure(&session.config));
         for plan in report.releases() {
             for blocker in &plan.blockers {
-                let (subject, reason) = (
-                    format!("{}/{}", blocker.kind, blocker.name),
-                    word(blocker.reason),
-                );
+                let (subject, reason) = (blocker.subject.to_string(), word(blocker.reason));
                 terminal::warn(&format!(
                     "the upgrade would fail on {subject} ({reason}): {}. {}",
                     blocker.message, blocker.remedy

@@ -111,16 +111,13 @@ fn soften_blockers(mut plan: Plan) -> Plan {
     };
     for Preview { findings, .. } in previews {
         for Blocker {
-            kind,
-            name,
-            message,
-            ..
+            subject, message, ..
         } in findings
             .blockers
             .extract_if(.., |blocker| blocker.follows_hooks)
         {
             findings.notes.push(format!(
-                "Warning: {kind}/{name} will be refused unless a hook clears this first: {message}"
+                "Warning: {subject} will be refused unless a hook clears this first: {message}"
             ));
         }
     }

@@ -227,7 +227,7 @@ impl Recreation<'_> {
             "kubectl would delete it and could not create it again: {}",
             problem.message
         );
-        Blocker::of_object(
+        Blocker::new(
             problem.reason,
             &self.id,
             message,

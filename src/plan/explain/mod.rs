@@ -231,7 +231,7 @@ fn blocker(step: &PredictedStep, strategy: &Strategy, has_first_hooks: bool) -> 
         follows_hooks: has_first_hooks
             && step.source == Source::Manifest
             && problems.iter().all(|it| !it.is_early),
-        ..Blocker::of_object(first.reason, &step.id, message, remedy)
+        ..Blocker::new(first.reason, &step.id, message, remedy)
     })
 }
 
