@@ -10,6 +10,7 @@ mod config;
 mod consent;
 mod drift;
 mod findings;
+mod health;
 mod k8s;
 mod os;
 mod plan;

@@ -31,6 +31,15 @@ pub async fn run(
     make_plan: impl AsyncFn() -> Result<Plan>,
     review: impl AsyncFn(&Plan, bool) -> Result<Answer>,
 ) -> Result<Ending> {
+    run_and_follow(make_plan, review, async |_| ()).await
+}
+
+/// `follow` runs beside the writes, and is dropped when they end.
+pub async fn run_and_follow(
+    make_plan: impl AsyncFn() -> Result<Plan>,
+    review: impl AsyncFn(&Plan, bool) -> Result<Answer>,
+    follow: impl AsyncFn(&Plan),
+) -> Result<Ending> {
     let (mut earlier, mut repairs, mut setbacks) = (None, Vec::new(), 0);
     loop {
         let approved = match consent::obtain(&make_plan, &review, earlier).await? {
@@ -52,7 +61,15 @@ pub async fn run(
             // The run is the same without it.
             let _ = foreground::take();
         }
-        let exit = match apply::apply(&approved, &mut repairs).await? {
+        let following = async {
+            follow(&approved).await;
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = apply::apply(&approved, &mut repairs) => outcome?,
+            never = following => never,
+        };
+        let exit = match outcome {
             Outcome::Ended(exit) => exit,
             Outcome::RepairFailed => Exit::Error,
             Outcome::Outdated { written: 0 } if setbacks >= MOST_SETBACKS => {
@@ -126,7 +143,8 @@ impl Reviewer<'_> {
                 Exit::Done
             }
         } else {
-            self.output.finish(&report)?
+            self.output
+                .finish_strictly(&report, &self.policy.strictness)?
         };
         if is_dry_run || exit == Exit::Blocked || plan.writes.is_empty() {
             return Ok(Answer::Stop(exit));

@@ -68,7 +68,7 @@ impl Crds {
         };
         let found = planner.find(&self.source).await?;
         let reviewer = Reviewer {
-            output: Output::new(&self.output, &planner.session.config, &planner.args),
+            output: Output::new(&self.output, &planner.session, &planner.args),
             policy: &policy,
         };
         reviewer

@@ -59,6 +59,7 @@ impl Diff {
             return Err(Error::usage(format!("--{flag} needs a chart"))
                 .hint("to plan an upgrade, run `helm drift diff RELEASE CHART`"));
         }
+        let strictness = self.guard.fail_on.strictness()?;
         let session = self.guard.session.open(args).await?;
         let selector = self.selector.as_deref().or(self.labels.as_deref());
         let selection = Selection {
@@ -71,7 +72,7 @@ impl Diff {
             .drift(&selection.installed(&session).await?, &progress)
             .await?;
         drop(progress);
-        let output = Output::new(&self.guard.output, &session.config, args);
-        output.finish(&output.report(survey.releases, survey.unread))
+        let output = Output::new(&self.guard.output, &session, args);
+        output.finish_strictly(&output.report(survey.releases, survey.unread), &strictness)
     }
 }

@@ -13,6 +13,7 @@ use super::release_fix::{self, ReleaseFix};
 use super::revert::{self, Revert};
 use super::revision::{self, Revision};
 use super::shim::{self, Hook};
+use super::why::{self, Why};
 use crate::clients::cluster::Access;
 use crate::clients::helm::Verb;
 use crate::util::error::{Error, Exit, Result};
@@ -56,9 +57,15 @@ pub enum Drift {
     Rollback(Guard),
     /// Show what `helm uninstall` will do, ask, then run it
     #[command(aliases = ["un", "del", "delete"], args = operands([arg!(<RELEASE> ... "The releases")]))]
-    #[command(mut_args = hiding(&["recreate", "crds", "converge", "include-tests"]), after_help = epilogue("  helm drift uninstall shop --dry-run
+    #[command(mut_args = hiding(&["recreate", "crds", "converge", "include-tests", "target-version"]), after_help = epilogue("  helm drift uninstall shop --dry-run
   helm drift uninstall shop --allow delete-data"))]
     Uninstall(Guard),
+    /// Show why a release is failed or unhealthy, and the way back
+    ///
+    /// It gives the recent revisions, what is not ready, and what failed revisions left. Nothing is
+    /// written.
+    #[command(after_help = why::EPILOGUE, mut_args = hiding(why::NOT_FOR_WHY))]
+    Why(Why),
     /// Undo drift in place
     ///
     /// It restores what was edited or removed, and removes what was added by hand.
@@ -85,10 +92,10 @@ pub enum Drift {
     #[command(after_help = shim::EPILOGUE)]
     Hook(Hook),
     /// The same as diff, but it exits with 0 on differences
-    #[command(after_help = aliases::EXAMPLES, mut_args = hiding(diff::GUARDS_OWN), mut_args = hiding(&["is-default-namespace"]))]
+    #[command(after_help = aliases::EXAMPLES, mut_args = hiding(&["skip"]), mut_args = hiding(diff::GUARDS_OWN), mut_args = hiding(&["is-default-namespace"]))]
     Run(Alias),
     /// The same as diff -A, or as diff if a namespace other than default is named
-    #[command(after_help = aliases::EXAMPLES, mut_args = hiding(diff::GUARDS_OWN))]
+    #[command(after_help = aliases::EXAMPLES, mut_args = hiding(&["skip"]), mut_args = hiding(diff::GUARDS_OWN))]
     All(Alias),
     /// Print this plugin's version
     Version,
@@ -128,6 +135,7 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
         | Drift::Install(guard)
         | Drift::Rollback(guard)
         | Drift::Uninstall(guard) => guard.run(args).await,
+        Drift::Why(why) => why.run(args).await,
         Drift::Revert(revert) => revert.run(args).await,
         Drift::Crds(crds) => crds.run(args).await,
         Drift::ReleaseFix(release_fix) => {

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use crate::clients::cluster::{Access, Snapshot};
 use crate::clients::helm::{Args, Helm, dry_run_pretends};
-use crate::config::CrdPolicy;
+use crate::config::{CrdPolicy, FailOn, KubeVersion};
+use crate::consent::fail_on::{self, Strictness};
 use crate::consent::policy::{self, Policy};
+use crate::k8s::api::ObjectPattern;
 use crate::os::terminal::Stream;
 use crate::planner::{HelmPlanner, Session};
 use crate::report::Format;
@@ -21,6 +23,15 @@ pub struct OutputFlags {
     /// Exit with 2 when there are differences, or something to repair
     #[arg(long)]
     pub detailed_exitcode: bool,
+    /// Print the summary alone
+    #[arg(long)]
+    pub summary: bool,
+    /// Show the details of these objects alone, uncut. A name may have a *
+    #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
+    pub only: Vec<ObjectPattern>,
+    /// Leave the details of these objects out
+    #[arg(long, value_name = "KIND[/NAME]", value_delimiter = ',')]
+    pub skip: Vec<ObjectPattern>,
     /// Print the values of Secrets and masked fields
     #[arg(long)]
     pub show_secrets: bool,
@@ -134,6 +145,28 @@ impl ConsentFlags {
     }
 }
 
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Plan")]
+pub struct FailOnFlag {
+    /// Exit with 3 on these warnings, or on all. The default is HELM_DRIFT_FAIL_ON
+    #[arg(long, value_name = "REASONS", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
+}
+
+impl FailOnFlag {
+    pub fn strictness(&self) -> Result<Strictness> {
+        let named = match &self.fail_on[..] {
+            [] => FailOn::list(&std::env::var(fail_on::VARIABLE).unwrap_or_default())
+                .map_err(|error| error.context(fail_on::VARIABLE))?,
+            named => named.to_vec(),
+        };
+        Ok(Strictness {
+            stated: Some(named).filter(|it| !it.is_empty()),
+            ..Strictness::default()
+        })
+    }
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Consent")]
 pub struct ExpectFlag {
@@ -171,6 +204,9 @@ pub struct PlanFlags {
     /// First repair stored revisions that name removed APIs
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub fix_apis: Option<bool>,
+    /// Warn only of the APIs that this Kubernetes lacks, such as 1.37
+    #[arg(long, value_name = "VERSION")]
+    pub target_version: Option<KubeVersion>,
     /// Run Helm although the plan says that it will fail
     #[arg(
         long,

@@ -2,21 +2,25 @@
 //! it.
 
 use super::confirm::{self, Ending, Reviewer};
-use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
+use super::flags::{ConsentFlags, ExpectFlag, FailOnFlag, OutputFlags, PlanFlags, SessionFlags};
 use super::output::Output;
-use super::plan_flags;
+use super::{plan_flags, waiting};
 use crate::apply::Repaired;
 use crate::clients::helm::Args;
 use crate::consent::policy::Policy;
 use crate::findings::Findings;
-use crate::os::terminal;
-use crate::planner::HelmPlanner;
+use crate::os::interrupt;
+use crate::os::terminal::{self, Stream};
+use crate::planner::{HelmPlanner, Plan};
+use crate::report::Format;
 use crate::util::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Guard {
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    pub fail_on: FailOnFlag,
     #[command(flatten)]
     consent: ConsentFlags,
     #[command(flatten)]
@@ -42,6 +46,7 @@ impl Guard {
         let policy = Policy {
             expected,
             ignores_blockers,
+            strictness: self.fail_on.strictness()?,
             ..self.consent.policy()?
         };
         if self.consent.dry_run {
@@ -49,7 +54,7 @@ impl Guard {
         }
         let planner = self.session.planner(args).await?;
         let reviewer = Reviewer {
-            output: Output::new(&self.output, &planner.session.config, &planner.args),
+            output: Output::new(&self.output, &planner.session, &planner.args),
             policy: &policy,
         };
         let plan = async || {
@@ -57,15 +62,17 @@ impl Guard {
                 .plan(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
                 .await
         };
-        let ending = confirm::run(plan, async |plan, has_changed| {
-            reviewer.before_program(plan, has_changed).await
-        })
-        .await?;
+        let review =
+            async |plan: &Plan, has_changed| reviewer.before_program(plan, has_changed).await;
+        let follow =
+            async |plan: &Plan| waiting::follow(plan, &planner.session, &reviewer.output).await;
+        let ending = confirm::run_and_follow(plan, review, follow).await?;
         conclude(ending, &planner, &reviewer.output).await
     }
 
     /// Prints the plan as the command's result.
     pub async fn preview(&self, args: Args) -> Result<Exit> {
+        let strictness = self.fail_on.strictness()?;
         let planner = self.session.planner(args).await?;
         let predictions = planner
             .preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
@@ -74,16 +81,16 @@ impl Guard {
             .into_iter()
             .map(|it| (it.findings, it.steps))
             .unzip();
-        let output = Output::new(&self.output, &planner.session.config, &planner.args);
+        let output = Output::new(&self.output, &planner.session, &planner.args);
         let report = output.report(findings, Vec::new());
-        let exit = output.finish(&report);
+        let exit = output.finish_strictly(&report, &strictness);
         // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
         std::mem::forget((report, steps));
         exit
     }
 }
 
-/// Says how the cluster differs from the plan, once Helm has succeeded.
+/// Says how the cluster differs from the plan once Helm has succeeded, or why it has failed.
 pub async fn conclude(ending: Ending, planner: &HelmPlanner, output: &Output<'_>) -> Result<Exit> {
     if let Some(error) = ending.repairs.iter().find_map(Repaired::failure) {
         return Err(error.clone().context("cannot repair the release"));
@@ -111,6 +118,23 @@ pub async fn conclude(ending: Ending, planner: &HelmPlanner, output: &Output<'_>
             "the cluster differs from the plan:\n  {}",
             report.releases()[0].notes.join("\n  ")
         ));
+    }
+    if ending.was_approved && ending.exit.code() != 0 && !interrupt::has_come() {
+        for preview in ending.plan.previews() {
+            // Helm's own error stands, and a release that it never recorded has nothing to add.
+            if let Ok(mut findings) = planner.session.diagnose(&preview.findings.name).await {
+                findings
+                    .contents
+                    .secrets
+                    .absorb(preview.findings.contents.secrets.clone());
+                terminal::say("");
+                output.show(
+                    &output.report(vec![findings], Vec::new()),
+                    Format::Text,
+                    Stream::Stderr,
+                )?;
+            }
+        }
     }
     Ok(ending.exit)
 }

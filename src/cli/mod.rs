@@ -18,6 +18,8 @@ mod revision;
 mod shim;
 #[cfg(test)]
 mod tests;
+mod waiting;
+mod why;
 
 use std::process::ExitCode;
 

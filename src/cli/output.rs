@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 
 use super::flags::OutputFlags;
+use crate::clients::cluster::Cluster;
 use crate::clients::helm::Args;
 use crate::config::Config;
+use crate::consent::fail_on::Strictness;
 use crate::findings::{Findings, Unread};
 use crate::os::terminal::{self, Stream};
-use crate::report::{Disclosure, Format, Look, Report};
+use crate::planner::Session;
+use crate::report::{Disclosure, Focus, Format, Look, Report};
 use crate::util::error::{Error, Exit, Result};
 use crate::util::text::count;
 
@@ -17,14 +20,17 @@ pub struct Output<'a> {
     pub config: &'a Config,
     /// Helm's command line, for the secrets in it.
     pub args: Option<&'a Args>,
+    /// For the names by which it knows kinds.
+    pub cluster: Option<&'a Cluster>,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(flags: &'a OutputFlags, config: &'a Config, args: &'a Args) -> Self {
+    pub fn new(flags: &'a OutputFlags, session: &'a Session, args: &'a Args) -> Self {
         Self {
             flags,
-            config,
+            config: &session.config,
             args: Some(args),
+            cluster: Some(&session.cluster),
         }
     }
 
@@ -51,13 +57,36 @@ impl<'a> Output<'a> {
     }
 
     pub fn show(&self, report: &Report, format: Format, stream: Stream) -> Result<()> {
-        stream.write(&report.render(
-            format,
-            Look {
-                colour: self.flags.colours(stream),
-                now: Timestamp::now(),
-            },
-        )?)
+        let look = Look {
+            colour: self.flags.colours(stream),
+            now: Some(Timestamp::now()),
+            width: stream.width(),
+        };
+        let focus = Focus {
+            is_summary_only: self.flags.summary,
+            only: self.flags.only.clone(),
+            skip: self.flags.skip.clone(),
+            catalog: self.cluster.map(Cluster::discovered).unwrap_or_default(),
+        };
+        let objects = || report.releases().iter().flat_map(|it| &it.objects);
+        for pattern in focus
+            .only
+            .iter()
+            .filter(|it| !objects().any(|object| focus.matches(it, object)))
+        {
+            terminal::warn(&format!("--only {pattern} matches no object"));
+        }
+        stream.write(&report.render(format, look, &focus)?)
+    }
+
+    /// Like [`Self::finish`], for a report whose warnings may fail the command.
+    pub fn finish_strictly(&self, report: &Report, strictness: &Strictness) -> Result<Exit> {
+        let exit = self.finish(report)?;
+        Ok(if objects_to(report, strictness, self.config) {
+            Exit::Blocked
+        } else {
+            exit
+        })
     }
 
     /// Prints the report as a command's result, and gives the exit code for it.
@@ -79,6 +108,17 @@ impl<'a> Output<'a> {
         terminal::say("");
         check_complete(report)
     }
+}
+
+/// Whether the report has something that the user has asked to fail on. If so, it says what.
+pub fn objects_to(report: &Report, strictness: &Strictness, config: &Config) -> bool {
+    let objections = report.releases().iter().filter_map(|it| {
+        strictness.objection(it, &config.settings(&it.namespace, &it.name, &it.context))
+    });
+    objections
+        .map(|it| terminal::say(&format!("Failed: {it}.")))
+        .count()
+        > 0
 }
 
 /// Fails for a report that has unread parts.

@@ -26,6 +26,7 @@ pub fn resolve(
                     .hint("use true, false or auto")
             })
         });
+    let rolls_back = args.is_set("atomic") || args.is_set("rollback-on-failure");
     let flags = Flags {
         force: args.is_set("force-replace")
             || args
@@ -39,7 +40,10 @@ pub fn resolve(
         skip_crds: args.is_set("skip-crds"),
         skip_validation: args.is_set("disable-openapi-validation"),
         create_namespace: args.is_set("create-namespace"),
-        rolls_back: args.is_set("atomic") || args.is_set("rollback-on-failure"),
+        rolls_back,
+        waits: rolls_back || args.is_set("wait") && args.value("wait") != Some("hookOnly"),
+        waits_for_jobs: args.is_set("wait-for-jobs"),
+        target_version: ours.target_version,
         orphans: args.value("cascade") == Some("orphan"),
         keep_history: args.is_set("keep-history"),
         history_max: history_max(args),

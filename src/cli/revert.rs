@@ -1,9 +1,10 @@
 //! `helm drift revert`: undoes drift in place.
 
 use super::confirm::Reviewer;
-use super::flags::{ConsentFlags, OutputFlags, SessionFlags};
+use super::flags::{ConsentFlags, FailOnFlag, OutputFlags, SessionFlags};
 use super::output::Output;
 use crate::clients::helm::{Args, Helm};
+use crate::consent::policy::Policy;
 use crate::planner::RevertRequest;
 use crate::util::error::{Error, Exit, Result};
 
@@ -23,6 +24,8 @@ pub struct Revert {
     #[arg(value_name = "KIND/NAME", value_parser = object_name)]
     objects: Vec<String>,
     #[command(flatten)]
+    fail_on: FailOnFlag,
+    #[command(flatten)]
     consent: ConsentFlags,
     #[command(flatten)]
     output: OutputFlags,
@@ -40,7 +43,10 @@ impl Revert {
     pub async fn run(self, args: Args) -> Result<Exit> {
         refuse_flags_for_helm(&args)?;
         let (policy, helm, session) = (
-            self.consent.policy()?,
+            Policy {
+                strictness: self.fail_on.strictness()?,
+                ..self.consent.policy()?
+            },
             Helm::locate()?,
             self.session.open(&args).await?,
         );
@@ -52,7 +58,7 @@ impl Revert {
             will_write,
         };
         let reviewer = Reviewer {
-            output: Output::new(&self.output, &session.config, &args),
+            output: Output::new(&self.output, &session, &args),
             policy: &policy,
         };
         reviewer

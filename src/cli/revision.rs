@@ -36,7 +36,7 @@ impl Revision {
         let session = self.session.open(&args).await?;
         let findings =
             revisions::compare(&session, &self.release, &self.from, self.to.as_deref()).await?;
-        let output = Output::new(&self.output, &session.config, &args);
+        let output = Output::new(&self.output, &session, &args);
         output.finish(&output.report(vec![findings], Vec::new()))
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::cluster::Cluster;
 use super::cluster::read::{Listing, METADATA_ONLY, Page, listed_object};
-use super::cluster::wire::JSON;
+
 use crate::config::Selector;
 use crate::k8s::api::{Resource, Target};
 use crate::k8s::object::ObjectId;
@@ -61,10 +61,9 @@ impl Store {
             return Ok(Vec::new());
         };
         let listing = Listing {
-            resource: &self.resource,
-            namespace,
             selector: &records,
             accept: METADATA_ONLY,
+            ..Listing::all(&self.resource, namespace)
         };
         let entries = self
             .cluster
@@ -89,10 +88,8 @@ impl Store {
     pub async fn deployed(&self, namespace: &str, name: &str) -> Option<(Entry, Record)> {
         let selector = records_of(Some(name))? + ",status=deployed";
         let listing = Listing {
-            resource: &self.resource,
-            namespace: Some(namespace),
             selector: &selector,
-            accept: JSON,
+            ..Listing::all(&self.resource, Some(namespace))
         };
         let answer = self.cluster.page(listing, 1, "").await.ok()?;
         let stored = listed_object(

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::scalar::{Switch, checked, parsed, refused};
-use super::{CrdPolicy, Mapping, MappingSource, RiskReason, Rule, Settings};
+use super::{CrdPolicy, FailOn, Mapping, MappingSource, RiskReason, Rule, Settings};
 
 /// The settings of helm drift and kubectl release-fix.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -43,6 +43,8 @@ pub struct File {
     crds: Option<CrdPolicy>,
     /// Run Helm even when the plan says that it will fail.
     ignore_blockers: Option<Switch>,
+    /// The warnings that end a command with exit 3.
+    fail_on: Vec<FailOn>,
     /// Mappings of removed APIs, besides the built-in ones.
     pub mappings: Vec<Mapping>,
     /// ConfigMaps that hold more mappings.
@@ -80,6 +82,8 @@ struct ReleaseFields {
     fix_apis: Option<Switch>,
     crds: Option<CrdPolicy>,
     ignore_blockers: Option<Switch>,
+    /// Takes the place of the top-level list.
+    fail_on: Option<Vec<FailOn>>,
     /// Risks that need no further consent. Needs contexts.
     allow: Vec<RiskReason>,
     /// The kubeconfig contexts in which allow and the overriding settings count.
@@ -112,6 +116,7 @@ impl File {
             crds: here.crds.or(self.crds),
             allow: here.allow.clone(),
             ignore_blockers: is_on(here.ignore_blockers, self.ignore_blockers),
+            fail_on: here.fail_on.as_ref().unwrap_or(&self.fail_on).clone(),
             source: None,
         }
     }

@@ -2,6 +2,7 @@
 //! the manual.
 
 mod choices;
+mod fail_on;
 mod file;
 mod mapping;
 mod rule;
@@ -13,6 +14,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub use choices::{CrdPolicy, RiskReason};
+pub use fail_on::{FailOn, WarningReason};
 pub use mapping::{ApiKind, KubeVersion, Mapping, MappingSource};
 pub use rule::Rule;
 pub use selector::Selector;
@@ -44,6 +46,7 @@ pub struct Settings {
     pub crds: Option<CrdPolicy>,
     pub allow: Vec<RiskReason>,
     pub ignore_blockers: bool,
+    pub fail_on: Vec<FailOn>,
     /// The file that these came from.
     pub source: Option<PathBuf>,
 }

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use super::fail_on::Strictness;
 use super::question::Question;
 use crate::config::{RiskReason, Settings};
 use crate::findings::{Cause, Findings, Operation};
 use crate::plan::digest::{self, Agreement};
 use crate::util::error::{Exit, Result};
-use crate::util::text::count;
+use crate::util::text::{count, some_of};
 
 pub const ALLOW_VARIABLE: &str = "HELM_DRIFT_ALLOW";
 pub const IGNORE_BLOCKERS_VARIABLE: &str = "HELM_DRIFT_IGNORE_BLOCKERS";
@@ -20,6 +21,7 @@ pub struct Policy {
     pub allowed: BTreeSet<RiskReason>,
     /// `None` leaves it to the config.
     pub ignores_blockers: Option<bool>,
+    pub strictness: Strictness,
     /// The digests that may run; any, if there are none.
     pub expected: Vec<String>,
     /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables
@@ -69,6 +71,16 @@ impl Policy {
                 exit: Exit::Blocked,
             });
         }
+        let strictness = Strictness {
+            asks_about_risks: true,
+            ..self.strictness.clone()
+        };
+        if let Some(objection) = strictness.objection(plan, settings) {
+            return Some(Veto {
+                message: format!("Nothing was changed: {objection}."),
+                exit: Exit::Blocked,
+            });
+        }
         let reason = match self.agreement(plan)? {
             Agreement::Same | Agreement::Unpinned => return None,
             Agreement::OtherCluster => "the plan that --expect names was made for another cluster.",
@@ -103,6 +115,20 @@ impl Policy {
         let reverted = plan.changes(Cause::Reverted).count();
         if self.is_hooked && reverted > 0 {
             text = format!("This undoes {}. {text}", count(reverted, "live edit"));
+        }
+
+        let mut warnings: Vec<_> = plan
+            .warnings
+            .iter()
+            .map(|it| it.reason.to_string())
+            .collect();
+        warnings.sort();
+        warnings.dedup();
+        if !warnings.is_empty() {
+            text = format!(
+                "The plan warns of {}. {text}",
+                some_of(&warnings, warnings.len())
+            );
         }
 
         let risks: BTreeSet<_> = plan.risks.iter().map(|risk| risk.reason).collect();

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::ignore::Ignoring;
-use crate::config::Rule;
+use crate::config::{Rule, WarningReason};
 use crate::findings::{
-    Action, Cause, Change, Findings, ObjectReport, Operation, Source, Warning, WarningReason,
-    advice,
+    Action, Cause, Change, Findings, ObjectReport, Operation, Source, Warning, advice,
 };
 use crate::k8s::api::Live;
 use crate::k8s::object::compare::{self, Difference};

@@ -4,16 +4,20 @@
 pub mod advice;
 mod anchor;
 mod contents;
+mod diagnosis;
 mod object;
 mod trouble;
+mod values;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::anchor::Anchor;
 pub use self::contents::Contents;
+pub use self::diagnosis::{Diagnosis, PodTrouble, Revision, Unhealthy};
 pub use self::object::{Action, Cause, Change, ObjectReport, Source};
-pub use self::trouble::{Blocker, BlockerReason, Risk, Subject, Unread, Warning, WarningReason};
+pub use self::trouble::{Blocker, BlockerReason, Risk, Subject, Unread, Warning};
+pub use self::values::ValueChange;
 use crate::release::Status;
 
 /// The drift of one release, or the plan of one operation on it.
@@ -49,8 +53,13 @@ pub struct Findings {
     pub blockers: Vec<Blocker>,
     /// What would be lost.
     pub risks: Vec<Risk>,
-    /// What will succeed, and may not be what was meant. A warning stops nothing.
+    /// What will succeed, and may not be what was meant. Only `--fail-on` makes one stop anything.
     pub warnings: Vec<Warning>,
+    /// Which warnings could not be looked for, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
+    /// How the values that the user gives change.
+    pub values: Vec<ValueChange>,
     /// The objects that Helm would already have changed when it fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed_before_failure: Vec<String>,
@@ -60,6 +69,9 @@ pub struct Findings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
     pub objects: Vec<ObjectReport>,
+    /// Only `helm drift why` has these.
+    #[serde(flatten)]
+    pub diagnosis: Option<Diagnosis>,
     #[serde(skip)]
     pub contents: Contents,
 }
@@ -79,6 +91,8 @@ pub enum Operation {
     Compare,
     /// A forced kubectl command.
     Kubectl,
+    /// The state of a release, and how it came about.
+    Why,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -103,6 +117,7 @@ impl Operation {
             Self::Crds => "Apply the CRDs of",
             Self::Compare => "Compare",
             Self::Kubectl => "Run",
+            Self::Why => "State of",
         }
     }
 }
@@ -111,6 +126,9 @@ impl Findings {
     /// Whether anything is reported that `--detailed-exitcode` counts. Hooks run every time, so
     /// only their changes are.
     pub fn has_differences(&self) -> bool {
+        if let Some(diagnosis) = &self.diagnosis {
+            return self.status != Some(Status::Deployed) || !diagnosis.unhealthy.is_empty();
+        }
         self.objects.iter().any(|object| match object.source {
             Source::Hook => object.is_changed_hook(),
             _ => object.is_reported() && !object.is_leftover && !object.is_only_not_taken(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Subject;
-use crate::k8s::object::{ObjectId, Path};
+use crate::k8s::object::{ObjectId, Path, Step};
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -169,6 +169,11 @@ impl ObjectReport {
             && self.changes.iter().all(|change| change.is_not_taken)
     }
 
+    /// Whether it is in `crds/`, and Helm leaves the cluster different from that.
+    pub fn is_stale_crd(&self) -> bool {
+        self.source == Source::Crds && self.action == Action::None && !self.changes.is_empty()
+    }
+
     /// Whether it comes or goes whole. A hook is created at every run, but is new only once.
     pub fn is_whole(&self) -> bool {
         self.source != Source::Hook
@@ -199,6 +204,22 @@ impl Change {
             volatile: false,
             is_not_taken: false,
         }
+    }
+
+    /// Whether somebody edited the field, and Helm will leave that in place of the chart's value.
+    pub fn is_ignored_edit(&self) -> bool {
+        let is_edited = self.stored != self.live
+            && self
+                .manager
+                .as_ref()
+                .map_or(self.stored.is_some(), |it| it != "helm");
+        self.cause == Cause::Ignored && !self.is_not_taken && is_edited
+    }
+
+    /// Whether it is the chart's change to a label. A selector's is not one.
+    pub fn is_of_label(&self) -> bool {
+        let is_label = matches!(self.path.steps(), [.., Step::Field(metadata), Step::Field(map), Step::Field(_)] if metadata == "metadata" && map == "labels");
+        is_label && self.cause == Cause::Chart && !self.volatile
     }
 
     /// Whether the field's live value will change.

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::config::RiskReason;
+use crate::config::{RiskReason, WarningReason};
 use crate::k8s::object::ObjectId;
 
 /// The object, or the release, that a finding is about.
@@ -60,15 +60,9 @@ pub struct Warning {
     pub subject: Subject,
     pub message: String,
     pub remedy: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum WarningReason {
-    /// A failed revision's object or field stays, unmanaged.
-    Leftover,
-    /// The revision that a rollback returns to had failed.
-    FailedRevision,
+    /// Helm waits for these pods, and is likely to time out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stalls: bool,
 }
 
 /// Something that could not be read, and so is neither clean nor missing.
@@ -153,6 +147,7 @@ impl Warning {
             subject: subject.into(),
             message,
             remedy,
+            stalls: false,
         }
     }
 }

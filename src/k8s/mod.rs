@@ -3,4 +3,5 @@
 pub mod api;
 pub mod object;
 pub mod patch;
+pub mod workload;
 pub mod yaml;

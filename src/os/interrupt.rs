@@ -18,6 +18,8 @@ use crate::util::parallel;
 /// The process that signals are passed on to, or 0.
 static HANDED_TO: AtomicI32 = AtomicI32::new(0);
 
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
 /// Whether a [`Deferral`] is alive.
 static IS_DEFERRING: AtomicBool = AtomicBool::new(false);
 /// The first signal that came while one was, or 0.
@@ -44,6 +46,7 @@ pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
             tokio::select! {
                 biased;
                 Some(signal) = signals.next() => {
+                    HAS_COME.store(true, Ordering::SeqCst);
                     let is_deferred = defer(signal);
                     match Pid::from_raw(HANDED_TO.load(Ordering::SeqCst)) {
                         // A child that has just ended has nothing left to hear.
@@ -58,6 +61,11 @@ pub fn run(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     });
     runtime.shutdown_timeout(SHUTDOWN_GRACE);
     outcome
+}
+
+/// Whether the user has asked to stop, and the command has gone on only to end in good order.
+pub fn has_come() -> bool {
+    HAS_COME.load(Ordering::SeqCst)
 }
 
 /// While this lives, no signal drops the command. It has something to undo first, and asks

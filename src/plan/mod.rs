@@ -3,7 +3,7 @@
 //! [`run::pairing`] lines up the stored, new and live version of each object as a [`Step`].
 //! [`helm`] says what Helm sends for it, and [`server`] what comes of that, which gives a
 //! [`PredictedStep`]. [`run`] corrects the steps for each other, and [`explain`] turns them into
-//! findings.
+//! findings. [`warn`] and [`values`] say what that means for the service.
 
 pub mod converge;
 pub mod crd;
@@ -20,6 +20,8 @@ mod step;
 pub mod surprises;
 #[cfg(test)]
 mod tests;
+pub mod values;
+pub mod warn;
 
 pub use helm::behaviour::Behaviour;
 pub use helm::strategy::{Flags, ReleaseState, Strategy};

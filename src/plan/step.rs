@@ -218,6 +218,15 @@ impl Step {
 }
 
 impl PredictedStep {
+    /// The object once the step is done, or as it is meant to be if the step fails.
+    pub fn remaining(&self) -> Option<&Value> {
+        match self.intent {
+            Intent::Delete => None,
+            Intent::Keep | Intent::Leave => self.live.as_deref(),
+            _ => self.after.as_deref().or(self.new.as_deref()),
+        }
+    }
+
     /// Whether a workload's pods are replaced.
     pub fn restarts(&self) -> bool {
         let (Some(live), Some(after)) = (&self.live, &self.after) else {

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
 use super::objects::LiveReader;
+use super::values::{Outline, Rendering};
 use super::{PlanRequest, Session, Stored, rendering};
-use crate::clients::helm::{ChartCrds, Verb};
+use crate::clients::helm::{ChartFiles, Verb};
 use crate::findings::Operation;
 use crate::k8s::object::ObjectId;
 use crate::os::background::in_background;
@@ -26,6 +27,8 @@ pub struct Inputs {
     pub strategy: Strategy,
     pub manifests: Manifests,
     pub reading: LiveReader,
+    /// Only for a command that has a chart.
+    pub rendering: Option<Rendering>,
 }
 
 /// What can be had before a second render has ended.
@@ -35,6 +38,7 @@ struct Gathered {
     old: Vec<Value>,
     new: Vec<Value>,
     crds: Vec<Value>,
+    outline: Option<Outline>,
     reading: LiveReader,
 }
 
@@ -72,6 +76,7 @@ impl Session {
             old,
             new,
             crds,
+            outline,
             reading,
         } = gathered;
         let mut manifests = Manifests {
@@ -91,7 +96,13 @@ impl Session {
             manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &strategy)?;
             manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
         }
+        let rendering = outline.zip(next.clone()).map(|(outline, first)| Rendering {
+            outline,
+            first,
+            second,
+        });
         Ok(Inputs {
+            rendering,
             stored: stored.into_inner().unwrap_or_default(),
             next,
             strategy,
@@ -121,12 +132,12 @@ impl Session {
 
         let read_crds = async {
             let chart_crds =
-                OptionFuture::from(request.has_chart().then(|| request.workspace.read_crds()))
+                OptionFuture::from(request.has_chart().then(|| request.workspace.read_chart()))
                     .await;
             // Helm waits for the records, which these large reads would hold up.
             stored.wait().await;
             let reading = self
-                .read(chart_crds.iter().flatten().flat_map(ChartCrds::objects))
+                .read(chart_crds.iter().flatten().flat_map(ChartFiles::objects))
                 .await;
             Ok((chart_crds, reading))
         };
@@ -172,6 +183,9 @@ impl Session {
                 .chain(hooks.iter().map(|hook| &hook.rendered.object))
                 .chain(&namespace),
         );
+        let outline = chart_crds
+            .as_ref()
+            .map(|it| Box::new(it.outline()) as Outline);
         let crds = chart_crds
             .zip(next.as_ref())
             .map(|(crds, rendered)| request.helm.chart_crds(request.args, crds, rendered));
@@ -185,6 +199,7 @@ impl Session {
             old,
             new,
             crds: crds.transpose()?.unwrap_or_default(),
+            outline,
             reading,
         })
     }
@@ -272,16 +287,17 @@ impl Session {
 /// volatile.
 fn fingerprint(
     request: &PlanRequest<'_>,
-    chart: Option<&ChartCrds>,
+    chart: Option<&ChartFiles>,
     next: Option<&Record>,
 ) -> String {
-    let given = next.and_then(|next| serde_json::from_str::<Value>(next.raw("config")?.get()).ok());
-    let given = given.filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
+    let given = next
+        .map(Record::values)
+        .filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
     let stored_revision = next.filter(|_| !request.has_chart()).map(Record::revision);
     // With this flag the last chart's defaults count instead of the new one's.
     let reuses = request.args.is_set("reuse-values");
     let inputs = json!([
-        chart.map(ChartCrds::fingerprint),
+        chart.map(ChartFiles::fingerprint),
         given,
         reuses,
         stored_revision,

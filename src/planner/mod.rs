@@ -19,6 +19,9 @@ mod revert;
 pub mod revisions;
 mod selection;
 mod upgrade;
+mod values;
+mod warnings;
+mod why;
 mod workarounds;
 pub mod writes;
 

@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::consent::{Fingerprint, Fingerprinted};
 use crate::findings::{Action, Anchor, Findings, ObjectReport};
 use crate::os::launch::Launch;
-use crate::plan::{PredictedStep, digest};
+use crate::plan::{Flags, PredictedStep, digest};
 use crate::repair::outcome;
 use crate::util::error::Error;
 
@@ -57,6 +57,8 @@ pub struct Preview {
     pub steps: Vec<PredictedStep>,
     #[serde(skip)]
     pub settings: Settings,
+    #[serde(skip)]
+    pub flags: Flags,
 }
 
 impl Plan {
@@ -134,6 +136,7 @@ impl Preview {
             digest,
             risks,
             blockers,
+            warnings,
             unread,
             objects,
             ..
@@ -143,6 +146,7 @@ impl Preview {
         facts.extend(risks.iter().map(|risk| json!(risk)));
         facts.extend(blockers.iter().map(|it| json!([it.reason, it.subject])));
         facts.extend(unread.iter().map(|it| json!(["unread", it.subject])));
+        facts.extend(warnings.iter().map(|it| json!([it.reason, it.subject])));
         // The shim shows some refusals as notes.
         let refused = self.steps.iter().filter(|step| !step.problems.is_empty());
         facts

@@ -3,20 +3,18 @@
 
 use futures::FutureExt;
 use futures::future::{OptionFuture, join_all};
-use jiff::Timestamp;
 
 use super::Session;
 use crate::clients::helm::{Args, Verb};
+use crate::config::WarningReason;
 use crate::drift::leftover::Abandoned;
-use crate::findings::{
-    Anchor, Blocker, BlockerReason, Operation, Subject, Warning, WarningReason, advice,
-};
+use crate::findings::{Anchor, Blocker, BlockerReason, Operation, Subject, Warning, advice};
 use crate::k8s::api::Resource;
 use crate::k8s::object::text_at;
 use crate::plan::remedy;
 use crate::release::{Entry, History, Record, Status, manifest};
 use crate::util::error::{Error, Result};
-use crate::util::text::{ago, shell_word};
+use crate::util::text::{at_minute, shell_word};
 
 /// What the release's history means for one command.
 #[derive(Default)]
@@ -106,6 +104,23 @@ impl Session {
             .collect()
     }
 
+    /// The last revision that went through, apart from the one that the release is at.
+    pub(super) async fn last_good(&self, history: &History) -> Option<u64> {
+        let earlier = history.entries.iter().rev().skip(1);
+        for entry in earlier.filter(|it| matches!(it.status, Status::Deployed | Status::Superseded))
+        {
+            if self
+                .store
+                .load(entry)
+                .await
+                .is_ok_and(|it| !it.has_failed())
+            {
+                return Some(entry.revision);
+            }
+        }
+        None
+    }
+
     /// The warning for a rollback to a revision that never went through.
     async fn failed_target(&self, history: &History, target: &Record) -> Warning {
         let mut message = format!(
@@ -114,33 +129,18 @@ impl Session {
         );
         let mut remedy =
             "No earlier revision went through either. Upgrade to a chart that works.".to_owned();
-        let candidates = history
-            .entries
-            .iter()
-            .rev()
-            .filter(|it| matches!(it.status, Status::Deployed | Status::Superseded));
-        // The release is at its last revision already, and a rollback is meant to leave that.
-        for entry in candidates.filter(|entry| *entry != history.last()) {
-            if self
-                .store
-                .load(entry)
-                .await
-                .is_ok_and(|record| !record.has_failed())
-            {
-                let which = if history.last().status == Status::Deployed {
-                    " before the current one"
-                } else {
-                    ""
-                };
-                message += &format!("; revision {} is the last good one{which}", entry.revision);
-                let command = advice::drift(
-                    "rollback",
-                    &self.findings(&history.name, Operation::Rollback),
-                    &entry.revision.to_string(),
-                );
-                remedy = format!("To return to that, run `{command}`.");
-                break;
-            }
+        if let Some(good) = self.last_good(history).await {
+            let which = if history.last().status == Status::Deployed {
+                " before the current one"
+            } else {
+                ""
+            };
+            message += &format!("; revision {good} is the last good one{which}");
+            let findings = self.findings(&history.name, Operation::Rollback);
+            remedy = format!(
+                "To return to that, run `{}`.",
+                advice::drift("rollback", &findings, &good.to_string())
+            );
         }
         Warning::new(
             WarningReason::FailedRevision,
@@ -332,7 +332,7 @@ impl Stored {
             let since = history
                 .last()
                 .created
-                .map(|created| format!(", begun {}", ago(created, Timestamp::now())))
+                .map(|created| format!(", begun {}", at_minute(created)))
                 .unwrap_or_default();
             let command = advice::release_fix(last.name(), &history.namespace, context);
             let remedy = format!(

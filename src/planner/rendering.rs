@@ -98,6 +98,46 @@ async fn twice_with(
     }
 }
 
+/// Renders the command with some more `KEY=TEXT`, which override all of its own values.
+pub async fn with_values(
+    request: &PlanRequest<'_>,
+    stored: &Stored,
+    assignments: &[String],
+) -> Result<Record> {
+    let mut args = preview_args(request.args, stored.target_namespace());
+    assignments
+        .iter()
+        .for_each(|it| args.push("set-literal", Some(it)));
+    request
+        .helm
+        .silent()
+        .render(&args, async { stored.upgraded() })
+        .await
+}
+
+/// Whether `other` differs from `first`, hooks included, only where `second` does too.
+pub async fn is_alike(first: &Record, second: Option<&Record>, other: &Record) -> bool {
+    if first.texts().eq(other.texts()) {
+        return true;
+    }
+    let records = [first, second.unwrap_or(first), other].map(Record::clone);
+    let compare = move || {
+        let [first, second, other] =
+            records.map(|it| manifest::objects(&it.texts().collect::<Vec<_>>().join("\n---\n")));
+        let (first, second, other) = (first?, second?, other?);
+        let mut differences = volatile::paths(&first, &other)
+            .into_iter()
+            .zip(volatile::paths(&first, &second));
+        Ok(first.len() == other.len()
+            && differences.all(|(paths, volatile)| {
+                paths
+                    .iter()
+                    .all(|path| volatile.iter().any(|it| path.is_within(it)))
+            }))
+    };
+    in_background(compare).await.unwrap_or(false)
+}
+
 /// The objects of a record's manifest.
 pub fn objects(record: &Record) -> impl Future<Output = Result<Vec<Value>>> + use<> {
     let record = record.clone();

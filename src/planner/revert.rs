@@ -175,11 +175,13 @@ impl Session {
         findings
             .blockers
             .extend(unfinished_operation(history, self.cluster.context()));
-        Ok(Some(Prediction {
+        let mut prediction = Prediction {
             findings: conclude(findings, &steps, &drift, &strategy),
             steps,
             strategy,
-        }))
+        };
+        self.add_warnings(&mut prediction, None).await;
+        Ok(Some(prediction))
     }
 
     /// The stored objects of the revision that drift compares, the live ones, and its target

@@ -10,6 +10,7 @@ use crate::drift::ignore::Ignoring;
 use crate::findings::{Action, Findings, ObjectReport, Operation, Source};
 use crate::k8s::object::{ObjectId, normalize};
 use crate::plan::explain::hook_changes::{self, ChangedHook, Evidence};
+use crate::plan::values;
 use crate::release::{Hook, Record, manifest};
 use crate::util::error::{Error, Result};
 use crate::util::text::shell_word;
@@ -33,6 +34,11 @@ pub async fn compare(
             .into_iter()
             .map(|hook| describe_hook(hook, &new)),
     );
+    // `--only` and `--skip` take the names by which the cluster knows these kinds.
+    session
+        .cluster
+        .discover(objects.iter().map(|it| it.api_version.as_str()))
+        .await;
     let rules = session.settings(release).ignore;
     for object in &mut objects {
         let stated = object.stated.clone().unwrap_or_default();
@@ -44,6 +50,7 @@ pub async fn compare(
         chart_version: Some(old.chart_version().to_owned()),
         next_chart_version: Some(new.chart_version().to_owned()),
         objects,
+        values: values::changes(&old.values(), &new.values()),
         contents: session
             .contents(&[&old, &new].into_iter().chain(&last).collect::<Vec<_>>())
             .await,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use serde_json::Value;
 
 use super::inputs::Inputs;
 use super::objects::LiveReader;
 use super::predict::Predictor;
-use super::{Preview, Session, Stored, garbage, records};
+use super::{Preview, Session, Stored, garbage, records, values};
 use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Settings;
 use crate::drift::leftover::{self, Search};
@@ -66,6 +66,7 @@ impl From<Prediction> for Preview {
             is_forbidden,
             steps,
             settings: strategy.settings,
+            flags: strategy.flags,
         }
     }
 }
@@ -100,6 +101,7 @@ impl Session {
             strategy,
             manifests,
             mut reading,
+            rendering,
         } = self.inputs(&request, progress).await?;
         let rendered = next.clone().filter(|_| request.has_chart());
         let upgraded = stored.upgraded().into_iter().cloned().collect();
@@ -136,12 +138,18 @@ impl Session {
             .await;
         pairing::attach_abandoned(&mut steps, &abandoned);
         let quotas = self.quotas(&steps, &strategy);
-        let ((mut steps, quotas), recording, contents) = futures::join!(
+        let changes = values::changes(&stored, next.as_ref());
+        let of_values = OptionFuture::from(
+            rendering.map(|it| values::warnings(&request, &stored, &changes, it)),
+        );
+        let ((mut steps, quotas), recording, contents, of_values) = futures::join!(
             futures::future::join(self.predict_all(&mut findings, steps, &strategy), quotas),
             self.try_recording(stored.history.as_ref(), &strategy),
-            self.contents(&records)
+            self.contents(&records),
+            of_values
         );
-        findings.contents = contents;
+        (findings.contents, findings.values) = (contents, changes);
+        findings.warnings.extend(of_values.unwrap_or_default());
         findings.blockers.extend(
             oversize
                 .await?
@@ -161,6 +169,11 @@ impl Session {
             .await;
 
         let mut plan = Prediction::concluded(findings, steps, strategy);
+        self.add_warnings(
+            &mut plan,
+            stored.baseline.as_ref().zip(next.as_ref()).map(Into::into),
+        )
+        .await;
         let (owner, rules) = (plan.strategy.owner(), &plan.strategy.settings.ignore);
         leftover::add(
             &mut plan.findings,
@@ -286,7 +299,7 @@ impl Session {
             .chain(is_recorded.then(|| strategy.state.namespace.clone()))
             .collect();
         async move {
-            let quotas = Resource::new("v1", "ResourceQuota", "resourcequotas", true);
+            let quotas = Resource::quotas();
             let lists = join_all(
                 namespaces
                     .iter()

@@ -28,7 +28,10 @@ pub struct Mask {
     in_keys: Redactor,
     /// Only those that a name has in it. It is nearly always empty, and then costs nothing.
     in_names: Redactor,
-    references: BTreeSet<String>,
+    pub(super) references: BTreeSet<String>,
+    /// The texts that Secrets and masked fields hold, and the other sure secrets.
+    pub(super) covered: Vec<String>,
+    pub(super) software: BTreeSet<String>,
 }
 
 impl From<Secrets> for Mask {
@@ -68,8 +71,14 @@ impl From<Secrets> for Mask {
                 mask.in_names.add(value);
             }
         }
+        let covered = secrets
+            .values
+            .into_iter()
+            .filter(|(_, it)| *it >= Certainty::Likely);
         Self {
             references: &secrets.references | &secrets.likely_references,
+            covered: covered.map(|(text, _)| text).collect(),
+            software: secrets.software,
             ..mask
         }
     }

@@ -13,6 +13,7 @@ mod secrets;
 mod spellings;
 #[cfg(test)]
 mod tests;
+mod values;
 mod words;
 
 pub use mask::Mask;

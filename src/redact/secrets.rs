@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::names::{self, Meaning, Name};
@@ -52,12 +51,6 @@ pub struct Secrets {
     pub(super) software: BTreeSet<String>,
 }
 
-/// The part of a stored chart that may hold a password.
-#[derive(Deserialize)]
-struct ChartDefaults {
-    values: Value,
-}
-
 impl Secrets {
     /// Learns from all of a revision: its manifest, every hook and its values.
     pub fn learn_record(&mut self, record: &Record, mask_rules: &[Rule]) {
@@ -66,11 +59,8 @@ impl Secrets {
             documents.filter(|document| !mask_rules.is_empty() || is_worth_parsing(document.text));
         manifest::readable_objects(documents)
             .for_each(|it| self.learn_object(&it, record.namespace(), mask_rules));
-        let raw = |field| record.raw(field).map_or("", |raw| raw.get());
-        self.learn_values(&serde_json::from_str(raw("config")).unwrap_or_default());
-        if let Ok(ChartDefaults { values }) = serde_json::from_str(raw("chart")) {
-            self.learn_defaults(&values);
-        }
+        self.learn_values(&record.values());
+        self.learn_defaults(&record.default_values());
         self.note_release(record.name(), record.namespace());
     }
 
@@ -115,6 +105,18 @@ impl Secrets {
     /// settings.
     pub fn learn_defaults(&mut self, values: &Value) {
         self.walk_values(values, "", None, true);
+    }
+
+    /// Adds what was learnt from other parts of the release.
+    pub fn absorb(&mut self, other: Self) {
+        other
+            .values
+            .iter()
+            .for_each(|(value, certainty)| self.add(value, *certainty));
+        self.references.extend(other.references);
+        self.likely_references.extend(other.likely_references);
+        self.names.extend(other.names);
+        self.software.extend(other.software);
     }
 
     /// Learns a secret whose name is not known.

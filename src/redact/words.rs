@@ -73,6 +73,15 @@ pub fn looks_random(value: &str) -> bool {
         })
 }
 
+/// Whether its letters change case more often than those of any name in camel case.
+pub fn is_jumbled(word: &str) -> bool {
+    let humps = word
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    word.len() >= 8 && 5 * humps.count() >= word.len()
+}
+
 /// Whether it reads as the name of an object or of a key, perhaps after a namespace.
 pub fn is_name(value: &str) -> bool {
     value

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::raw::RawObject;
 use super::{Status, codec};
-use crate::k8s::object::text_at;
+use crate::k8s::object::{items, secret, text_at};
 use crate::util::error::{Error, Result};
 
 const MAX_HOOKS: usize = 10_000;
@@ -204,6 +204,37 @@ impl Record {
 
     pub fn chart_version(&self) -> &str {
         &self.chart().version
+    }
+
+    /// The values that the user gave.
+    pub fn values(&self) -> Value {
+        self.fields.read("config").unwrap_or_default()
+    }
+
+    /// The chart's `values.yaml`.
+    pub fn default_values(&self) -> Value {
+        self.chart_part("values")
+    }
+
+    /// The name and the text of each of the chart's own templates. A record holds no subchart.
+    pub fn templates(&self) -> Vec<(String, String)> {
+        let decoded = |it: &Value| {
+            Some((
+                it["name"].as_str()?.to_owned(),
+                secret::decode(it["data"].as_str()?)?,
+            ))
+        };
+        items(&self.chart_part("templates"))
+            .iter()
+            .filter_map(decoded)
+            .collect()
+    }
+
+    fn chart_part(&self, name: &str) -> Value {
+        self.fields
+            .read::<RawObject>("chart")
+            .and_then(|chart| chart.read(name))
+            .unwrap_or_default()
     }
 
     /// The chart is most of a record, so it is scanned again only on request.

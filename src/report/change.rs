@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::findings::{Cause, Change};
+use crate::findings::{Cause, Change, ValueChange};
+use crate::k8s::object::{Path, Step};
 use crate::k8s::yaml;
 use crate::redact;
-use crate::util::text::{ago, inert};
+use crate::util::text::{ago, at_minute, inert};
 
 /// A longer value gets lines of its own.
 const LONGEST_INLINE: usize = 72;
@@ -22,7 +23,23 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of(change: &Change, now: Timestamp) -> Self {
+    pub fn add_remark(&mut self, remark: &str) {
+        self.remark += if self.remark.is_empty() { "" } else { "; " };
+        self.remark += remark;
+    }
+    pub fn of_value(change: &ValueChange) -> Self {
+        let as_field = Change {
+            live: change.before.clone(),
+            after: change.after.clone(),
+            ..Change::new(Path::default(), Cause::Chart)
+        };
+        Self {
+            path: inert(&change.path).into_owned(),
+            ..Self::of(&as_field, None)
+        }
+    }
+
+    pub fn of(change: &Change, now: Option<Timestamp>) -> Self {
         let Change {
             stored,
             live,
@@ -35,6 +52,13 @@ impl Row {
             Cause::Kept => (&None, live),
             Cause::Ignored => (after, chart),
             Cause::Edited | Cause::Removed | Cause::Added => (stored, live),
+        };
+        let variables = [old, new].map(|it| it.as_ref().and_then(|it| variables(&change.path, it)));
+        let (old, new) = match &variables {
+            [Some(_), _] | [_, Some(_)] if old.is_none() || new.is_none() => {
+                (&variables[0], &variables[1])
+            }
+            _ => (old, new),
         };
         let is_short = [old, new].into_iter().all(|value| inline(value).is_some());
         let [old_text, new_text] = [old, new].map(|value| inline(value).unwrap_or_default());
@@ -72,12 +96,46 @@ fn shortened_hashes(old: &str, new: &str) -> Option<String> {
         .map(|(old, new)| format!("{old}… → {new}…"))
 }
 
-fn remark(change: &Change, now: Timestamp) -> String {
+/// An item of `env` as its value or its source, and a whole `env` as a line for each item.
+fn variables(path: &Path, value: &Value) -> Option<Value> {
+    let meaning = |variable: &Value| {
+        let Some((field, source)) = variable["valueFrom"]
+            .as_object()
+            .and_then(|it| it.iter().next())
+        else {
+            return variable.get("value").cloned().unwrap_or("".into());
+        };
+        let named = ["name", "key", "fieldPath", "resource"]
+            .iter()
+            .filter_map(|it| source[it].as_str());
+        format!("from {field} {}", named.collect::<Vec<_>>().join("/")).into()
+    };
+    match (path.steps(), value) {
+        ([.., Step::Field(list), Step::Item { .. }], Value::Object(_)) if list == "env" => {
+            Some(meaning(value))
+        }
+        ([.., Step::Field(list)], Value::Array(items)) if list == "env" => {
+            let lines = items
+                .iter()
+                .map(|it| Some(format!("{}={}", it["name"].as_str()?, flow(&meaning(it)))));
+            Some(lines.collect::<Option<Vec<_>>>()?.join("\n").into())
+        }
+        _ => None,
+    }
+}
+
+/// How long ago `time` was, or without `now` the time itself.
+pub fn when(time: &str, now: Option<Timestamp>) -> Option<String> {
+    let time = time.parse().ok()?;
+    Some(now.map_or_else(|| at_minute(time), |now| ago(time, now)))
+}
+
+fn remark(change: &Change, now: Option<Timestamp>) -> String {
     let when = change
         .time
-        .as_ref()
-        .and_then(|time| time.parse().ok())
-        .map(|time| format!(", {}", ago(time, now)));
+        .as_deref()
+        .and_then(|it| when(it, now))
+        .map(|it| format!(", {it}"));
     let who = change
         .manager
         .as_ref()
@@ -172,22 +230,16 @@ fn blocks(old: &Option<Value>, new: &Option<Value>) -> (String, String) {
         .unwrap_or_else(|| (block(old), block(new)))
 }
 
-/// Marks the rows that a blocker's message calls immutable. True if that says all that the message
-/// does.
-pub fn mark_immutable(rows: &mut [(Row, Cause)], message: &str) -> bool {
-    let mut is_said = true;
-    for part in message.split("; ") {
-        let path = part.strip_suffix(": field is immutable");
-        match rows
-            .iter_mut()
-            .find(|(row, _)| Some(row.path.as_str()) == path)
-        {
-            Some((row, _)) if row.remark.is_empty() => row.remark = "immutable".into(),
-            Some((row, _)) => row.remark += "; immutable",
-            None => is_said = false,
+/// Marks the rows that a blocker's message calls immutable.
+pub fn mark_immutable(rows: &mut [(Row, Cause)], message: &str) {
+    let paths = message
+        .split("; ")
+        .filter_map(|it| it.strip_suffix(": field is immutable"));
+    for path in paths {
+        if let Some((row, _)) = rows.iter_mut().find(|(row, _)| row.path == path) {
+            row.add_remark("immutable");
         }
     }
-    is_said
 }
 
 /// A place in a CRD, without the schema's own scaffolding.

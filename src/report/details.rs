@@ -1,23 +1,24 @@
 //! One object with its changes, as text and Markdown both show it.
 
 use console::{Style, measure_text_width};
+use serde_json::Value;
 
 use super::change::{Row, mark_immutable, schema_path};
 use super::page::{INDENT, Page, column_width, padded};
-use super::{lines, summary};
-use crate::findings::{Action, Blocker, Cause, Change, Findings, ObjectReport, Operation};
+use super::{gist, lines, repeats, sentences};
+use crate::findings::{Action, Cause, Change, Findings, ObjectReport, Source, ValueChange};
 use crate::k8s::object::Path;
 use crate::k8s::yaml;
 use crate::release::ownership;
 use crate::util::text::count;
-use serde_json::Value;
 
 const CONTEXT_LINES: usize = 2;
-/// Without `--show-objects`, one value or object gets at most this many lines, and a CRD this many
-/// changes.
-const MOST_LINES: usize = 80;
+/// Unless all is asked for, one value or new object gets at most this many lines, and an object
+/// this many of the chart's changes.
+const MOST_LINES: usize = 24;
+const MOST_CHANGES: usize = 20;
 const MOST_CRD_CHANGES: usize = 5;
-/// A remark that would pass this goes on a line of its own.
+/// A remark that would pass this, or the terminal's edge, goes on a line of its own.
 const WIDEST_LINE: usize = 120;
 
 impl Page {
@@ -41,25 +42,51 @@ impl Page {
         };
         let title = self.paint(
             style.clone().bold(),
-            &format!("{mark} {}", summary::title(object, release)),
+            &format!("{mark} {}", sentences::title(object, release)),
         );
+        let whole = object
+            .stated
+            .as_deref()
+            .filter(|_| matches!(action, Action::Create | Action::Delete));
+        let gist = whole
+            .map(gist::of)
+            .filter(|it| !it.is_empty())
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
         self.lines.push(format!(
-            "{title}  {}",
-            self.paint(style, &summary::fate(object))
+            "{title}  {}{}",
+            self.paint(style, &sentences::fate(object)),
+            self.paint(Style::new(), &gist)
         ));
 
-        let is_crd = object.id().is_crd();
-        let shown = if is_crd && !self.is_unabridged {
-            MOST_CRD_CHANGES.min(changes.len())
-        } else {
-            changes.len()
+        let (is_crd, see_all) = (object.id().is_crd(), sentences::only_flag(object));
+        let mut fields = match self.is_unabridged {
+            true => changes.iter().map(|it| (*it, 0)).collect(),
+            false => repeats::within(object, changes),
         };
-        let fields = changes[..shown]
-            .iter()
-            .filter(|change| !change.path.steps().is_empty());
-        let mut rows: Vec<_> = fields
-            .map(|change| (Row::of(change, self.look.now), change.cause))
-            .collect();
+        fields.retain(|(change, _)| !change.path.steps().is_empty());
+        let mut room = if is_crd {
+            MOST_CRD_CHANGES
+        } else {
+            MOST_CHANGES
+        };
+        // What somebody did by hand is never left out.
+        let is_surplus = |(change, _): &mut (&Change, usize)| {
+            let counts = !self.is_unabridged
+                && (change.cause == Cause::Chart || object.source == Source::Crds);
+            let is_surplus = counts && room == 0;
+            room = room.saturating_sub(counts.into());
+            is_surplus
+        };
+        let left_out = fields.extract_if(.., is_surplus).count();
+        let row = |(change, alike): (&Change, usize)| {
+            let mut row = Row::of(change, self.look.now);
+            if alike > 0 {
+                row.add_remark(&format!("alike in {}", count(alike, "more place")));
+            }
+            (row, change.cause)
+        };
+        let mut rows: Vec<_> = fields.into_iter().map(row).collect();
         for (row, _) in rows.iter_mut().filter(|_| is_crd) {
             row.path = schema_path(&row.path);
             // A schema's descriptions are long, and its field names say enough.
@@ -74,52 +101,54 @@ impl Page {
                 .into();
             }
         }
-        let blockers = release.blockers.iter().filter(|it| object.is(&it.subject));
-        // A hook can share its name with an object that the run deletes.
-        let blockers = blockers.filter(|_| object.action != Action::Delete);
-        let blockers: Vec<_> = blockers
-            .map(|blocker| (blocker, mark_immutable(&mut rows, &blocker.message)))
-            .collect();
-        self.rows(&rows);
-        self.left_out(changes.len() - shown, "change");
-        self.whole_object(object, action, release);
-
+        for blocker in release.blockers.iter().filter(|it| object.is(&it.subject)) {
+            mark_immutable(&mut rows, &blocker.message);
+        }
+        self.rows(&rows, &see_all);
+        self.left_out(left_out, "change", &see_all);
+        // What goes is known by its gist, and a CRD takes pages.
+        if let Some(whole) =
+            whole.filter(|_| self.is_unabridged || action == Action::Create && !is_crd)
+        {
+            let text = yaml::emit(&without_identity(whole));
+            match action {
+                Action::Create => self.block("", &text, &see_all),
+                _ => self.block(&text, "", &see_all),
+            }
+        }
         object
             .notes
             .iter()
             .for_each(|note| self.indented(Style::new().dim(), note));
-        for (blocker, is_said) in blockers {
-            if is_said {
-                self.indented(Style::new(), &blocker.remedy)
-            } else {
-                self.blocker(blocker)
-            }
-        }
     }
 
-    /// The text of an object that comes or goes. An uninstall would print the whole release, and a
-    /// CRD pages.
-    fn whole_object(&mut self, object: &ObjectReport, action: Action, release: &Findings) {
-        let is_wanted = self.is_unabridged
-            || release.operation != Operation::Uninstall && !object.id().is_crd();
-        let Some(stated) = object.stated.as_deref().filter(|_| is_wanted) else {
+    pub fn values(&mut self, changes: &[ValueChange]) {
+        if changes.is_empty() {
             return;
-        };
-        let text = || yaml::emit(&without_identity(stated));
-        match action {
-            Action::Create => self.block("", &text()),
-            Action::Delete => self.block(&text(), ""),
-            _ => {}
         }
+        let shown = if self.is_unabridged {
+            changes.len()
+        } else {
+            changes.len().min(2 * MOST_CHANGES)
+        };
+        let rows: Vec<_> = changes[..shown]
+            .iter()
+            .map(|it| (Row::of_value(it), Cause::Chart))
+            .collect();
+        self.say(Style::new().yellow().bold(), "~ Values");
+        self.rows(&rows, "--show-objects");
+        self.left_out(changes.len() - shown, "value", "--show-objects");
     }
 
-    pub fn rows(&mut self, rows: &[(Row, Cause)]) {
+    /// `see_all` is the flag that shows what is cut.
+    pub fn rows(&mut self, rows: &[(Row, Cause)], see_all: &str) {
+        let widest = WIDEST_LINE.min(self.look.width.unwrap_or(WIDEST_LINE));
         let paths = column_width(rows.iter().map(|(row, _)| &row.path));
         let fits = |row: &&Row| {
             INDENT.len()
                 + paths
                 + measure_text_width(&format!("   {}   {}", row.values, row.remark))
-                <= WIDEST_LINE
+                <= widest
         };
         let values = column_width(
             rows.iter()
@@ -141,7 +170,7 @@ impl Page {
                 padded(&row.path, paths),
                 padded(&row.values, values)
             );
-            if measure_text_width(aligned.trim_end()) <= WIDEST_LINE {
+            if measure_text_width(aligned.trim_end()) <= widest {
                 self.lines.push(aligned);
             } else {
                 self.lines.push(format!(
@@ -153,54 +182,35 @@ impl Page {
                     .extend((!remark.is_empty()).then(|| format!("{INDENT}  ↳ {remark}")));
             }
             if let Some((old, new)) = &row.block {
-                self.block(old, new);
+                self.block(old, new, see_all);
             }
         }
     }
 
-    fn block(&mut self, old: &str, new: &str) {
-        let (old, new) = lines::narrowed(
-            old,
-            new,
-            if self.is_unabridged {
-                usize::MAX
-            } else {
-                2 * WIDEST_LINE
-            },
-        );
-        let mut lines = lines::diff(&old, &new, CONTEXT_LINES, self.look.colour);
-        let left_out = if self.is_unabridged {
-            0
-        } else {
-            lines.split_off(MOST_LINES.min(lines.len())).len()
+    fn block(&mut self, old: &str, new: &str, see_all: &str) {
+        let mut lines = match self.is_unabridged {
+            true => lines::diff(old, new, CONTEXT_LINES, self.look.colour),
+            false => lines::condensed(old, new, CONTEXT_LINES, self.look.colour),
         };
+        let shown = if self.is_unabridged || lines.len() <= MOST_LINES + 1 {
+            lines.len()
+        } else {
+            MOST_LINES
+        };
+        let left_out = lines.split_off(shown).len();
         self.lines
             .extend(lines.into_iter().map(|line| format!("{INDENT}  {line}")));
-        self.left_out(left_out, "line");
+        self.left_out(left_out, "line", see_all);
     }
 
-    fn left_out(&mut self, number: usize, noun: &str) {
+    fn left_out(&mut self, number: usize, noun: &str, see_all: &str) {
         if number > 0 {
+            let more = count(number, &format!("more {noun}"));
             self.indented(
                 Style::new().dim(),
-                &format!(
-                    "… and {}; --show-objects shows all",
-                    count(number, &format!("more {noun}"))
-                ),
+                &format!("… and {more}; {see_all} shows all"),
             );
         }
-    }
-
-    pub fn blocker(&mut self, blocker: &Blocker) {
-        self.indented(
-            Style::new().red(),
-            &format!(
-                "{}: {}",
-                crate::findings::word(blocker.reason),
-                blocker.message
-            ),
-        );
-        self.indented(Style::new(), &blocker.remedy);
     }
 }
 

@@ -1,17 +1,18 @@
 //! A line diff with word highlights.
 
-use std::borrow::Cow;
-use std::time::Duration;
+use std::collections::HashSet;
 
-use console::Style;
-use similar::{ChangeTag, TextDiff};
+use console::{Style, truncate_str};
+use similar::{ChangeTag, DiffOp, DiffTag, TextDiff};
 
-use crate::util::text::inert;
+use super::words::{self, DIFF_TIMEOUT, LONGEST_SHORT_LINE};
+use crate::util::text::{count, inert};
 
-/// Past this, a coarser diff is better than a longer wait.
-pub const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// Word highlights cost more than they help in a longer text.
 const MOST_HIGHLIGHTED_BYTES: usize = 100_000;
+/// A line that comes or goes whole is cut here.
+const LONGEST_CUT_LINE: usize = 240;
+const GAP: &str = "...";
 
 /// The changed lines, prefixed "+ " or "- ", with `context` unchanged lines around them and "..."
 /// for each gap.
@@ -19,64 +20,84 @@ pub fn diff(old: &str, new: &str, context: usize, colour: bool) -> Vec<String> {
     let diff = TextDiff::configure()
         .timeout(DIFF_TIMEOUT)
         .diff_lines(old, new);
-    let highlights = colour && old.len() + new.len() <= MOST_HIGHLIGHTED_BYTES;
-    let mut lines = Vec::new();
-    for group in diff.grouped_ops(context.min(old.len() + new.len())) {
-        if !lines.is_empty() {
-            lines.push("...".to_owned());
-        }
+    let highlights = old.len() + new.len() <= MOST_HIGHLIGHTED_BYTES;
+    let groups = diff
+        .grouped_ops(context.min(old.len() + new.len()))
+        .into_iter();
+    let groups = groups.map(|group| {
+        group
+            .iter()
+            .flat_map(|it| of_operation(&diff, it, colour, highlights))
+            .collect::<Vec<_>>()
+    });
+    groups.collect::<Vec<_>>().join(&GAP.to_owned())
+}
+
+/// Like [`diff`], but a long line is shown only around its changed words, prefixed "~ ", and an edit
+/// that repeats on later lines is only counted.
+pub fn condensed(old: &str, new: &str, context: usize, colour: bool) -> Vec<String> {
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_lines(old, new);
+    let (old, new): (Vec<_>, Vec<_>) = (
+        diff.iter_old_slices().collect(),
+        diff.iter_new_slices().collect(),
+    );
+    let (mut groups, mut seen, mut repeats) = (Vec::new(), HashSet::new(), 0);
+    let mut is_news = |old: &str, new: &str| {
+        let is_news = words::few_edits(old, new).is_none_or(|edits| seen.insert(edits));
+        repeats += usize::from(!is_news);
+        is_news
+    };
+    let is_long = |line: &str| line.trim().len() > LONGEST_SHORT_LINE;
+    for group in diff.grouped_ops(context) {
+        let (mut lines, mut has_news) = (Vec::new(), false);
         for operation in &group {
-            if highlights {
-                let changes = diff.iter_inline_changes(operation);
-                lines.extend(changes.map(|change| line(change.tag(), change.values(), colour)));
-            } else {
-                let changes = diff.iter_changes(operation);
+            let (gone, come) = (&old[operation.old_range()], &new[operation.new_range()]);
+            if operation.tag() != DiffTag::Replace || gone.len() != come.len() {
+                has_news |= operation.tag() != DiffTag::Equal;
                 lines.extend(
-                    changes.map(|change| line(change.tag(), &[(false, change.value())], colour)),
+                    of_operation(&diff, operation, colour, false)
+                        .iter()
+                        .map(|it| truncate_str(it, LONGEST_CUT_LINE, "…").into_owned()),
                 );
+                continue;
+            }
+            for (old, new) in gone.iter().zip(come).filter(|(old, new)| is_news(old, new)) {
+                has_news = true;
+                match is_long(old) || is_long(new) {
+                    true => lines.push(format!(
+                        "~ {}",
+                        words::marked(old.trim_end(), new.trim_end(), colour)
+                    )),
+                    false => lines.extend(self::diff(old, new, 0, colour)),
+                }
             }
         }
+        groups.extend(has_news.then_some(lines));
     }
+    let mut lines = groups.join(&GAP.to_owned());
+    lines.extend(
+        (repeats > 0).then(|| format!("… and the same on {}", count(repeats, "more line"))),
+    );
     lines
 }
 
-/// Both texts with each long line cut to `width`: around its first change, if the texts have as
-/// many lines.
-pub fn narrowed(old: &str, new: &str, width: usize) -> (String, String) {
-    let is_paired = old.lines().count() == new.lines().count();
-    let narrow = |text: &str, other: &str| {
-        let mut partners = other.lines().filter(|_| is_paired);
-        let lines =
-            text.split_inclusive('\n')
-                .map(|line| match (partners.next(), is_wider(line, width)) {
-                    (_, false) => Cow::Borrowed(line),
-                    (partner, true) => {
-                        let line = line.trim_end_matches('\n');
-                        let differing = partner.filter(|partner| *partner != line);
-                        let shared = differing.map_or(0, |partner| {
-                            line.chars()
-                                .zip(partner.chars())
-                                .take_while(|(a, b)| a == b)
-                                .count()
-                        });
-                        let start = shared.saturating_sub(width / 2);
-                        let ellipsis = |is_cut| if is_cut { "…" } else { "" };
-                        let shown: String = line.chars().skip(start).take(width).collect();
-                        format!(
-                            "{}{shown}{}\n",
-                            ellipsis(start > 0),
-                            ellipsis(is_wider(line, start + width))
-                        )
-                        .into()
-                    }
-                });
-        lines.collect()
-    };
-    (narrow(old, new), narrow(new, old))
-}
-
-fn is_wider(line: &str, width: usize) -> bool {
-    line.len() > width && line.chars().nth(width).is_some()
+fn of_operation(
+    diff: &TextDiff<'_, '_, str>,
+    operation: &DiffOp,
+    colour: bool,
+    highlights: bool,
+) -> Vec<String> {
+    if colour && highlights {
+        diff.iter_inline_changes(operation)
+            .map(|it| line(it.tag(), it.values(), colour))
+            .collect()
+    } else {
+        diff.iter_changes(operation)
+            .map(|it| line(it.tag(), &[(false, it.value())], colour))
+            .collect()
+    }
 }
 
 fn line(tag: ChangeTag, pieces: &[(bool, &str)], colour: bool) -> String {
@@ -113,10 +134,23 @@ mod tests {
     }
 
     #[test]
-    fn a_long_line_is_cut_around_its_change() {
+    fn an_edit_that_repeats_is_shown_once_and_another_is_not_lost() {
+        let text = |version: &str, last: &str| {
+            (0..9)
+                .map(|it| format!("{it}: {version}\n"))
+                .collect::<String>()
+                + last
+        };
+        let lines = condensed(&text("v1", "a\n"), &text("v2", "b\n"), 1, false);
         assert_eq!(
-            narrowed("aaaaaaaa1bbbbbb\n", "aaaaaaaa2bbbbbb\n", 4),
-            ("…aa1b…\n".into(), "…aa2b…\n".into())
+            lines,
+            [
+                "- 0: v1",
+                "+ 0: v2",
+                "- a",
+                "+ b",
+                "… and the same on 8 more lines"
+            ]
         );
     }
 

@@ -1,12 +1,22 @@
-//! The report for a pull-request comment or a job summary: the verdict, a table, then folded
-//! details.
+//! The report for a pull-request comment or a job summary: the release and its verdict, the summary,
+//! then folded details by importance.
 
-use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::page::Page;
-use super::{Look, Report, summary};
-use crate::findings::{Findings, word};
+use super::summary::{Tone, Topic};
+use super::{Focus, Look, Report, entries, sentences, summary};
+use crate::findings::{Findings, Operation};
 use crate::util::text::{count, inert};
+
+/// A comment is read long after it was written, so it has no relative times.
+const LOOK: Look = Look {
+    colour: false,
+    now: None,
+    width: None,
+};
+/// With `>` encoded, nothing in a name can end the marker.
+const ENCODED_IN_MARKER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// GitHub's limit for a comment. Bytes are counted, which errs on the safe side.
 const MOST_CHARACTERS: usize = 65_536;
@@ -16,14 +26,15 @@ const ROOM_FOR_NOTICE: usize = 300;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Weight {
     Verdict,
-    Warning,
+    BadNews,
+    Summary,
     Row,
     Details,
 }
 
 struct Piece(Weight, String);
 
-pub fn report(report: &Report, now: Timestamp) -> String {
+pub fn report(report: &Report, focus: &Focus) -> String {
     let mut pieces = Vec::new();
     let is_survey = report.is_survey();
     if is_survey {
@@ -32,23 +43,44 @@ pub fn report(report: &Report, now: Timestamp) -> String {
     for findings in report
         .releases
         .iter()
-        .filter(|release| !is_survey || !summary::is_clean(release))
+        .filter(|release| !is_survey || !sentences::is_clean(release))
     {
-        release(
+        release(findings, &mut pieces);
+        details(
             findings,
-            Look { colour: false, now },
-            report.shows_objects,
+            focus,
+            &report.blank_page(LOOK, focus),
             &mut pieces,
         );
     }
-    fit(pieces)
+    let marker = marker(report);
+    fit(
+        pieces,
+        MOST_CHARACTERS.saturating_sub(ROOM_FOR_NOTICE + marker.len()),
+    ) + &marker
+}
+
+/// The same in every report on one release, so that a job can find its comment and update it.
+fn marker(report: &Report) -> String {
+    let encoded = |name| utf8_percent_encode(name, ENCODED_IN_MARKER);
+    let subject = match &report.releases[..] {
+        [only] if !report.is_survey() => format!(
+            "release={}/{} context={}",
+            encoded(&only.namespace),
+            encoded(&only.name),
+            encoded(&only.context)
+        ),
+        [first, ..] => format!("releases context={}", encoded(&first.context)),
+        [] => "releases".to_owned(),
+    };
+    format!("\n<!-- helm-drift {subject} -->\n")
 }
 
 fn survey(report: &Report, pieces: &mut Vec<Piece>) {
     let mut troubled: Vec<_> = report
         .releases
         .iter()
-        .filter(|release| !summary::is_clean(release))
+        .filter(|release| !sentences::is_clean(release))
         .collect();
     let total = count(report.releases.len() + report.unread.len(), "release");
     let verdict = match (troubled.len(), report.unread.len()) {
@@ -74,19 +106,19 @@ fn survey(report: &Report, pieces: &mut Vec<Piece>) {
         report
             .releases
             .iter()
-            .filter(|release| summary::is_clean(release)),
+            .filter(|release| sentences::is_clean(release)),
     );
     pieces.extend(troubled.iter().map(|it| {
         row(&[
             &it.namespace,
             &it.name,
-            &summary::state(it),
-            &summary::totals(it),
+            &sentences::state(it),
+            &sentences::totals(it),
         ])
     }));
 }
 
-fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec<Piece>) {
+fn release(release: &Findings, pieces: &mut Vec<Piece>) {
     let (sign, fallback) = if !release.is_sound() {
         ("❌", String::new())
     } else if !release.risks.is_empty() {
@@ -94,7 +126,7 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
             "⚠️",
             format!("{} to accept.", count(release.risks.len(), "risk")),
         )
-    } else if !summary::is_calm(release) {
+    } else if !sentences::is_calm(release) {
         (
             "⚠️",
             if release.warnings.is_empty() {
@@ -108,67 +140,61 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
     } else {
         ("✅", "Nothing to report.".to_owned())
     };
-    let verdict = escaped(&summary::verdict(release).unwrap_or(fallback));
+    let verdict = escaped(&sentences::verdict(release).unwrap_or(fallback));
     let digest = release
         .digest
         .as_ref()
         .map(|digest| format!(" Plan digest: `{digest}`"))
         .unwrap_or_default();
-    let (heading, totals) = (
-        escaped(&summary::heading(release)),
-        escaped(&summary::totals(release)),
-    );
+    let totals = (release.operation != Operation::Why)
+        .then(|| sentences::totals(release))
+        .unwrap_or_default();
+    let [name, heading, totals] =
+        [&release.name, &sentences::heading(release), &totals].map(|it| escaped(it));
     pieces.push(Piece(
         Weight::Verdict,
-        format!("\n### {sign} {verdict}\n\n{heading}\n\n{totals}{digest}\n\n"),
+        format!("\n### {name}: {sign} {verdict}\n\n{heading}\n\n{totals}{digest}\n\n"),
     ));
 
-    let blockers = release.blockers.iter().map(|it| {
-        (
-            word(it.reason),
-            format!("{}: {}. {}", it.subject, it.message, it.remedy),
-        )
-    });
-    let risks = summary::risks(release)
-        .into_iter()
-        .map(|(reason, text)| (format!("risk: {reason}"), text));
-    let unread = release.unread.iter().map(|it| {
-        (
-            "unread".to_owned(),
-            format!("{}: {}", it.subject, it.message),
-        )
-    });
-    let unverified = summary::unverified(release)
-        .into_iter()
-        .map(|doubt| ("not verified".to_owned(), doubt));
-    let notes = release
-        .notes
-        .iter()
-        .map(|note| ("note".to_owned(), note.clone()));
-    let hooks = summary::hooks(release)
-        .into_iter()
-        .map(|(event, names)| (format!("{event} hooks"), names.join(", ")));
-    let warnings = summary::warnings(release)
-        .into_iter()
-        .map(|(reason, text)| (format!("warning: {reason}"), text));
-    let warnings = blockers
-        .chain(risks)
-        .chain(warnings)
-        .chain(unread)
-        .chain(unverified)
-        .chain(notes)
-        .chain(hooks);
-    pieces.extend(warnings.map(|(label, text)| {
-        Piece(
-            Weight::Warning,
-            format!("- **{}** {}\n", escaped(&label), escaped(&text)),
-        )
-    }));
+    let notes = Topic {
+        label: "Note",
+        tone: Tone::Caution,
+        lines: release.notes.clone(),
+    };
+    for Topic { label, tone, lines } in summary::of(release, None).into_iter().chain([notes]) {
+        let weight = if tone == Tone::Plain {
+            Weight::Summary
+        } else {
+            Weight::BadNews
+        };
+        match &lines[..] {
+            [] => {}
+            [only] => pieces.push(Piece(weight, format!("- **{label}** {}\n", escaped(only)))),
+            _ => {
+                pieces.push(Piece(Weight::Verdict, format!("- **{label}**\n")));
+                // A line that starts with a sign would start a list of its own.
+                let item = |line: &String| {
+                    format!(
+                        "  - {}{}\n",
+                        if line.trim().starts_with(['+', '-']) {
+                            "\\"
+                        } else {
+                            ""
+                        },
+                        escaped(line.trim())
+                    )
+                };
+                pieces.extend(lines.iter().map(|line| Piece(weight, item(line))));
+            }
+        }
+    }
+}
 
-    let objects: Vec<_> = release
-        .objects
+fn details(release: &Findings, focus: &Focus, blank: &Page, pieces: &mut Vec<Piece>) {
+    let entries = entries::of(release, focus, blank);
+    let objects: Vec<_> = entries
         .iter()
-        .filter(|object| summary::is_listed(object))
+        .filter_map(|it| Some((&it.title, it.object?)))
         .collect();
     if !objects.is_empty() {
         pieces.push(Piece(
@@ -176,22 +202,25 @@ fn release(release: &Findings, look: Look, is_unabridged: bool, pieces: &mut Vec
             "\n| Object | What happens | Fields |\n|---|---|---|\n".to_owned(),
         ));
     }
-    pieces.extend(objects.iter().map(|it| {
-        row(&[
-            &summary::title(it, release),
-            &summary::fate(it),
-            &it.changes.len().to_string(),
-        ])
-    }));
-    for object in objects {
-        let mut page = Page::new(look, is_unabridged);
-        page.object(object, &object.changes.iter().collect::<Vec<_>>(), release);
-        let title = html(&summary::title(object, release));
+    pieces.extend(
+        objects
+            .iter()
+            .map(|(title, it)| row(&[title, &sentences::fate(it), &it.changes.len().to_string()])),
+    );
+    for entry in entries {
+        let text = fenced(
+            "text",
+            &Page {
+                lines: entry.lines,
+                ..blank.clone()
+            }
+            .text(),
+        );
         pieces.push(Piece(
             Weight::Details,
             format!(
-                "\n<details><summary>{title}</summary>\n\n{}\n</details>\n",
-                fenced("text", &page.text())
+                "\n<details><summary>{}</summary>\n\n{text}\n</details>\n",
+                html(&entry.title)
             ),
         ));
     }
@@ -212,10 +241,10 @@ fn row(cells: &[&str]) -> Piece {
 }
 
 /// Keeps the weightiest pieces that fit, in their order, and says what was cut.
-fn fit(pieces: Vec<Piece>) -> String {
+fn fit(pieces: Vec<Piece>, mut room: usize) -> String {
     let mut by_weight: Vec<_> = (0..pieces.len()).collect();
     by_weight.sort_by_key(|index| pieces[*index].0);
-    let (mut room, mut is_kept) = (MOST_CHARACTERS - ROOM_FOR_NOTICE, vec![false; pieces.len()]);
+    let mut is_kept = vec![false; pieces.len()];
     for index in by_weight {
         if let Some(left) = room.checked_sub(pieces[index].1.len()) {
             (room, is_kept[index]) = (left, true);
@@ -230,7 +259,8 @@ fn fit(pieces: Vec<Piece>) -> String {
     };
     let nouns = [
         (Weight::Verdict, "heading"),
-        (Weight::Warning, "warning"),
+        (Weight::BadNews, "warning"),
+        (Weight::Summary, "summary line"),
         (Weight::Row, "table row"),
         (Weight::Details, "folded section"),
     ];

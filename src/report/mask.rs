@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Config, Rule};
-use crate::findings::{Action, Cause, Change, Contents, Findings, ObjectReport, Operation};
+use crate::findings::{
+    Action, Cause, Change, Contents, Diagnosis, Findings, ObjectReport, Operation, ValueChange,
+};
 use crate::redact::{Mask, Scope, Secrets};
 use crate::util::parallel;
 use crate::util::text::inert;
@@ -51,12 +53,27 @@ pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
             _ => parallel::map(&findings.objects, masked),
         };
         hide_in_remarks(findings, &mask);
+        let revisions = findings
+            .diagnosis
+            .iter_mut()
+            .flat_map(|it| &mut it.revisions);
+        let values = revisions
+            .flat_map(|it| &mut it.values)
+            .chain(&mut findings.values);
+        values.for_each(|change| hide_in_value(change, &mask));
+        for text in findings.diagnosis.iter_mut().flat_map(foreign_texts) {
+            *text = mask.message(text);
+        }
     }
     // Only now, since a secret that had been cut or rewrapped would not be found.
-    findings
-        .blockers
-        .iter_mut()
-        .for_each(|blocker| blocker.message = shortened(&blocker.message));
+    let of_blockers = findings.blockers.iter_mut().map(|it| &mut it.message);
+    let of_warnings = findings.warnings.iter_mut().map(|it| &mut it.message);
+    for message in of_blockers
+        .chain(of_warnings)
+        .chain(findings.diagnosis.iter_mut().flat_map(foreign_texts))
+    {
+        *message = shortened(message);
+    }
 }
 
 fn shortened(message: &str) -> String {
@@ -182,6 +199,32 @@ fn masked_change(change: &Change, object: &ObjectReport, mask: &Mask, scope: &Sc
         time: change.time.clone(),
         ..*change
     }
+}
+
+/// What Helm, Kubernetes or the chart wrote.
+fn foreign_texts(diagnosis: &mut Diagnosis) -> impl Iterator<Item = &mut String> {
+    let of_objects = diagnosis.unhealthy.iter_mut().flat_map(|it| {
+        let of_pods = it
+            .pods
+            .iter_mut()
+            .flat_map(|it| [&mut it.name, &mut it.message]);
+        of_pods.chain([&mut it.subject.name, &mut it.message])
+    });
+    of_objects.chain(diagnosis.revisions.iter_mut().map(|it| &mut it.description))
+}
+
+fn hide_in_value(change: &mut ValueChange, mask: &Mask) {
+    let ValueChange {
+        path,
+        keys,
+        before,
+        after,
+    } = change;
+    *after = after
+        .as_ref()
+        .map(|it| mask.given_value(keys, it, before.as_ref()));
+    *before = before.as_ref().map(|it| mask.given_value(keys, it, None));
+    (*path, *keys) = (mask.wording(path), Vec::new());
 }
 
 fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {

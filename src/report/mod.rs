@@ -1,24 +1,34 @@
 //! What is shown of a plan or of drift. Renderers see only a [`Report`], and a report is always
 //! masked.
 
+mod access;
 mod change;
 mod details;
+mod entries;
+mod focus;
+mod gist;
 pub mod lines;
 pub mod markdown;
 mod mask;
 mod page;
 pub mod repair;
+mod repeats;
+pub mod sentences;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
+mod words;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use focus::Focus;
 pub use mask::Disclosure;
+pub use summary::warnings;
+pub use words::DIFF_TIMEOUT;
 
 use crate::findings::{Findings, Operation, Unread};
 use crate::k8s::yaml;
@@ -54,7 +64,10 @@ pub enum Format {
 #[derive(Debug, Clone, Copy)]
 pub struct Look {
     pub colour: bool,
-    pub now: Timestamp,
+    /// Without it, times are absolute.
+    pub now: Option<Timestamp>,
+    /// The columns that prose is wrapped to, on a terminal.
+    pub width: Option<usize>,
 }
 
 impl Report {
@@ -87,6 +100,11 @@ impl Report {
         is_drift && (self.releases.len() != 1 || !self.unread.is_empty())
     }
 
+    /// A page for its details. Whoever asks for certain objects wants all of them.
+    fn blank_page(&self, look: Look, focus: &Focus) -> page::Page {
+        page::Page::new(look, self.shows_objects || !focus.only.is_empty())
+    }
+
     pub fn has_blockers(&self) -> bool {
         self.releases
             .iter()
@@ -104,10 +122,10 @@ impl Report {
             .chain(self.releases.iter().flat_map(|release| &release.unread))
     }
 
-    pub fn render(&self, format: Format, look: Look) -> Result<String> {
+    pub fn render(&self, format: Format, look: Look, focus: &Focus) -> Result<String> {
         match format {
-            Format::Text => Ok(text::report(self, look)),
-            Format::Markdown => Ok(markdown::report(self, look.now)),
+            Format::Text => Ok(text::report(self, look, focus)),
+            Format::Markdown => Ok(markdown::report(self, focus)),
             Format::Json => json(self),
             Format::Yaml => yaml(self),
         }

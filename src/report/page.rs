@@ -8,8 +8,12 @@ use crate::util::text::inert;
 pub const INDENT: &str = "    ";
 /// One long path or value does not push the other rows' columns out.
 const WIDEST_COLUMN: usize = 56;
+const NARROWEST_PROSE: usize = 20;
+/// How much further the later lines of a wrapped text are indented.
+const HANGING: usize = 2;
 
 /// Lines of output. Whatever comes from a chart or a cluster is made inert as it is added.
+#[derive(Clone)]
 pub struct Page {
     pub lines: Vec<String>,
     pub look: Look,
@@ -44,29 +48,54 @@ impl Page {
     }
 
     pub fn say(&mut self, style: Style, text: &str) {
-        self.lines.push(self.paint(style, text));
+        self.prose("", style, text);
     }
 
     pub fn indented(&mut self, style: Style, text: &str) {
-        self.lines
-            .push(format!("{INDENT}{}", self.paint(style, text)));
+        self.prose(INDENT, style, text);
+    }
+
+    /// Wraps `text` to the terminal, after a `lead` that is painted already.
+    pub fn prose(&mut self, lead: &str, style: Style, text: &str) {
+        let indent = measure_text_width(lead);
+        let room = self.look.width.map_or(usize::MAX, |it| {
+            it.saturating_sub(indent).max(NARROWEST_PROSE)
+        });
+        for (number, line) in wrapped(&inert(text), room).iter().enumerate() {
+            let lead = if number == 0 {
+                lead.to_owned()
+            } else {
+                " ".repeat(indent + HANGING)
+            };
+            self.lines.push(lead + &self.paint(style.clone(), line));
+        }
     }
 
     pub fn gap(&mut self) {
-        if !self.lines.is_empty() {
+        if self.lines.last().is_some_and(|last| !last.is_empty()) {
             self.lines.push(String::new());
         }
     }
+}
 
-    pub fn section(&mut self, style: Style, title: &str, entries: Vec<String>) {
-        if !entries.is_empty() {
-            self.gap();
-            self.say(style.bold(), title);
-            entries
-                .iter()
-                .for_each(|entry| self.indented(Style::new(), entry));
+/// A command in backticks stays on one line, so that it can be copied.
+fn wrapped(text: &str, room: usize) -> Vec<String> {
+    let mut is_quoted = false;
+    let words = text.split_inclusive(|character| {
+        is_quoted ^= character == '`';
+        character == ' ' && !is_quoted
+    });
+    let (mut lines, mut line, mut left) = (Vec::new(), String::new(), room);
+    for word in words {
+        if measure_text_width(word.trim_end()) > left && !line.trim().is_empty() {
+            lines.push(std::mem::take(&mut line).trim_end().to_owned());
+            left = room - HANGING;
         }
+        line += word;
+        left = left.saturating_sub(measure_text_width(word));
     }
+    lines.push(line);
+    lines
 }
 
 pub fn column_width<'a>(cells: impl Iterator<Item = &'a String>) -> usize {

@@ -1,360 +1,479 @@
-//! The sentences that text and Markdown share: heading, what happens to an object, totals and
-//! verdict.
+//! A release on one screen: a few labelled rows, the most important first.
 //!
 //! They quote names from the cluster, and the renderers escape them.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use jiff::Timestamp;
 
+use super::change::{Row, when};
+
+use super::page::{column_width, padded};
+use super::sentences::{self, MOST_NAMED, grouped, title};
+use super::{access, gist};
 use crate::config::RiskReason;
 use crate::findings::{
-    Action, Cause, Findings, Method, ObjectReport, Operation, Source, Warning, word,
+    Action, Cause, Change, Diagnosis, Findings, ObjectReport, Operation, Source, Subject,
+    ValueChange, word,
 };
-use crate::release::Status;
+use crate::k8s::object::Shape;
+use crate::k8s::workload::Workload;
 use crate::util::text::{count, some_of};
 
-/// How many objects a sentence names before it counts the rest.
-pub const MOST_NAMED: usize = 3;
+/// A row that could be long has this many lines, or names. Bad news is never cut.
+const MOST_IN_ROW: usize = 6;
 
-pub fn heading(release: &Findings) -> String {
-    let Findings {
-        name,
-        namespace,
-        context,
-        revision,
-        ..
-    } = release;
-    let title = release.operation.title();
-    if release.operation == Operation::Crds {
-        return format!("{title} {name} (context {context})");
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Failure,
+    Loss,
+    Caution,
+    Plain,
+}
+
+pub struct Topic {
+    pub label: &'static str,
+    pub tone: Tone,
+    pub lines: Vec<String>,
+}
+
+/// Without `now`, times are absolute.
+pub fn of(release: &Findings, now: Option<Timestamp>) -> Vec<Topic> {
+    let diagnosis = release.diagnosis.as_ref();
+    let unread = release
+        .unread
+        .iter()
+        .map(|it| format!("{}: {}", it.subject, it.message));
+    let is_edit =
+        |change: &Change| matches!(change.cause, Cause::Edited | Cause::Removed | Cause::Added);
+    let topics = [
+        (
+            "Revisions",
+            Tone::Plain,
+            diagnosis.map(|it| revisions(it, now)).unwrap_or_default(),
+        ),
+        (
+            "Unhealthy",
+            Tone::Failure,
+            diagnosis.map(unhealthy).unwrap_or_default(),
+        ),
+        ("Blockers", Tone::Failure, blockers(release)),
+        ("Unread", Tone::Failure, unread.collect()),
+        ("Risks", Tone::Loss, risks(release)),
+        ("Warnings", Tone::Caution, warnings(release)),
+        (
+            "Way back",
+            Tone::Plain,
+            Vec::from_iter(diagnosis.and_then(|it| Some(format!("`{}`", it.way_back.as_ref()?)))),
+        ),
+        ("Drifted", Tone::Caution, fields(release, now, is_edit)),
+        (
+            "Missing",
+            Tone::Caution,
+            named(release, |it| it.action == Action::Missing),
+        ),
+        (
+            "Reverts",
+            Tone::Caution,
+            fields(release, now, |it| it.cause == Cause::Reverted),
+        ),
+        (
+            "Skips",
+            Tone::Caution,
+            fields(release, now, Change::is_ignored_edit),
+        ),
+        ("Restarts", Tone::Plain, restarts(release)),
+        (
+            "Deletes",
+            Tone::Plain,
+            named(release, |it| it.action == Action::Delete),
+        ),
+        (
+            "Leaves",
+            Tone::Plain,
+            named(release, |it| it.action == Action::Keep && !it.is_leftover),
+        ),
+        (
+            "Creates",
+            Tone::Plain,
+            named(release, |it| it.action == Action::Create),
+        ),
+        ("Hooks", Tone::Plain, hooks(release)),
+        ("Access", Tone::Plain, rights(release)),
+        ("CRDs", Tone::Caution, stale_crds(release)),
+        (
+            "Values",
+            Tone::Plain,
+            at_most(release.values.iter().map(value).collect()),
+        ),
+        ("Also", Tone::Plain, the_rest(release)),
+        ("Unchecked", Tone::Caution, unchecked(release)),
+    ];
+    let topics = topics.into_iter().filter(|(.., lines)| !lines.is_empty());
+    topics
+        .map(|(label, tone, lines)| Topic { label, tone, lines })
+        .collect()
+}
+
+fn at_most(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MOST_IN_ROW {
+        let more = lines.split_off(MOST_IN_ROW - 1).len();
+        lines.push(format!("and {more} more"));
     }
-    let revisions = match release.next_revision {
-        Some(next) if *revision == 0 => Some(format!("revision {next}")),
-        Some(next) => Some(format!("revision {revision} → {next}")),
-        None => (*revision > 0).then(|| format!("revision {revision}")),
-    };
-    let charts = match (&release.chart_version, &release.next_chart_version) {
-        (Some(old), Some(new)) if old != new => Some(format!("chart {old} → {new}")),
-        (old, new) => new
-            .as_ref()
-            .or(old.as_ref())
-            .map(|version| format!("chart {version}")),
-    };
-    let method = matches!(
-        release.operation,
-        Operation::Upgrade | Operation::Install | Operation::Rollback
-    )
-    .then(|| match release.method {
-        Method::Replace => "forced replacement".to_owned(),
-        method => format!("{} apply", word(method)),
-    });
-    let details = [revisions, charts, method]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(", ");
-    format!(
-        "{title} {name} in {namespace} (context {context}){}{details}",
-        if details.is_empty() { "" } else { ": " }
-    )
+    lines
 }
 
-/// Whether the object gets an entry of its own. Hooks that run unchanged are only named.
-pub fn is_listed(object: &ObjectReport) -> bool {
-    object.is_reported()
-        && (object.source != Source::Hook
-            || object.action == Action::Fail
-            || object.is_changed_hook())
+fn objects(release: &Findings) -> impl Iterator<Item = &ObjectReport> {
+    release
+        .objects
+        .iter()
+        .filter(|it| it.source != Source::Hook)
 }
 
-/// `Kind/name`, with the namespace where it is not the release's.
-pub fn title(object: &ObjectReport, release: &Findings) -> String {
-    let elsewhere = object
-        .namespace
-        .as_ref()
-        .filter(|namespace| **namespace != release.namespace);
-    format!(
-        "{}{}",
-        object.id(),
-        elsewhere
-            .map(|namespace| format!(" in {namespace}"))
-            .unwrap_or_default()
-    )
+/// The heading has the release's name already.
+fn about(subjects: &[String], release: &Findings) -> String {
+    match subjects {
+        [only] if *only == Subject::release(&release.name).to_string() => String::new(),
+        _ => format!("{}: ", some_of(subjects, 2 * MOST_IN_ROW)),
+    }
 }
 
-/// What happens to the object.
-pub fn fate(object: &ObjectReport) -> String {
-    let has = |cause| object.changes.iter().any(|change| change.cause == cause);
-    let action = match object.action {
-        Action::Delete if object.source == Source::Hook => "no longer a hook",
-        action if object.is_changed_hook() && object.is_whole() && action != Action::Fail => {
-            "new hook"
-        }
-        action if object.is_changed_hook() && action != Action::Fail => {
-            "hook, changed since the last revision"
-        }
-        Action::None if object.source == Source::Crds && object.before.is_none() => {
-            "is in crds/ but not in the cluster"
-        }
-        Action::None if object.source == Source::Crds => "stays different from crds/",
-        Action::None if has(Cause::Ignored) => "stays different from the chart",
-        Action::None => "unchanged",
-        Action::Create => "create",
-        Action::Update => "update",
-        Action::Replace => "replace",
-        Action::Recreate => "delete and create again",
-        Action::Adopt => "adopt into the release",
-        Action::Delete => "delete",
-        Action::Keep => "left in the cluster, no longer managed",
-        Action::Fail => "will be refused",
-        Action::Drifted => "drifted",
-        Action::Missing => "missing from the cluster",
-    };
-    format!(
-        "{action}{}",
-        if object.restarts {
-            ", restarts its pods"
-        } else {
-            ""
-        }
-    )
-}
-
-pub fn totals(release: &Findings) -> String {
-    let objects = || {
-        release
-            .objects
-            .iter()
-            .filter(|object| object.source != Source::Hook)
-    };
-    let with = |action| objects().filter(|object| object.action == action).count();
-    let left_different = objects()
-        .filter(|it| {
-            it.action == Action::None && it.changes.iter().any(|it| it.cause == Cause::Ignored)
-        })
-        .count();
-    let labels = [
-        (Action::Create, "to create"),
-        (Action::Update, "to update"),
-        (Action::Replace, "to replace"),
-        (Action::Recreate, "to recreate"),
-        (Action::Adopt, "to adopt"),
-        (Action::Delete, "to delete"),
-        (Action::Keep, "left behind"),
-        (Action::Fail, "refused"),
-        (Action::Drifted, "drifted"),
-        (Action::Missing, "missing"),
-    ];
-    let others = [
-        (left_different, "left different"),
-        (release.unread.len(), "unread"),
-        (with(Action::None) - left_different, "unchanged"),
-    ];
-    let of_objects = tally(
-        labels
-            .map(|(action, label)| (with(action), label))
-            .into_iter()
-            .chain(others),
-    );
-
-    let in_manifest = |cause| {
-        objects()
-            .filter(|it| it.source == Source::Manifest && it.action != Action::Fail)
-            .flat_map(|it| &it.changes)
-            .filter(move |it| it.cause == cause && !it.is_not_taken)
-            .count()
-    };
-    let fields = [
-        (Cause::Reverted, "reverted"),
-        (Cause::Kept, "kept"),
-        (Cause::Ignored, "ignored"),
-    ]
-    .map(|(cause, label)| (in_manifest(cause), label));
-    let mut fields = fields.into_iter().filter(|(number, _)| *number > 0);
-    let of_fields = fields.next().map(|(number, label)| {
-        fields.fold(
-            format!("{} {label}", count(number, "live edit")),
-            |text, (number, label)| format!("{text}, {number} {label}"),
+fn blockers(release: &Findings) -> Vec<String> {
+    let blockers = release.blockers.iter().map(|it| {
+        (
+            (word(it.reason), &it.message, &it.remedy),
+            it.subject.to_string(),
         )
     });
-    let hidden = Some(objects().map(|object| object.hidden).sum()).filter(|hidden| *hidden > 0);
-    let hidden =
-        hidden.map(|hidden| format!("{} hidden by ignore rules", count(hidden, "difference")));
-    let hooks = Some(
-        release
-            .objects
-            .iter()
-            .filter(|object| object.is_changed_hook())
-            .count(),
-    )
-    .filter(|hooks| *hooks > 0);
-    let hooks = hooks.map(|hooks| format!("{} changed", count(hooks, "hook")));
-    let sentences = [
-        Some(of_objects.unwrap_or_else(|| "No objects".to_owned())),
-        hooks,
-        of_fields,
-        hidden,
-    ];
+    let sentences = grouped(blockers).into_iter();
     sentences
-        .into_iter()
-        .flatten()
-        .map(|sentence| sentence + ".")
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-fn tally<'a>(counts: impl Iterator<Item = (usize, &'a str)>) -> Option<String> {
-    let parts: Vec<_> = counts
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, label)| format!("{number} {label}"))
-        .collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
-}
-
-/// The one thing to know, where the totals do not say it.
-pub fn verdict(release: &Findings) -> Option<String> {
-    let operation = match release.operation {
-        Operation::Upgrade | Operation::Install | Operation::Rollback | Operation::Uninstall => {
-            word(release.operation)
-        }
-        _ => "command".to_owned(),
-    };
-    let is_drift = release.operation == Operation::Drift;
-    match &release.changed_before_failure[..] {
-        [] if !release.blockers.is_empty() => Some(format!("This {operation} would fail.")),
-        changed if !release.blockers.is_empty() => Some(format!(
-            "This {operation} would fail, after {} had already changed.",
-            some_of(changed, MOST_NAMED)
-        )),
-        _ if !release.unread.is_empty() => Some(format!(
-            "This is incomplete: {} could not be read.",
-            count(release.unread.len(), "object")
-        )),
-        _ if release.has_differences() => None,
-        _ if is_drift => Some(match trouble(release) {
-            _ if !release.warnings.is_empty() => {
-                "Nothing was changed by hand, but a failed revision left objects behind.".to_owned()
-            }
-            Some(status) => format!("No drift, but the release's status is {status}."),
-            None => "No drift.".to_owned(),
-        }),
-        _ if release.objects.iter().any(|it| {
-            it.action != Action::None && it.source != Source::Hook && !it.is_leftover
-        }) =>
-        {
-            None
-        }
-        _ => Some("No object changes.".to_owned()),
-    }
-}
-
-/// The release's status, unless that is deployed.
-fn trouble(release: &Findings) -> Option<Status> {
-    release.status.filter(|status| *status != Status::Deployed)
-}
-
-/// Each warning with its reason.
-pub fn warnings(release: &Findings) -> Vec<(String, String)> {
-    let sentence = |it: &Warning| format!("{}: {}. {}", it.subject, it.message, it.remedy);
-    release
-        .warnings
-        .iter()
-        .map(|warning| (word(warning.reason), sentence(warning)))
+        .map(|((reason, message, remedy), subjects)| {
+            format!("{reason}: {}{message}. {remedy}", about(&subjects, release))
+        })
         .collect()
 }
 
-/// Whether there is nothing wrong, apart from any differences.
-pub fn is_calm(release: &Findings) -> bool {
-    release.warnings.is_empty()
-        && !release.objects.iter().any(ObjectReport::is_only_not_taken)
-        && (release.operation != Operation::Drift || trouble(release).is_none())
-}
-
-/// For each reason why objects are unverified, a sentence that names them.
-pub fn unverified(release: &Findings) -> Vec<String> {
-    // A hook that replaces its earlier self has been validated, and a test is not run.
-    let matters = |object: &&ObjectReport| match object.source {
-        Source::Hook => object.action == Action::Create && object.events != ["test"],
-        _ => object.action != Action::Fail,
-    };
-    let unverified = release.objects.iter().filter(matters);
-    let reasons = unverified
-        .filter_map(|object| Some((object.unverified_because.as_ref()?, title(object, release))));
-    grouped(reasons)
-        .into_iter()
-        .map(|(reason, names)| format!("{}: {reason}", some_of(&names, MOST_NAMED)))
-        .collect()
-}
-
-/// Each risk with its reason. Objects that run the same risk share a sentence.
-pub fn risks(release: &Findings) -> Vec<(RiskReason, String)> {
+/// Objects that run the same risk share a sentence.
+fn risks(release: &Findings) -> Vec<String> {
     let risks = release
         .risks
         .iter()
-        .map(|risk| ((risk.reason, &risk.message), risk.subject.to_string()));
+        .map(|it| ((it.reason, &it.message), it.subject.to_string()));
     let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
-        RiskReason::Replace => (
-            reason,
-            format!("{}: {message}.", some_of(&names, MOST_NAMED)),
-        ),
-        _ => (reason, format!("{}: {message}.", names.join(", "))),
+        RiskReason::Replace => format!("{reason}: {}: {message}.", some_of(&names, MOST_NAMED)),
+        _ => format!("{reason}: {}: {message}.", names.join(", ")),
     };
     grouped(risks).into_iter().map(sentence).collect()
 }
 
-/// The hooks of each event, in the order in which they run.
-pub fn hooks(release: &Findings) -> Vec<(&str, Vec<String>)> {
-    let runs = release
+pub fn warnings(release: &Findings) -> Vec<String> {
+    let warnings = release
+        .warnings
+        .iter()
+        .map(|it| ((it.reason, &it.message, &it.remedy), it.subject.to_string()));
+    let sentences = grouped(warnings).into_iter();
+    sentences
+        .map(|((reason, message, remedy), subjects)| {
+            format!("{reason}: {}{message}. {remedy}", about(&subjects, release))
+        })
+        .collect()
+}
+
+fn fields(
+    release: &Findings,
+    now: Option<Timestamp>,
+    is_wanted: impl Fn(&Change) -> bool,
+) -> Vec<String> {
+    let objects =
+        objects(release).filter(|it| it.source == Source::Manifest && it.action != Action::Fail);
+    let changes =
+        objects.flat_map(|object| object.changes.iter().map(move |change| (object, change)));
+    let line = |(object, change): (&ObjectReport, &Change)| {
+        let row = Row::of(change, now);
+        let values = if row.block.is_some() {
+            String::new()
+        } else {
+            format!(" {}", row.values)
+        };
+        let time = change
+            .time
+            .as_deref()
+            .and_then(|it| when(it, now))
+            .map(|it| format!(" {it}"));
+        let author = change
+            .manager
+            .as_ref()
+            .map(|it| format!(", set by {it}{}", time.unwrap_or_default()));
+        format!(
+            "{} {}{values}{}",
+            title(object, release),
+            row.path,
+            author.unwrap_or_default()
+        )
+    };
+    at_most(
+        changes
+            .filter(|(_, change)| is_wanted(change))
+            .map(line)
+            .collect(),
+    )
+}
+
+/// Data and workloads come first, so that they are not among those that are only counted.
+fn named(release: &Findings, is_wanted: impl Fn(&ObjectReport) -> bool) -> Vec<String> {
+    let mut wanted: Vec<_> = objects(release).filter(|it| is_wanted(it)).collect();
+    wanted.sort_by_key(|it| {
+        (
+            !it.id().holds_data(),
+            it.id().group() != "apps",
+            !["Service", "Ingress", "Secret"].contains(&it.kind.as_str()),
+        )
+    });
+    let rest = wanted.split_off(if wanted.len() > MOST_IN_ROW + 1 {
+        MOST_IN_ROW
+    } else {
+        wanted.len()
+    });
+    let names: Vec<_> = wanted.iter().map(|it| title(it, release)).collect();
+    match (&names[..], &rest[..]) {
+        ([], _) => Vec::new(),
+        (_, []) => vec![names.join(", ")],
+        _ => vec![format!("{}; also {}", names.join(", "), by_kind(&rest))],
+    }
+}
+
+/// As in `26 ConfigMaps and 1 Service`.
+pub fn by_kind(objects: &[&ObjectReport]) -> String {
+    let mut kinds = grouped(objects.iter().map(|it| (&it.kind, ())));
+    kinds.sort_by_key(|(_, members)| std::cmp::Reverse(members.len()));
+    let others: usize = kinds
+        .iter()
+        .skip(MOST_IN_ROW)
+        .map(|(_, members)| members.len())
+        .sum();
+    let counted = kinds.iter().take(MOST_IN_ROW).map(|(kind, members)| {
+        match (members.len(), kind.strip_suffix("cy")) {
+            (1, _) => format!("1 {kind}"),
+            (number, Some(stem)) => format!("{number} {stem}cies"),
+            (number, None) if kind.ends_with('s') => format!("{number} {kind}es"),
+            (number, None) => count(number, kind),
+        }
+    });
+    some_of(
+        &counted
+            .chain((others > 0).then(|| count(others, "other")))
+            .collect::<Vec<_>>(),
+        MOST_IN_ROW + 1,
+    )
+}
+
+/// A custom resource with a new image has its operator replace its pods.
+fn restarts_through_operator(object: &ObjectReport) -> bool {
+    object.action == Action::Update
+        && !Shape::of(&object.id()).is_builtin()
+        && !gist::new_images(object).is_empty()
+}
+
+fn restarts(release: &Findings) -> Vec<String> {
+    let restarting = objects(release).filter(|it| {
+        it.restarts || release.operation != Operation::Compare && restarts_through_operator(it)
+    });
+    let (titles, causes): (Vec<_>, Vec<_>) = restarting
+        .map(|it| {
+            let through = if it.restarts {
+                ""
+            } else {
+                ", through its operator"
+            };
+            (title(it, release), gist::restart_cause(it) + through)
+        })
+        .unzip();
+    let width = column_width(titles.iter());
+    let mut lines: Vec<_> = titles
+        .iter()
+        .zip(causes)
+        .map(|(title, cause)| format!("{}   {cause}", padded(title, width)))
+        .collect();
+    if lines.len() > 2 * MOST_IN_ROW {
+        lines.truncate(2 * MOST_IN_ROW - 1);
+        lines.push(some_of(&titles[lines.len()..], MOST_IN_ROW));
+    }
+    lines
+}
+
+/// The hooks of each event, in the order in which they run. What only supports a Job is counted.
+fn hooks(release: &Findings) -> Vec<String> {
+    let running = release
         .objects
         .iter()
-        .filter(|_| release.operation != Operation::Compare)
-        .flat_map(|object| {
-            object
-                .events
-                .iter()
-                .map(|event| (event.as_str(), title(object, release)))
-        });
-    let mut events = grouped(runs);
+        .filter(|_| release.operation != Operation::Compare);
+    let mut events = grouped(running.flat_map(|object| {
+        object
+            .events
+            .iter()
+            .map(move |event| (event.as_str(), object))
+    }));
     events.sort_by_key(|(event, _)| (*event == "test", event.starts_with("post-")));
-    events
+    let is_changed = |hook: &ObjectReport| {
+        hook.changes
+            .iter()
+            .any(|it| !it.volatile && !it.is_of_label())
+    };
+    let described = |hook: &&ObjectReport| {
+        let news = match gist::new_images(hook).is_empty() {
+            _ if !is_changed(hook) => "",
+            _ if hook.is_whole() => " (new)",
+            false => " (new image)",
+            true => " (changed)",
+        };
+        format!("{}{news}", title(hook, release))
+    };
+    let line = |(event, hooks): (&str, Vec<&ObjectReport>)| {
+        let is_few = hooks.len() <= MOST_NAMED;
+        let (main, supporting): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|it| {
+            is_few || is_changed(it) || it.stated.as_deref().and_then(Workload::of).is_some()
+        });
+        let names = main
+            .iter()
+            .map(described)
+            .chain((!supporting.is_empty()).then(|| count(supporting.len(), "unchanged object")));
+        format!(
+            "{event}: {}",
+            some_of(&names.collect::<Vec<_>>(), MOST_IN_ROW)
+        )
+    };
+    events.into_iter().map(line).collect()
 }
 
-/// The names under each key, with the keys in the order in which they first come.
-fn grouped<Key: Clone + Eq + Hash>(
-    pairs: impl Iterator<Item = (Key, String)>,
-) -> Vec<(Key, Vec<String>)> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
-    for (key, name) in pairs {
-        let place = *places.entry(key.clone()).or_insert(groups.len());
-        groups.extend((place == groups.len()).then(|| (key, Vec::new())));
-        groups[place].1.push(name);
-    }
-    groups
-}
-
-pub fn is_clean(release: &Findings) -> bool {
-    release.is_sound() && !release.has_differences() && is_calm(release)
-}
-
-/// A word or two for a release's line in a table of many.
-pub fn state(release: &Findings) -> String {
-    let states = [
-        (!release.blockers.is_empty(), "blocked"),
-        (!release.unread.is_empty(), "incomplete"),
-        (release.has_differences(), "drifted"),
-        (!release.warnings.is_empty(), "leftovers"),
-    ];
-    let state = states
-        .into_iter()
-        .find(|(applies, _)| *applies)
-        .map(|(_, state)| state);
-    let words: Vec<_> = state
-        .into_iter()
-        .chain(trouble(release).map(Status::name))
+fn rights(release: &Findings) -> Vec<String> {
+    let mut changed: Vec<_> = objects(release)
+        .filter_map(|it| Some((it, access::change(it)?)))
         .collect();
-    if words.is_empty() {
-        "clean".to_owned()
-    } else {
-        words.join(",")
+    changed.sort_by_key(|(it, _)| {
+        (
+            !it.kind.starts_with("Cluster"),
+            it.kind.ends_with("Binding"),
+        )
+    });
+    at_most(
+        changed
+            .iter()
+            .map(|(object, change)| format!("{} {change}", title(object, release)))
+            .collect(),
+    )
+}
+
+fn stale_crds(release: &Findings) -> Vec<String> {
+    let stale = release
+        .objects
+        .iter()
+        .filter(|it| it.is_stale_crd())
+        .count();
+    let verb = if stale == 1 { "stays" } else { "stay" };
+    Vec::from_iter((stale > 0).then(|| {
+        format!(
+            "{} {verb} different from crds/; --crds update applies that folder",
+            count(stale, "CRD")
+        )
+    }))
+}
+
+/// Whether the summary has room for every change of a value, in full.
+pub fn has_all_values(release: &Findings) -> bool {
+    release.values.len() <= MOST_IN_ROW
+        && release
+            .values
+            .iter()
+            .all(|it| Row::of_value(it).block.is_none())
+}
+
+fn value(change: &ValueChange) -> String {
+    let Row {
+        path,
+        values,
+        block,
+        ..
+    } = Row::of_value(change);
+    match (&change.before, &change.after, block) {
+        (None, _, Some(_)) => format!("+ {path}"),
+        (_, None, Some(_)) => format!("- {path}"),
+        (Some(_), Some(_), Some(_)) => format!("~ {path}"),
+        (Some(_), Some(_), None) => format!("~ {path} {values}"),
+        // These start with their sign.
+        _ => values.replacen(' ', &format!(" {path}="), 1),
     }
+}
+
+/// The changed objects that no other row names.
+fn the_rest(release: &Findings) -> Vec<String> {
+    let is_changed = |it: &&ObjectReport| {
+        matches!(
+            it.action,
+            Action::Update | Action::Replace | Action::Recreate | Action::Adopt
+        ) && it.changes.iter().any(|it| it.cause == Cause::Chart)
+    };
+    let unnamed = objects(release)
+        .filter(is_changed)
+        .filter(|it| !it.restarts && access::change(it).is_none());
+    let unnamed = unnamed
+        .filter(|it| release.operation == Operation::Compare || !restarts_through_operator(it));
+    let (relabelled, changed): (Vec<_>, Vec<_>) = unnamed.partition(|it| {
+        it.changes
+            .iter()
+            .all(|it| !it.is_write() || it.is_of_label())
+    });
+    let titles: Vec<_> = changed.iter().map(|it| title(it, release)).collect();
+    let parts = [
+        match changed.len() {
+            0 => None,
+            1 => Some(format!("{} changes", titles[0])),
+            ..=MOST_NAMED => Some(format!("{} change", some_of(&titles, MOST_NAMED))),
+            _ => Some(format!("{} change", by_kind(&changed))),
+        },
+        match relabelled.len() {
+            0 => None,
+            1 => Some("1 object changes only its labels".to_owned()),
+            number => Some(format!("{number} objects change only their labels")),
+        },
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    Vec::from_iter((!parts.is_empty()).then(|| parts.join("; ")))
+}
+
+fn unchecked(release: &Findings) -> Vec<String> {
+    let unverified = sentences::unverified(release)
+        .into_iter()
+        .map(|it| format!("Not verified by the server: {it}"));
+    unverified.chain(release.unchecked.clone()).collect()
+}
+
+fn revisions(diagnosis: &Diagnosis, now: Option<Timestamp>) -> Vec<String> {
+    let lines = diagnosis.revisions.iter().flat_map(|it| {
+        let time = it
+            .time
+            .as_deref()
+            .and_then(|it| when(it, now))
+            .map(|it| format!(", {it}"))
+            .unwrap_or_default();
+        let heading = format!(
+            "{} is {}, chart {}{time}: {}",
+            it.revision, it.status, it.chart_version, it.description
+        );
+        [heading].into_iter().chain(
+            at_most(it.values.iter().map(value).collect())
+                .into_iter()
+                .map(|it| format!("  {it}")),
+        )
+    });
+    lines.collect()
+}
+
+fn unhealthy(diagnosis: &Diagnosis) -> Vec<String> {
+    let lines = diagnosis.unhealthy.iter().flat_map(|it| {
+        let pods = sentences::pod_troubles(it)
+            .into_iter()
+            .map(|it| format!("  {it}"));
+        [format!("{}: {}", it.subject, it.message)]
+            .into_iter()
+            .chain(at_most(pods.collect()))
+    });
+    lines.collect()
 }

@@ -5,10 +5,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::{Config, RiskReason};
-use crate::findings::{
-    Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning, WarningReason,
-};
+use crate::config::{Config, RiskReason, WarningReason};
+use crate::findings::{Action, Blocker, BlockerReason, ObjectReport, Risk, Source, Warning};
 use crate::k8s::object::ObjectId;
 use crate::plan::fixtures::{edited, helm_3, installed, object, plan};
 
@@ -25,10 +23,11 @@ fn render(findings: Findings, format: Format, config: &str, show_objects: bool) 
     };
     let look = Look {
         colour: false,
-        now: "2026-01-02T05:10:00Z".parse().unwrap(),
+        now: "2026-01-02T05:10:00Z".parse().ok(),
+        width: None,
     };
     Report::new(vec![findings], Vec::new(), &disclosure)
-        .render(format, look)
+        .render(format, look, &Focus::default())
         .unwrap()
 }
 

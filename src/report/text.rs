@@ -1,22 +1,17 @@
 //! The report for a terminal.
 
-use std::collections::HashMap;
-
 use console::Style;
 
-use super::change::Row;
 use super::page::{Page, column_width, padded};
-use super::{Look, Report, summary};
-use crate::findings::{Action, Blocker, Cause, Change, Findings, ObjectReport, Source};
-use crate::k8s::object::Step;
-use crate::util::parallel;
-use crate::util::text::{count, inert, some_of};
+use super::summary::{Tone, Topic};
+use super::{Focus, Look, Report, entries, sentences, summary};
+use crate::findings::{Findings, Operation};
+use crate::util::text::inert;
 
-/// A label that changes alike on this many objects is said once.
-const FEWEST_ALIKE: usize = 3;
+const LABEL_WIDTH: usize = 10;
 
-pub fn report(report: &Report, look: Look) -> String {
-    let mut page = Page::new(look, report.shows_objects);
+pub fn report(report: &Report, look: Look, focus: &Focus) -> String {
+    let mut page = report.blank_page(look, focus);
     let is_survey = report.is_survey();
     if is_survey {
         page.table(report);
@@ -24,9 +19,9 @@ pub fn report(report: &Report, look: Look) -> String {
     for release in report
         .releases
         .iter()
-        .filter(|release| !is_survey || !summary::is_clean(release))
+        .filter(|release| !is_survey || !sentences::is_clean(release))
     {
-        page.release(release);
+        page.release(release, focus);
     }
     page.text()
 }
@@ -39,8 +34,8 @@ impl Page {
                 it.namespace.clone(),
                 it.name.clone(),
                 it.revision.to_string(),
-                summary::state(it),
-                summary::totals(it),
+                sentences::state(it),
+                sentences::totals(it),
             ]
         });
         let unread = report.unread.iter().map(|it| {
@@ -76,39 +71,95 @@ impl Page {
                 .zip(&row)
                 .map(|(width, cell)| format!("{}   ", padded(cell, *width)))
                 .collect();
-            self.say(style, &format!("{cells}{}", row[4].trim_end_matches('.')));
+            self.lines
+                .push(self.paint(style, &format!("{cells}{}", row[4].trim_end_matches('.'))));
         }
     }
 
-    fn release(&mut self, release: &Findings) {
+    /// The details, then the summary, since that is what stays on the screen.
+    fn release(&mut self, release: &Findings, focus: &Focus) {
+        let (blank, heading) = (
+            Page::new(self.look, self.is_unabridged),
+            sentences::heading(release),
+        );
+        let mut details = blank.clone();
+        details.details(release, focus, &blank);
+        // The details of drift are all that there is to say of it.
+        let is_brief = release.operation == Operation::Drift
+            && !focus.is_summary_only
+            && focus.only.is_empty()
+            && focus.skip.is_empty();
+        let mut topics = summary::of(release, self.look.now);
+        topics.retain(|it| !is_brief || !["Drifted", "Missing"].contains(&it.label));
         self.gap();
-        self.say(Style::new().bold(), &summary::heading(release));
+        self.say(Style::new().bold(), &heading);
+        if !details.lines.is_empty() {
+            self.gap();
+            self.lines.extend(details.lines);
+            self.gap();
+            if !is_brief {
+                self.say(Style::new().bold(), &heading);
+            }
+        }
         release
             .notes
             .iter()
             .for_each(|note| self.say(Style::new().yellow(), note));
-        let alike = self.shared_labels(release);
+        self.topics(&topics);
+        self.conclusion(release);
+    }
+
+    fn details(&mut self, release: &Findings, focus: &Focus, blank: &Page) {
+        let mut entries = entries::of(release, focus, blank);
+        entries.retain(|_| release.operation != Operation::Why);
+        let missing = (!self.is_unabridged)
+            .then(|| entries::fit(&mut entries, entries::MOST_LINES))
+            .flatten();
         let mut last_was_one_line = false;
-        for lines in parallel::map(&release.objects, |object| {
-            self.entry(object, &alike, release)
-        })
-        .into_iter()
-        .flatten()
-        {
+        for entry in entries {
             // Objects that take one line each stand together.
-            let is_one_line = lines.len() == 1;
+            let is_one_line = entry.lines.len() == 1;
             if !(std::mem::replace(&mut last_was_one_line, is_one_line) && is_one_line) {
                 self.gap();
             }
-            self.lines.extend(lines);
+            self.lines.extend(entry.lines);
         }
-        self.skipped_crds(release);
-        self.sections(release);
+        if let Some(missing) = missing {
+            self.gap();
+            self.say(Style::new().dim(), &missing);
+        }
+    }
+
+    fn topics(&mut self, topics: &[Topic]) {
+        if !topics.is_empty() {
+            self.gap();
+        }
+        for Topic { label, tone, lines } in topics {
+            let style = match tone {
+                Tone::Failure => Style::new().red(),
+                Tone::Loss => Style::new().magenta(),
+                Tone::Caution => Style::new().yellow(),
+                Tone::Plain => Style::new(),
+            };
+            let mut lead = padded(&self.paint(style.bold(), label), LABEL_WIDTH);
+            for line in lines {
+                self.prose(
+                    &std::mem::replace(&mut lead, " ".repeat(LABEL_WIDTH)),
+                    Style::new(),
+                    line,
+                );
+            }
+        }
+    }
+
+    fn conclusion(&mut self, release: &Findings) {
         self.gap();
-        self.say(Style::new(), &summary::totals(release));
-        if let Some(verdict) = summary::verdict(release) {
+        if release.operation != Operation::Why {
+            self.say(Style::new(), &sentences::totals(release));
+        }
+        if let Some(verdict) = sentences::verdict(release) {
             let style = match release.is_sound() {
-                true if summary::is_calm(release) => Style::new().green(),
+                true if sentences::is_calm(release) => Style::new().green(),
                 true => Style::new().yellow(),
                 false => Style::new().red().bold(),
             };
@@ -118,187 +169,4 @@ impl Page {
             self.say(Style::new().dim(), &format!("Plan digest: {digest}"));
         }
     }
-
-    /// The object's lines, unless all that there is to say of it is said elsewhere.
-    fn entry(
-        &self,
-        object: &ObjectReport,
-        alike: &[String],
-        release: &Findings,
-    ) -> Option<Vec<String>> {
-        let is_its_own = |change: &&Change| !label_of(change).is_some_and(|it| alike.contains(&it));
-        let changes: Vec<_> = object
-            .changes
-            .iter()
-            .filter(is_its_own)
-            .filter(|it| !(it.volatile && object.is_changed_hook()))
-            .collect();
-        let is_update = matches!(object.action, Action::Update | Action::Replace)
-            || object.is_changed_hook() && object.action != Action::Fail;
-        let is_plain_update = is_update && !object.restarts && object.notes.is_empty();
-
-        if !summary::is_listed(object)
-            || changes.is_empty() && is_plain_update
-            || self.is_skipped_crd(object)
-        {
-            return None;
-        }
-        let mut page = Page::new(self.look, self.is_unabridged);
-        page.object(object, &changes, release);
-        Some(page.lines)
-    }
-
-    fn is_skipped_crd(&self, object: &ObjectReport) -> bool {
-        object.source == Source::Crds
-            && object.action == Action::None
-            && !object.changes.is_empty()
-            && !self.is_unabridged
-    }
-
-    /// A chart's CRDs go stale together, so each gets a line.
-    fn skipped_crds(&mut self, release: &Findings) {
-        let skipped: Vec<_> = release
-            .objects
-            .iter()
-            .filter(|object| self.is_skipped_crd(object))
-            .collect();
-        let Some(first) = skipped.first() else { return };
-        self.gap();
-        self.say(
-            Style::new().yellow().bold(),
-            "! The cluster stays different from crds/",
-        );
-        for object in &skipped {
-            let is_new_field = |change: &&Change| {
-                change.live.is_none()
-                    && change
-                        .chart
-                        .as_ref()
-                        .is_some_and(|it| it.get("type").is_some())
-            };
-            let missing: Vec<_> = object
-                .changes
-                .iter()
-                .filter(is_new_field)
-                .filter_map(|it| it.path.last_field().map(String::from))
-                .collect();
-            let state = match (&object.before, &missing[..]) {
-                (None, _) => "not in the cluster".to_owned(),
-                (_, []) => count(object.changes.len(), "difference"),
-                _ => format!(
-                    "{}; lacks {}",
-                    count(object.changes.len(), "difference"),
-                    some_of(&missing, summary::MOST_NAMED)
-                ),
-            };
-            self.indented(Style::new(), &format!("{}  {state}", object.id()));
-        }
-        first
-            .notes
-            .iter()
-            .for_each(|note| self.indented(Style::new().dim(), note));
-    }
-
-    /// Says once each label that changes alike on many objects, and returns them.
-    fn shared_labels(&mut self, release: &Findings) -> Vec<String> {
-        let mut objects_by_label: HashMap<String, (Vec<usize>, &Change)> = HashMap::new();
-        for (index, object) in release.objects.iter().enumerate() {
-            for (label, change) in object
-                .changes
-                .iter()
-                .filter_map(|change| Some((label_of(change)?, change)))
-            {
-                objects_by_label
-                    .entry(label)
-                    .or_insert((Vec::new(), change))
-                    .0
-                    .push(index);
-            }
-        }
-        objects_by_label
-            .values_mut()
-            .for_each(|(objects, _)| objects.dedup());
-        let mut shared: Vec<_> = objects_by_label
-            .into_iter()
-            .filter(|(_, (objects, _))| objects.len() >= FEWEST_ALIKE)
-            .collect();
-        shared.sort_by(|(left, _), (right, _)| left.cmp(right));
-        if !shared.is_empty() {
-            self.gap();
-            self.say(Style::new().yellow().bold(), "~ Labels that change alike");
-        }
-        let rows = shared.iter().map(|(_, (objects, change))| {
-            let path = inert(change.path.last_field().unwrap_or_default()).into_owned();
-            (
-                Row {
-                    path,
-                    remark: format!("on {}", count(objects.len(), "object")),
-                    ..Row::of(change, self.look.now)
-                },
-                change.cause,
-            )
-        });
-        self.rows(&rows.collect::<Vec<_>>());
-        shared.into_iter().map(|(label, _)| label).collect()
-    }
-
-    /// What concerns the release as a whole, after its objects.
-    fn sections(&mut self, release: &Findings) {
-        let hooks = summary::hooks(release)
-            .into_iter()
-            .flat_map(|(event, names)| {
-                names.into_iter().enumerate().map(move |(place, name)| {
-                    format!("{:<15}{name}", if place == 0 { event } else { "" })
-                })
-            });
-        self.section(Style::new(), "Hooks that run", hooks.collect());
-        self.section(
-            Style::new().yellow(),
-            "Not verified by the server, so without its defaults and admission",
-            summary::unverified(release),
-        );
-        let unread = release
-            .unread
-            .iter()
-            .map(|it| format!("{}: {}", it.subject, it.message));
-        self.section(Style::new().red(), "Could not be read", unread.collect());
-        let warnings = summary::warnings(release)
-            .into_iter()
-            .map(|(reason, text)| format!("{reason}: {text}"));
-        self.section(Style::new().yellow(), "Warnings", warnings.collect());
-        let risks = summary::risks(release)
-            .into_iter()
-            .map(|(reason, text)| format!("{reason}: {text}"));
-        self.section(Style::new().magenta(), "Risks", risks.collect());
-        let is_of_object =
-            |it: &Blocker| release.objects.iter().any(|object| object.is(&it.subject));
-        for blocker in release
-            .blockers
-            .iter()
-            .filter(|blocker| !is_of_object(blocker))
-        {
-            self.gap();
-            self.say(Style::new().red().bold(), &format!("✗ {}", blocker.subject));
-            self.blocker(blocker);
-        }
-    }
-}
-
-/// For a label that the chart changes, a text that is the same wherever it changes alike. A
-/// selector's is not one.
-fn label_of(change: &Change) -> Option<String> {
-    let [
-        ..,
-        Step::Field(metadata),
-        Step::Field(map),
-        Step::Field(name),
-    ] = change.path.steps()
-    else {
-        return None;
-    };
-    let is_label = metadata == "metadata"
-        && map == "labels"
-        && change.cause == Cause::Chart
-        && !change.volatile;
-    is_label.then(|| format!("{name} {:?} {:?}", change.live, change.after))
 }

@@ -68,6 +68,11 @@ pub fn some_of(names: &[String], most: usize) -> String {
     }
 }
 
+/// "at 2026-01-02 03:04 UTC", which stays true.
+pub fn at_minute(time: Timestamp) -> String {
+    time.strftime("at %Y-%m-%d %H:%M UTC").to_string()
+}
+
 /// "2 hours ago".
 pub fn ago(then: Timestamp, now: Timestamp) -> String {
     let seconds = usize::try_from(now.as_second() - then.as_second()).unwrap_or(0);

@@ -11,7 +11,7 @@ use super::options::{Format, Options};
 use crate::findings::{self, Action, Cause, Findings, ObjectReport, Source};
 use crate::k8s::object::{ObjectId, Path, annotation, secret};
 use crate::release::ownership::RESOURCE_POLICY;
-use crate::report::lines::DIFF_TIMEOUT;
+use crate::report::DIFF_TIMEOUT;
 use crate::report::{Disclosure, Report};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

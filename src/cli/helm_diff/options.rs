@@ -3,13 +3,13 @@
 use regex::Regex;
 
 use super::go_regex;
-use crate::cli::flags::SessionFlags;
+use crate::cli::flags::{FailOnFlag, SessionFlags};
 use crate::cli::parse::needless;
 use crate::clients::helm::{dry_run_pretends, parse_bool};
 use crate::util::error::{Error, Result};
 
 /// Only an upgrade has these.
-pub const FOR_UPGRADE: &[&str] = &["three-way-merge", "allow-unreleased", "dry-run"];
+pub const FOR_UPGRADE: &[&str] = &["three-way-merge", "allow-unreleased", "dry-run", "fail-on"];
 /// Only a command that renders a chart has these.
 pub const FOR_CHARTS: &[&str] = &["include-crds", "kube-version", "api-versions"];
 
@@ -81,6 +81,8 @@ pub struct Flags {
     /// Use no colour, as with NO_COLOR
     #[arg(long)]
     no_color: bool,
+    #[command(flatten)]
+    pub fail_on: FailOnFlag,
     #[command(flatten)]
     pub session: SessionFlags,
 }

@@ -5,10 +5,11 @@ use super::compare::Entry;
 use super::documents::{self, Document, Documents};
 use super::{Comparison, whole_release};
 use crate::cli::flags::PlanFlags;
-use crate::cli::output::check_complete;
+use crate::cli::output::{check_complete, objects_to};
 use crate::cli::plan_flags;
 use crate::clients::helm::{Helm, Workspace};
 use crate::config::{KubeVersion, Settings};
+use crate::consent::fail_on::Strictness;
 use crate::findings::{
     Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, word,
 };
@@ -18,12 +19,16 @@ use crate::plan::Flags;
 use crate::planner::{HelmPlanner, PlanRequest, Prediction, Revisions, Session};
 use crate::release::Record;
 use crate::release::ownership::Owner;
-use crate::report::Report;
+use crate::report::{self, Report};
 use crate::util::error::{Exit, Result};
 use crate::util::text::count;
 
 impl Comparison {
     pub(super) async fn upgrade(mut self) -> Result<Exit> {
+        let strictness = Strictness {
+            is_only_gate: true,
+            ..self.flags.fail_on.strictness()?
+        };
         if self.flags.uses_no_cluster() {
             let helm = Helm::locate()?;
             let _workspace = Workspace::prepare(&helm, &mut self.args).await?;
@@ -94,13 +99,14 @@ impl Comparison {
             )?,
         };
         let exit = self.show(&entries)?;
-        match plan.and_then(|plan| self.remark_on(&session, plan)) {
+        match plan.and_then(|plan| self.remark_on(&session, plan, &strictness)) {
             Err(error) if self.options.three_way => return Err(error),
             Err(error) => terminal::warn(&format!(
                 "the live objects were not checked: {}",
                 error.message
             )),
-            Ok(()) => {}
+            Ok(true) => return Ok(Exit::Blocked),
+            Ok(false) => {}
         }
         Ok(exit)
     }
@@ -264,8 +270,14 @@ impl Comparison {
         changes && (object.source != Source::Crds || self.flags.include_crds)
     }
 
-    /// Says on stderr what the plan knows and helm-diff's output has no place for.
-    fn remark_on(&self, session: &Session, plan: Findings) -> Result<()> {
+    /// Says on stderr what the plan knows and helm-diff's output has no place for. True if the user
+    /// has asked to fail on some of it.
+    fn remark_on(
+        &self,
+        session: &Session,
+        plan: Findings,
+        strictness: &Strictness,
+    ) -> Result<bool> {
         let report = Report::new(vec![plan], Vec::new(), &self.disclosure(&session.config));
         for plan in report.releases() {
             for blocker in &plan.blockers {
@@ -275,6 +287,9 @@ impl Comparison {
                     blocker.message, blocker.remedy
                 ));
             }
+            report::warnings(plan)
+                .iter()
+                .for_each(|it| terminal::warn(it));
             let reverted = plan.changes(Cause::Reverted).count();
             if reverted > 0 && !self.options.three_way {
                 terminal::warn(&format!(
@@ -282,12 +297,7 @@ impl Comparison {
                     count(reverted, "live edit")
                 ));
             }
-            let is_stale = |object: &&ObjectReport| {
-                object.source == Source::Crds
-                    && object.action == Action::None
-                    && object.is_reported()
-            };
-            let stale = plan.objects.iter().filter(is_stale).count();
+            let stale = plan.objects.iter().filter(|it| it.is_stale_crd()).count();
             if stale > 0 && self.flags.include_crds {
                 terminal::warn(&format!(
                     "Helm will leave {} different from crds/; `helm drift diff` shows how.",
@@ -306,7 +316,10 @@ impl Comparison {
                 ));
             }
         }
-        check_complete(&report)
+        if objects_to(&report, strictness, &session.config) {
+            return Ok(true);
+        }
+        check_complete(&report).map(|()| false)
     }
 
     /// helmfile always passes the cluster's own version, which needs no comment.

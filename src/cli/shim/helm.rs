@@ -3,7 +3,7 @@
 use crate::cli::confirm::{self, Reviewer};
 use crate::cli::flags::{OutputFlags, PlanFlags, SessionFlags};
 use crate::cli::output::Output;
-use crate::cli::{guard, plan_flags};
+use crate::cli::{guard, plan_flags, waiting};
 use crate::clients::helm::{Args, Helm, Verb};
 use crate::config::CrdPolicy;
 use crate::consent::Answer;
@@ -74,7 +74,7 @@ async fn guard_planned(
             Plan::unplanned(error, helm.launch(args), Some(&session.cluster))
         }))
     };
-    let output = Output::new(colour, &session.config, args);
+    let output = Output::new(colour, session, args);
     let review = async |plan: &Plan, has_changed| {
         let policy = &Policy {
             ignores_blockers: chosen.get().ignore_blockers.or(policy.ignores_blockers),
@@ -101,7 +101,13 @@ async fn guard_planned(
         }
         Ok(Answer::PlanAgain)
     };
-    guard::conclude(confirm::run(plan, review).await?, planner, &output).await
+    let follow = async |plan: &Plan| waiting::follow(plan, session, &output).await;
+    guard::conclude(
+        confirm::run_and_follow(plan, review, follow).await?,
+        planner,
+        &output,
+    )
+    .await
 }
 
 /// No dry run can see what a hook will do, so a blocker that one could clear only warns.

@@ -28,6 +28,7 @@ pub async fn guard(invocation: Invocation, words: Vec<String>) -> Result<Exit> {
             flags: &flags,
             config: &config,
             args: None,
+            cluster: None,
         },
         policy: &policy,
     };

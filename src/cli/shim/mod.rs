@@ -8,6 +8,7 @@ mod stand_in;
 
 use std::path::{Path, PathBuf};
 
+use super::flags::FailOnFlag;
 use super::output::print;
 use crate::clients::helm::{Args, parse_bool};
 use crate::consent::policy::{self, ALLOW_VARIABLE, IGNORE_BLOCKERS_VARIABLE, Policy};
@@ -19,6 +20,7 @@ pub const EPILOGUE: &str = "\
 Variables:
   HELM_DRIFT_HOOK=off            pass everything through
   HELM_DRIFT_ALLOW=RISK,…        accept these risks without a question
+  HELM_DRIFT_FAIL_ON=REASON,…    stop at these warnings, or at all
   HELM_DRIFT_IGNORE_BLOCKERS=1   go ahead even if the plan says that the command will fail
 
 Examples:
@@ -81,6 +83,7 @@ fn policy_from_environment() -> Result<Policy> {
             .map_err(|error| error.context(ALLOW_VARIABLE))?,
         ignores_blockers: parse_bool(&variable(IGNORE_BLOCKERS_VARIABLE)),
         is_hooked: true,
+        strictness: FailOnFlag::default().strictness()?,
         ..Policy::default()
     })
 }

@@ -1,19 +1,20 @@
 //! Asks the server what it serves: only about the versions that are needed, and only once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::join_all;
 use serde::Deserialize;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 
 use super::Cluster;
 use super::wire::{Call, Purpose, version_path};
 use crate::k8s::api::{ApiError, Catalog, Resource};
 use crate::util::error::{Error, Result};
 
-/// `None` when the version is not served, and the reason when its API did not answer.
-type Served = Option<Result<Vec<Resource>, String>>;
+/// Each resource with its short names. `None` when the version is not served, and the reason when
+/// its API did not answer.
+type Served = Option<Result<Vec<(Resource, Vec<String>)>, String>>;
 
 #[derive(Default)]
 pub struct Cache {
@@ -55,14 +56,23 @@ impl Cluster {
                     .map(|api_version| cluster.served(api_version)),
             )
             .await;
-            let mut catalog = Catalog::default();
-            for (api_version, answer) in api_versions.iter().zip(answers) {
-                if let Some(answer) = answer {
-                    catalog.insert(api_version, answer);
-                }
-            }
-            catalog
+            catalog(api_versions.iter().zip(answers))
         }
+    }
+
+    /// All that has been discovered so far.
+    pub fn discovered(&self) -> Catalog {
+        let versions = self
+            .0
+            .discovered
+            .versions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        catalog(
+            versions
+                .iter()
+                .filter_map(|(version, answer)| Some((version, answer.get()?.clone()))),
+        )
     }
 
     /// What is served under every version of these groups. The core group is `""`.
@@ -110,7 +120,7 @@ impl Cluster {
             .discovered
             .versions
             .lock()
-            .await
+            .unwrap_or_else(PoisonError::into_inner)
             .entry(api_version.to_owned())
             .or_default()
             .clone();
@@ -132,6 +142,20 @@ impl Cluster {
             Err(error) => Some(Err(error.to_string())),
         }
     }
+}
+
+fn catalog<'a>(answers: impl Iterator<Item = (&'a String, Served)>) -> Catalog {
+    let mut catalog = Catalog::default();
+    for (api_version, answer) in answers.filter_map(|(version, it)| Some((version, it?))) {
+        for (resource, names) in answer.iter().flatten() {
+            catalog.insert_short_names(names.iter().map(|it| (resource.clone(), it.clone())));
+        }
+        catalog.insert(
+            api_version,
+            answer.map(|it| it.into_iter().map(|(resource, _)| resource).collect()),
+        );
+    }
+    catalog
 }
 
 #[derive(Deserialize)]
@@ -198,17 +222,24 @@ struct ListedResource {
     name: String,
     kind: String,
     namespaced: bool,
+    #[serde(rename = "shortNames")]
+    short_names: Option<Vec<String>>,
 }
 
 impl ResourceList {
-    fn into_resources(self, api_version: &str) -> Vec<Resource> {
+    fn into_resources(self, api_version: &str) -> Vec<(Resource, Vec<String>)> {
         let without_subresources = self
             .resources
             .into_iter()
             .flatten()
             .filter(|listed| !listed.name.contains('/'));
         without_subresources
-            .map(|listed| Resource::new(api_version, &listed.kind, &listed.name, listed.namespaced))
+            .map(|it| {
+                (
+                    Resource::new(api_version, &it.kind, &it.name, it.namespaced),
+                    it.short_names.unwrap_or_default(),
+                )
+            })
             .collect()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::read::{Listing, PAGE_SIZE, Page, listed_object};
-use super::wire::{JSON, unreadable};
+use super::wire::unreadable;
 use crate::k8s::api::{ApiError, Resource, Target};
 
 /// Helm puts this label on everything that it installs. An object that lacks it is read singly.
@@ -94,10 +94,8 @@ impl Cluster {
             ..
         } = *batch;
         let listing = Listing {
-            resource,
-            namespace,
             selector: MANAGED_BY_HELM,
-            accept: JSON,
+            ..Listing::all(resource, namespace)
         };
         let mut token = String::new();
         loop {

@@ -21,7 +21,20 @@ pub struct Listing<'a> {
     pub resource: &'a Resource,
     pub namespace: Option<&'a str>,
     pub selector: &'a str,
+    pub field_selector: &'a str,
     pub accept: &'static str,
+}
+
+impl<'a> Listing<'a> {
+    pub fn all(resource: &'a Resource, namespace: Option<&'a str>) -> Self {
+        Self {
+            resource,
+            namespace,
+            selector: "",
+            field_selector: "",
+            accept: JSON,
+        }
+    }
 }
 
 /// Items stay text until someone wants them: as values they take ten times the memory.
@@ -77,12 +90,32 @@ impl Cluster {
         resource: &Resource,
         namespace: Option<&str>,
     ) -> Result<Vec<Value>, ApiError> {
+        self.list_as(Listing::all(resource, namespace), Some).await
+    }
+
+    /// The objects that match a label selector.
+    pub async fn list_labelled(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Value>, ApiError> {
         self.list_as(
             Listing {
-                resource,
-                namespace,
-                selector: "",
-                accept: JSON,
+                selector,
+                ..Listing::all(resource, Some(namespace))
+            },
+            Some,
+        )
+        .await
+    }
+
+    pub async fn warning_events(&self, namespace: &str) -> Result<Vec<Value>, ApiError> {
+        let events = Resource::new("v1", "Event", "events", true);
+        self.list_as(
+            Listing {
+                field_selector: "type=Warning",
+                ..Listing::all(&events, Some(namespace))
             },
             Some,
         )
@@ -97,10 +130,8 @@ impl Cluster {
     ) -> Result<Vec<Value>, ApiError> {
         self.list_as(
             Listing {
-                resource,
-                namespace,
-                selector: "",
                 accept: METADATA_ONLY,
+                ..Listing::all(resource, namespace)
             },
             Some,
         )
@@ -159,6 +190,7 @@ impl Cluster {
         )
         .accept(listing.accept)
         .query("labelSelector", listing.selector)
+        .query("fieldSelector", listing.field_selector)
         .query("limit", &size.to_string())
         .query("continue", token);
         self.send(&call).await

@@ -1,7 +1,7 @@
 //! The user's own Helm. It is started here only to read and to render; `apply` starts the real run.
 
 mod args;
-mod crds;
+mod chart;
 mod download;
 mod flags;
 mod messages;
@@ -20,7 +20,7 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 pub use args::{Args, dry_run_pretends};
-pub use crds::ChartCrds;
+pub use chart::ChartFiles;
 pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
 pub use values::{is_stdin, reads_once, split_paths};
 pub use workspace::{Workspace, private_folder};
@@ -42,6 +42,8 @@ pub struct Helm {
     version: Arc<OnceCell<Version>>,
     /// A chart is rendered more than once, and each time Helm has the same things to say.
     warnings_given: Arc<Mutex<HashSet<String>>>,
+    /// What it says is about an experiment of ours, and none of the user's business.
+    is_silent: bool,
 }
 
 impl Helm {
@@ -66,6 +68,7 @@ impl Helm {
             connection: None,
             version: Arc::default(),
             warnings_given: Arc::default(),
+            is_silent: false,
         })
     }
 
@@ -74,6 +77,14 @@ impl Helm {
         Self {
             connection: Some(Arc::new(connection)),
             ..self
+        }
+    }
+
+    #[must_use]
+    pub fn silent(&self) -> Self {
+        Self {
+            is_silent: true,
+            ..self.clone()
         }
     }
 
@@ -196,7 +207,7 @@ impl Helm {
             .lines()
             .filter_map(messages::warning)
         {
-            if given.insert(warning.clone()) {
+            if !self.is_silent && given.insert(warning.clone()) {
                 terminal::say(&warning);
             }
         }

@@ -125,14 +125,26 @@ impl Args {
             .assigned()
             .into_iter()
             .map(|(key, value)| nested(key, value));
-        let files = self
-            .values("values")
-            .into_iter()
-            .flat_map(split_paths)
-            .filter_map(|path| read_regular(&path));
         assigned
-            .chain(files.flat_map(|file| documents(&file)))
+            .chain(self.values_files().flat_map(|file| documents(&file)))
             .collect()
+    }
+
+    /// The keys whose value has a YAML anchor in a local values file. They may be there only to be
+    /// repeated.
+    pub fn keys_with_anchors(&self) -> Vec<String> {
+        let keys = |file: Vec<u8>| {
+            let text = encoding_rs::UTF_8.decode(&file).0;
+            let keys = text.lines().filter_map(|line| line.split_once(": &"));
+            keys.map(|(key, _)| key.trim().to_owned())
+                .collect::<Vec<_>>()
+        };
+        self.values_files().flat_map(keys).collect()
+    }
+
+    fn values_files(&self) -> impl Iterator<Item = Vec<u8>> {
+        let paths = self.values("values").into_iter().flat_map(split_paths);
+        paths.filter_map(|path| read_regular(&path))
     }
 
     /// The default values of the chart, once it is a local one, and of its subcharts.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::values::{assignments, is_stdin, quote_path, reads_once, split_paths};
-use super::{Args, ChartCrds, Helm, Verb};
+use super::{Args, ChartFiles, Helm, Verb};
 use crate::os::background::in_background;
 use crate::os::terminal::prompt;
 use crate::util::error::{Error, Result};
@@ -71,10 +71,10 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// Starts reading the chart's `crds/` folders at once, on a thread of its own.
-    pub fn read_crds(&self) -> impl Future<Output = Result<ChartCrds>> + use<> {
+    /// Starts reading the chart's files at once, on a thread of its own.
+    pub fn read_chart(&self) -> impl Future<Output = Result<ChartFiles>> + use<> {
         let chart = self.chart.clone();
-        in_background(move || ChartCrds::read(&chart))
+        in_background(move || ChartFiles::read(&chart))
     }
 
     fn path_for(&mut self, name: &str) -> Result<String> {

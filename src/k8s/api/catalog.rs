@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::k8s::object::{ObjectId, text_at};
+use crate::k8s::object::{ObjectId, group_of, text_at};
 use serde::Serialize;
 
 /// A kind at one version, as the server serves it.
@@ -42,6 +42,31 @@ impl Resource {
 
     pub fn config_maps() -> Self {
         Self::new("v1", "ConfigMap", "configmaps", true)
+    }
+
+    pub fn pods() -> Self {
+        Self::new("v1", "Pod", "pods", true)
+    }
+
+    pub fn services() -> Self {
+        Self::new("v1", "Service", "services", true)
+    }
+
+    pub fn service_accounts() -> Self {
+        Self::new("v1", "ServiceAccount", "serviceaccounts", true)
+    }
+
+    pub fn claims() -> Self {
+        Self::new(
+            "v1",
+            "PersistentVolumeClaim",
+            "persistentvolumeclaims",
+            true,
+        )
+    }
+
+    pub fn quotas() -> Self {
+        Self::new("v1", "ResourceQuota", "resourcequotas", true)
     }
 
     pub fn namespaces() -> Self {
@@ -121,11 +146,30 @@ pub enum Lookup<'a> {
 #[derive(Debug, Clone, Default)]
 pub struct Catalog {
     versions: BTreeMap<String, Result<Vec<Resource>, String>>,
+    short_names: Vec<(Resource, String)>,
 }
 
 impl Catalog {
     pub fn insert(&mut self, api_version: &str, answer: Result<Vec<Resource>, String>) {
         self.versions.insert(api_version.to_owned(), answer);
+    }
+
+    pub fn insert_short_names(&mut self, names: impl IntoIterator<Item = (Resource, String)>) {
+        self.short_names.extend(names);
+    }
+
+    /// The plural and the short names of the object's kind.
+    pub fn other_names(&self, id: &ObjectId) -> impl Iterator<Item = &str> {
+        let is_its = |it: &Resource| id.is(group_of(&it.api_version), &it.kind);
+        let short = self
+            .short_names
+            .iter()
+            .filter(move |(resource, _)| is_its(resource));
+        let plurals = self
+            .resources()
+            .filter(move |it| is_its(it))
+            .map(|it| it.plural.as_str());
+        plurals.chain(short.map(|(_, name)| name.as_str()))
     }
 
     pub fn lookup(&self, api_version: &str, kind: &str) -> Lookup<'_> {

@@ -3,9 +3,11 @@
 
 mod catalog;
 pub mod context;
+mod pattern;
 mod refusal;
 mod request;
 
 pub use catalog::{Catalog, Live, Lookup, Resource, Target};
+pub use pattern::ObjectPattern;
 pub use refusal::{ApiError, Cause, Refusal};
 pub use request::{PatchKind, Propagation, Reply, Request, Verb};

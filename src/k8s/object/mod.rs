@@ -12,6 +12,8 @@ mod shape;
 
 pub use bookkeeping::normalize;
 pub use builtin::NEWEST_KNOWN_MINOR;
-pub use identity::{ObjectId, annotation, group_of, is_being_deleted, label, text_at, version_of};
+pub use identity::{
+    ObjectId, annotation, group_of, is_being_deleted, items, label, text_at, version_of,
+};
 pub use path::{ItemKey, Path, Step, key_field, pointer_step};
 pub use shape::{ListKind, PatchRule, Shape};

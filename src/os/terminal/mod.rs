@@ -30,6 +30,15 @@ impl Stream {
         is_terminal && !opted_out && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
 
+    /// The terminal's columns, if this stream is one.
+    pub fn width(self) -> Option<usize> {
+        let terminal = match self {
+            Self::Stdout => console::Term::stdout(),
+            Self::Stderr => console::Term::stderr(),
+        };
+        terminal.size_checked().map(|(_, columns)| columns.into())
+    }
+
     /// Writes rendered output as it is. A reader that has left, as `head` does, is no error.
     pub fn write(self, rendered: &str) -> Result<()> {
         let written = match self {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{CrdPolicy, Settings};
+use crate::config::{CrdPolicy, KubeVersion, Settings};
 use crate::findings::{Anchor, Blocker, BlockerReason, Method, Operation};
 use crate::plan::Behaviour;
 use crate::release::ownership::Owner;
@@ -23,6 +23,11 @@ pub struct Flags {
     pub create_namespace: bool,
     /// `--atomic` or `--rollback-on-failure`.
     pub rolls_back: bool,
+    /// Helm waits for the workloads to be ready.
+    pub waits: bool,
+    pub waits_for_jobs: bool,
+    /// The Kubernetes that the chart's APIs are held against.
+    pub target_version: Option<KubeVersion>,
     /// `uninstall --cascade orphan`.
     pub orphans: bool,
     pub keep_history: bool,

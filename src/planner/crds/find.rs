@@ -107,7 +107,7 @@ impl CrdPlanner {
         ]);
         args.push("install", None);
         let workspace = Workspace::prepare(&self.helm, &mut args).await?;
-        let (shipped, stored) = (workspace.read_crds(), self.stored().await?);
+        let (shipped, stored) = (workspace.read_chart(), self.stored().await?);
         let rendered = self.helm.render(&args, async { stored.upgraded() }).await?;
 
         let mut plain = self

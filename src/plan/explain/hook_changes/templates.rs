@@ -7,12 +7,10 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::{differences, parse};
 use crate::findings::Change;
-use crate::k8s::object::secret;
+
 use crate::k8s::yaml::Allowance;
 use crate::release::{Hook, Record};
 
@@ -24,20 +22,6 @@ static GENERATOR: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .expect("the pattern is valid")
 });
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Chart {
-    templates: Option<Vec<Template>>,
-    values: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    name: String,
-    data: Option<String>,
-}
 
 pub(super) fn discard_generated(versions: [(&Record, &Hook); 2], changes: &mut Vec<Change>) {
     let [old, new] = versions.map(|(record, hook)| {
@@ -69,25 +53,18 @@ fn rendered_revision(record: &Record) -> String {
 
 /// The hook's manifest, with a 0 for each value that its template generated.
 fn blanked(record: &Record, hook: &Hook) -> String {
-    let chart: Chart = record
-        .raw("chart")
-        .and_then(|raw| serde_json::from_str(raw.get()).ok())
-        .unwrap_or_default();
-    let is_relevant = |it: &&Template| {
+    let is_relevant = |name: &str| {
         hook.path
             .split_once('/')
-            .is_some_and(|(_, name)| name == it.name)
-            || it.name.contains("/_")
+            .is_some_and(|(_, path)| path == name)
+            || name.contains("/_")
     };
-    let templates = chart.templates.iter().flatten().filter(is_relevant);
-    let templates: String = templates
-        .filter_map(|it| secret::decode(it.data.as_ref()?))
-        .collect();
-    let given = format!(
-        "{templates}{}{}",
-        chart.values,
-        record.raw("config").map_or("", |raw| raw.get())
-    );
+    let templates = record
+        .templates()
+        .into_iter()
+        .filter(|(name, _)| is_relevant(name));
+    let templates: String = templates.map(|(_, text)| text).collect();
+    let given = format!("{templates}{}{}", record.default_values(), record.values());
     let (mut text, revision) = (hook.manifest.clone(), rendered_revision(record));
     for action in GENERATOR
         .captures_iter(&templates)

@@ -3,7 +3,7 @@
 //! A dry run holds one object against the quota as it is now. Helm meets it after the run's earlier
 //! steps.
 
-mod usage;
+pub mod usage;
 
 use std::collections::HashMap;
 
@@ -19,7 +19,17 @@ const REMEDY: &str = "Raise the quota, or remove what the namespace no longer ne
 
 /// Whether the server refuses the object for lack of room.
 pub fn is_refusal(problem: &Problem) -> bool {
-    problem.message.contains("exceeded quota: ")
+    is_exceeded(&problem.message)
+}
+
+/// Whether the server's message says so.
+pub fn is_exceeded(message: &str) -> bool {
+    message.contains("exceeded quota: ")
+}
+
+/// A scope picks pods by what they are, which is left to the server.
+pub fn has_scopes(quota: &Value) -> bool {
+    !quota["spec"]["scopes"].is_null() || !quota["spec"]["scopeSelector"].is_null()
 }
 
 /// A namespace's quotas, and what the run has done to them so far.
@@ -45,11 +55,7 @@ impl<'a> Ledger<'a> {
     /// `quotas` are the live ones. Without them, the server's refusals can still be corrected.
     pub fn new(quotas: &'a [Value]) -> Self {
         let mut accounts: HashMap<String, Account<'a>> = HashMap::new();
-        // A scope picks pods by what they are, which is left to the server.
-        for quota in quotas
-            .iter()
-            .filter(|it| it["spec"]["scopes"].is_null() && it["spec"]["scopeSelector"].is_null())
-        {
+        for quota in quotas.iter().filter(|it| !has_scopes(it)) {
             accounts
                 .entry(ObjectId::of(quota).namespace.unwrap_or_default())
                 .or_default()

@@ -33,7 +33,7 @@ pub fn amounts(map: &Value) -> Amounts {
 pub fn add(total: &mut Amounts, more: &Amounts, sign: i128) {
     for (name, amount) in more {
         let entry = total.entry(name.clone()).or_default();
-        *entry = entry.saturating_add(sign * amount);
+        *entry = entry.saturating_add(sign.saturating_mul(*amount));
     }
 }
 

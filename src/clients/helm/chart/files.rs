@@ -1,5 +1,5 @@
-//! Reads a chart's folder or archive: the few files that decide which CRDs it has, and a
-//! fingerprint of all.
+//! Reads a chart's folder or archive: its settings, templates and CRDs, and a fingerprint of all
+//! its files.
 
 use std::fs;
 use std::io::{Error, Read, Result};
@@ -108,12 +108,18 @@ fn is_packed_subchart(path: &str) -> bool {
     path.ends_with(".tgz") && within_subchart(&format!("{path}/")) == Some("")
 }
 
-fn is_wanted(path: &str) -> bool {
+fn is_wanted(path: &str, content: &[u8]) -> bool {
     let is_manifest = [".yaml", ".yml", ".json"]
         .iter()
         .any(|ending| path.to_lowercase().ends_with(ending));
-    let is_needed =
-        |inner: &str| SETTINGS.contains(&inner) || (inner.starts_with("crds/") && is_manifest);
+    // A template can evaluate any other file with `tpl`.
+    let reads_values =
+        || !path.ends_with(".md") && str::from_utf8(content).is_ok_and(|it| it.contains(".Values"));
+    let is_needed = |inner: &str| match inner.split_once('/') {
+        Some(("crds", _)) => is_manifest,
+        Some(("templates", _)) => true,
+        _ => SETTINGS.contains(&inner) || reads_values(),
+    };
     within_subchart(path).is_some_and(is_needed)
 }
 
@@ -134,7 +140,7 @@ fn take(path: String, source: &mut dyn Read, contents: &mut Contents) -> Result<
             .fingerprint
             .add(inner, inner.len() == path.len(), &content);
     }
-    if is_wanted(&path) {
+    if is_wanted(&path, &content) {
         contents.files.push((path, content));
     }
     Ok(())

@@ -1,5 +1,4 @@
-//! The objects in `crds/` of a chart and its enabled subcharts, which a rendered record does not
-//! list.
+//! What a rendered record does not hold of a chart: its subcharts, and the objects in `crds/`.
 //!
 //! See `CRDObjects` in Helm's `pkg/chart/v2/chart.go`, and `ProcessDependencies` in
 //! `util/dependencies.go` beside it.
@@ -11,14 +10,16 @@ mod ignore;
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use self::files::{Files, SETTINGS};
 use super::render::{ChartSettings, as_yaml_safe_json, field};
 use super::{Args, Helm, private_folder};
-use crate::k8s::object::ObjectId;
+use crate::k8s::object::{ObjectId, items};
 use crate::k8s::yaml::{self, Allowance};
+use crate::plan::values::unused::ChartOutline;
 use crate::redact::secret_values;
 use crate::release::{Record, manifest};
 use crate::util::error::{Error, Result};
@@ -27,9 +28,9 @@ use crate::util::error::{Error, Result};
 /// are enabled.
 const MARKER: &str = "crdsOfChart: ";
 
-/// The CRDs of a chart and of all its subcharts, enabled or not.
-pub struct ChartCrds {
-    chart: Chart,
+/// A chart and all its subcharts, enabled or not.
+pub struct ChartFiles {
+    chart: Arc<Chart>,
     /// By [`Chart::number`]. A file that does not parse matters only if its chart is enabled.
     objects: Vec<Result<Vec<Value>>>,
     fingerprint: Vec<u8>,
@@ -39,11 +40,12 @@ struct Chart {
     number: usize,
     metadata: Value,
     settings: Files,
+    templates: String,
     has_own_crds: bool,
     subcharts: Vec<Chart>,
 }
 
-impl ChartCrds {
+impl ChartFiles {
     /// Reads a chart's folder or archive. This blocks.
     pub fn read(location: &Path) -> Result<Self> {
         let contents = files::read(location).map_err(|error| {
@@ -54,7 +56,7 @@ impl ChartCrds {
         let mut objects = Vec::new();
         let chart = Chart::assemble(contents.files, &mut objects, &mut Allowance::default());
         Ok(Self {
-            chart,
+            chart: Arc::new(chart),
             objects,
             fingerprint: contents.fingerprint.finish(),
         })
@@ -63,6 +65,12 @@ impl ChartCrds {
     /// A hash of the whole chart, subcharts included, which its files were read for too.
     pub fn fingerprint(&self) -> &[u8] {
         &self.fingerprint
+    }
+
+    /// A function that parses the values of each chart, for a thread of its own.
+    pub fn outline(&self) -> impl FnOnce() -> ChartOutline + Send + use<> {
+        let chart = self.chart.clone();
+        move || chart.outline()
     }
 
     /// Those of every subchart, since only rendering tells which are enabled.
@@ -76,7 +84,7 @@ impl Helm {
     pub async fn chart_crds(
         &self,
         args: &Args,
-        mut crds: ChartCrds,
+        mut crds: ChartFiles,
         rendered: &Record,
     ) -> Result<Vec<Value>> {
         let mut enabled = Vec::new();
@@ -149,6 +157,7 @@ impl Chart {
     ) -> Self {
         let (mut settings, mut crds, mut subcharts) =
             (Files::new(), Files::new(), BTreeMap::<String, Files>::new());
+        let mut templates = String::new();
         for (path, content) in files {
             match path
                 .strip_prefix("charts/")
@@ -159,14 +168,11 @@ impl Chart {
                     .or_default()
                     .push((inner.to_owned(), content)),
                 None if SETTINGS.contains(&path.as_str()) => settings.push((path, content)),
-                None => crds.push((path, content)),
+                None if path.starts_with("crds/") => crds.push((path, content)),
+                None => templates.extend([&*text(&content), "\n"]),
             }
         }
-        // Helm reports a file here that does not parse, when it renders.
-        let parsed = |name: &str| {
-            let (_, content) = settings.iter().find(|(path, _)| path == name)?;
-            yaml::parse(&text(content)).ok().filter(Value::is_object)
-        };
+        let parsed = |name| parsed(&settings, name);
         let mut metadata = parsed("Chart.yaml").unwrap_or_else(|| json!({}));
         if let Some(mut requirements) =
             parsed("requirements.yaml").filter(|file| file["dependencies"].is_array())
@@ -191,8 +197,18 @@ impl Chart {
             number,
             metadata,
             settings,
+            templates,
             has_own_crds: !crds.is_empty(),
             subcharts,
+        }
+    }
+
+    fn outline(&self) -> ChartOutline {
+        ChartOutline {
+            metadata: self.metadata.clone(),
+            defaults: parsed(&self.settings, "values.yaml").unwrap_or_default(),
+            templates: self.templates.clone(),
+            subcharts: self.subcharts.iter().map(Self::outline).collect(),
         }
     }
 
@@ -267,8 +283,10 @@ impl Chart {
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+/// Helm reports a file here that does not parse, when it renders.
+fn parsed(settings: &Files, name: &str) -> Option<Value> {
+    let (_, content) = settings.iter().find(|(path, _)| path == name)?;
+    yaml::parse(&text(content)).ok().filter(Value::is_object)
 }
 
 fn text(content: &[u8]) -> std::borrow::Cow<'_, str> {

@@ -1,0 +1,120 @@
+//! The chart changes something that will not come about.
+
+use serde_json::Value;
+
+use super::{Harm, MOST_NAMED, Scene};
+use crate::findings::{ObjectReport, Operation, Source};
+use crate::k8s::object::{Shape, normalize, quantity};
+use crate::k8s::workload::Workload;
+use crate::plan::explain::not_taken;
+use crate::plan::{Intent, PredictedStep};
+use crate::util::text::some_of;
+
+pub(super) fn check(scene: &Scene<'_>) -> Vec<Harm> {
+    let steps = scene.steps.iter().zip(scene.reports);
+    let written = steps.filter(|(step, _)| {
+        step.source == Source::Manifest && step.writes() && step.problems.is_empty()
+    });
+    written
+        .flat_map(|(step, report)| [unresized_claims(step), dropped_fields(scene, step, report)])
+        .flatten()
+        .collect()
+}
+
+/// A claim template counts only for the claims that are yet to be made.
+fn unresized_claims(step: &PredictedStep) -> Option<Harm> {
+    let live = Workload::of(step.live.as_deref()?).filter(|it| it.replicas() > 0)?;
+    let stale = Workload::of(step.remaining()?)?
+        .claim_templates()
+        .iter()
+        .filter_map(|new| {
+            let name = new["metadata"]["name"].as_str()?;
+            let old = live
+                .claim_templates()
+                .iter()
+                .find(|it| it["metadata"]["name"] == name)?;
+            let [had, has] = [old, new].map(|it| &it["spec"]["resources"]["requests"]["storage"]);
+            let class = &old["spec"]["storageClassName"];
+            let state = if !quantity::equal(had, has) {
+                format!("at {}", had.as_str()?)
+            } else if *class != new["spec"]["storageClassName"] {
+                format!(
+                    "in {}",
+                    class
+                        .as_str()
+                        .map_or("their class".to_owned(), |it| format!("the class {it}"))
+                )
+            } else {
+                return None;
+            };
+            Some(format!("{name}-{}-* stay {state}", step.id.name))
+        });
+    let stale: Vec<_> = stale.collect();
+    let message = format!(
+        "a claim template counts only for new claims, so the claims {}",
+        some_of(&stale, MOST_NAMED)
+    );
+    (!stale.is_empty()).then(|| {
+        Harm::new(
+            &step.id,
+            message,
+            "Change each claim itself afterwards, if its storage class allows that.",
+        )
+    })
+}
+
+fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport) -> Option<Harm> {
+    let is_custom = !Shape::of(&step.id).is_builtin();
+    let paths: Vec<_> = match (&step.new, &step.after) {
+        _ if scene.strategy.operation() == Operation::Revert => return None,
+        (Some(new), Some(after)) if step.live.is_none() && is_custom && report.verified => {
+            not_taken::dropped(
+                Shape::of(&step.id),
+                &Value::Null,
+                &normalize(new),
+                &normalize(after),
+            )
+        }
+        _ => report
+            .changes
+            .iter()
+            .filter(|it| it.is_not_taken && !it.is_write())
+            .map(|it| it.path.clone())
+            .collect(),
+    };
+    let fields = some_of(
+        &paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        MOST_NAMED,
+    );
+    let is_its_stale_crd = |(crd, report): (&PredictedStep, &ObjectReport)| {
+        let defines_it = |crd: &Value| {
+            crd["spec"]["group"] == step.id.group() && crd["spec"]["names"]["kind"] == step.id.kind
+        };
+        crd.source == Source::Crds
+            && crd.intent == Intent::Leave
+            && !report.changes.is_empty()
+            && crd.new.as_deref().is_some_and(defines_it)
+    };
+    let (message, remedy) = if scene.steps.iter().zip(scene.reports).any(is_its_stale_crd) {
+        let remedy = match scene.strategy.flags.is_plain_helm {
+            true => "Update the CRDs first, with `helm drift crds`.",
+            false => "Try --crds update.",
+        };
+        (
+            format!("its CRD stays stale, so the server drops {fields}"),
+            remedy,
+        )
+    } else {
+        let remedy = match is_custom {
+            true => "Check the field's spelling, and that the cluster's CRD is recent enough.",
+            false => {
+                "Check that this version of Kubernetes has the field. To unset one, state another value."
+            }
+        };
+        (
+            format!("the server does not take the chart's change to {fields}"),
+            remedy,
+        )
+    };
+    (!paths.is_empty()).then(|| Harm::new(&step.id, message, remedy))
+}
