@@ -5,13 +5,15 @@
 
 use std::time::Duration;
 
+use std::fmt::Display;
+
 use clap::{Arg, Command};
 
 use super::output::print;
 use super::parse;
 use crate::clients::cluster::{self, Access};
 use crate::clients::helm::{Args, Helm, Verb};
-use crate::config::RiskReason;
+use crate::config::{FailOn, RiskReason};
 use crate::k8s::api::Resource;
 use crate::k8s::object::ObjectId;
 use crate::planner::Session;
@@ -176,12 +178,8 @@ impl Line {
                 .into_iter()
                 .map(plain)
                 .collect(),
-            "RISKS" => {
-                let earlier = &partial[..partial.rfind(',').map_or(0, |comma| comma + 1)];
-                RiskReason::ALL
-                    .map(|risk| plain(format!("{earlier}{risk}")))
-                    .into()
-            }
+            "RISKS" => next_in_list(partial, RiskReason::ALL),
+            "REASONS" => next_in_list(partial, FailOn::choices()),
             "NAMESPACE" => {
                 let namespaces = session()
                     .await?
@@ -212,7 +210,7 @@ impl Line {
                     .map(|entry| (entry.revision.to_string(), entry.status.to_string()))
                     .collect()
             }
-            "KIND/NAME" => {
+            "KIND/NAME" | "KIND[/NAME]" => {
                 let session = session().await?;
                 let history = history(&session).await?;
                 let record = session
@@ -231,6 +229,15 @@ impl Line {
         };
         Some(offer(candidates, partial))
     }
+}
+
+/// `partial` with each choice in place of what follows its last comma.
+fn next_in_list(partial: &str, choices: impl IntoIterator<Item: Display>) -> Vec<Candidate> {
+    let earlier = &partial[..partial.rfind(',').map_or(0, |comma| comma + 1)];
+    choices
+        .into_iter()
+        .map(|choice| plain(format!("{earlier}{choice}")))
+        .collect()
 }
 
 fn value_name(argument: &Arg) -> &str {

@@ -90,6 +90,29 @@ pub fn plan_with(
     hooks: Vec<Hook>,
     quotas: &[Value],
 ) -> Findings {
+    let steps = predicted(strategy, stored, live, new, hooks, quotas);
+    let heading = Findings {
+        name: "shop".into(),
+        namespace: "prod".into(),
+        context: "eu-1".into(),
+        operation: strategy.operation(),
+        revision: 7,
+        next_revision: Some(8),
+        chart_version: Some("1.4.0".into()),
+        next_chart_version: Some("1.5.0".into()),
+        ..Findings::default()
+    };
+    conclude(heading, &steps, strategy)
+}
+
+pub fn predicted(
+    strategy: &Strategy,
+    stored: &[Value],
+    live: &[Value],
+    new: &[Value],
+    hooks: Vec<Hook>,
+    quotas: &[Value],
+) -> Vec<PredictedStep> {
     let of_hooks: Vec<_> = hooks
         .iter()
         .map(|hook| hook.rendered.object.clone())
@@ -154,16 +177,5 @@ pub fn plan_with(
     addresses::settle(&mut steps, strategy);
     let timeline = sequence::timeline(&steps, strategy);
     Ledger::new(quotas).settle(&mut steps, &timeline, strategy);
-    let heading = Findings {
-        name: "shop".into(),
-        namespace: "prod".into(),
-        context: "eu-1".into(),
-        operation: strategy.operation(),
-        revision: 7,
-        next_revision: Some(8),
-        chart_version: Some("1.4.0".into()),
-        next_chart_version: Some("1.5.0".into()),
-        ..Findings::default()
-    };
-    conclude(heading, &steps, strategy)
+    steps
 }

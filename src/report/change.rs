@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::words;
 use crate::findings::{Cause, Change, ValueChange};
 use crate::k8s::object::{Path, Step};
 use crate::k8s::yaml;
@@ -72,6 +73,7 @@ impl Row {
             _ if old.is_none() => format!("+ {new_text}"),
             _ if new.is_none() => format!("- {old_text}"),
             _ => shortened_hashes(&old_text, &new_text)
+                .or_else(|| marked_if_long(&old_text, &new_text))
                 .unwrap_or_else(|| format!("{old_text} → {new_text}")),
         };
         let block = (!(is_short || change.volatile && live.is_none())).then(|| blocks(old, new));
@@ -82,6 +84,12 @@ impl Row {
             block,
         }
     }
+}
+
+/// Two long values that differ in a word or two, as two images do, are written as one.
+fn marked_if_long(old: &str, new: &str) -> Option<String> {
+    let is_long = old.len() + new.len() > words::LONGEST_SHORT_LINE;
+    (is_long && words::few_edits(old, new).is_some()).then(|| words::marked(old, new, false))
 }
 
 /// Two checksums say only that something else changed, which their beginnings say as well.

@@ -51,7 +51,7 @@ impl Page {
         let gist = whole
             .map(gist::of)
             .filter(|it| !it.is_empty())
-            .map(|it| format!(": {it}"))
+            .map(|it| format!(" ({it})"))
             .unwrap_or_default();
         self.lines.push(format!(
             "{title}  {}{}",
@@ -110,7 +110,7 @@ impl Page {
         if let Some(whole) =
             whole.filter(|_| self.is_unabridged || action == Action::Create && !is_crd)
         {
-            let text = yaml::emit(&without_identity(whole));
+            let text = yaml::emit(&without_identity(whole, self.is_unabridged));
             match action {
                 Action::Create => self.block("", &text, &see_all),
                 _ => self.block(&text, "", &see_all),
@@ -214,12 +214,21 @@ impl Page {
     }
 }
 
-/// The object without what its title already says, and without Helm's marks of ownership.
-fn without_identity(object: &Value) -> Value {
+/// The object without what its title already says, and without Helm's marks of ownership. The labels
+/// that every object of a chart has are there only on request.
+fn without_identity(object: &Value, has_common_labels: bool) -> Value {
     let mut rest = object.clone();
     let known: [&[&str]; 3] = [&["kind"], &["metadata", "name"], &["metadata", "namespace"]];
     for path in known {
         Path::of_fields(path).remove(&mut rest);
+    }
+    if let Some(Value::Object(labels)) = rest.pointer_mut("/metadata/labels") {
+        labels.retain(|key, _| {
+            has_common_labels || !key.starts_with("app.kubernetes.io/") && key != "helm.sh/chart"
+        });
+        if labels.is_empty() {
+            Path::of_fields(&["metadata", "labels"]).remove(&mut rest);
+        }
     }
     ownership::unmark(&mut rest);
     if let Some(fields) = rest.as_object_mut() {

@@ -63,7 +63,7 @@ pub fn of(object: &Value) -> String {
                 .iter()
                 .filter_map(|it| object[it].as_object());
             vec![named(
-                "with",
+                "holds",
                 maps.flat_map(|it| it.keys().cloned()).collect(),
             )]
         }

@@ -109,3 +109,24 @@ pub fn column_width<'a>(cells: impl Iterator<Item = &'a String>) -> usize {
 pub fn padded(cell: &str, width: usize) -> String {
     pad_str(cell, width, console::Alignment::Left, None).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_wraps_and_a_command_stays_whole() {
+        let lines = wrapped(
+            "Afterwards run `kubectl rollout restart web`. Then look again.",
+            20,
+        );
+        assert_eq!(
+            lines,
+            [
+                "Afterwards run",
+                "`kubectl rollout restart web`.",
+                "Then look again."
+            ]
+        );
+    }
+}

@@ -106,7 +106,7 @@ fn likeness(object: &ObjectReport, change: &Change) -> Option<Likeness> {
     }
     let exactly = || format!("{:?} {:?}", change.live, change.after);
     if change.is_of_label() {
-        return Some((change.path.last_field()?.to_owned(), exactly()));
+        return Some((format!("label {}", change.path.last_field()?), exactly()));
     }
     let texts = change
         .live

@@ -227,8 +227,8 @@ fn named(release: &Findings, is_wanted: impl Fn(&ObjectReport) -> bool) -> Vec<S
             !["Service", "Ingress", "Secret"].contains(&it.kind.as_str()),
         )
     });
-    let rest = wanted.split_off(if wanted.len() > MOST_IN_ROW + 1 {
-        MOST_IN_ROW
+    let rest = wanted.split_off(if wanted.len() > MOST_IN_ROW {
+        named_among(&wanted)
     } else {
         wanted.len()
     });
@@ -238,6 +238,14 @@ fn named(release: &Findings, is_wanted: impl Fn(&ObjectReport) -> bool) -> Vec<S
         (_, []) => vec![names.join(", ")],
         _ => vec![format!("{}; also {}", names.join(", "), by_kind(&rest))],
     }
+}
+
+/// How many of a long list are named: the data and the workloads, within limits.
+fn named_among(objects: &[&ObjectReport]) -> usize {
+    let weighty = objects
+        .iter()
+        .filter(|it| it.id().holds_data() || it.id().group() == "apps");
+    weighty.count().clamp(MOST_NAMED, MOST_IN_ROW)
 }
 
 /// As in `26 ConfigMaps and 1 Service`.
@@ -334,7 +342,7 @@ fn hooks(release: &Findings) -> Vec<String> {
         let names = main
             .iter()
             .map(described)
-            .chain((!supporting.is_empty()).then(|| count(supporting.len(), "unchanged object")));
+            .chain((!supporting.is_empty()).then(|| count(supporting.len(), "other object")));
         format!(
             "{event}: {}",
             some_of(&names.collect::<Vec<_>>(), MOST_IN_ROW)

@@ -136,6 +136,82 @@ fn markdown_fits_a_comment_and_says_what_was_cut() {
 }
 
 #[test]
+fn a_large_plan_fits_a_few_screens_and_keeps_what_matters() {
+    let chart = |version: &str| -> Vec<_> {
+        let text = |number| {
+            (0..60)
+                .map(|line| format!("{version}{number}-{line}\n"))
+                .collect::<String>()
+        };
+        let web = format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{template: {{spec: {{containers: [{{name: web, image: 'web:{version}'}}]}}}}}}}}"
+        );
+        (0..200)
+            .map(|it| config_map(&format!("c{it}"), json!({"text": text(it)})))
+            .chain([object(&web)])
+            .collect()
+    };
+    let mut stored = chart("a");
+    stored.push(config_map("legacy", json!({"key": "its whole text"})));
+    let live: Vec<_> = stored.iter().map(installed).collect();
+    let findings = plan(&helm_3(), &stored, &live, &chart("b"));
+    let text = render(findings.clone(), Format::Text, "", false);
+    let lines: Vec<_> = text.lines().filter(|it| !it.is_empty()).collect();
+    assert!(
+        text.lines().count() <= 300 && text.contains("--only ConfigMap/c0 shows all"),
+        "{text}"
+    );
+    assert_eq!(
+        lines[1..3],
+        [
+            "- ConfigMap/legacy  delete (holds key)",
+            "~ Deployment/web  update, restarts its pods"
+        ]
+    );
+    assert!(text.contains("Restarts  Deployment/web   a → b\nDeletes   ConfigMap/legacy\nAlso      200 ConfigMaps change"), "{text}");
+    let markdown = render(findings, Format::Markdown, "", false);
+    assert!(
+        markdown.len() <= 65_536 && markdown.contains("web:a → web:b"),
+        "{markdown}"
+    );
+    assert!(markdown.ends_with("<!-- helm-drift release=prod/shop context=eu-1 -->\n"));
+}
+
+#[test]
+fn a_variable_a_repeated_change_and_a_new_right_each_take_a_line() {
+    let chart = |tag: &str, variables: &str, verbs: &str| -> Vec<_> {
+        let workload = |name| {
+            format!(
+                "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}}}, spec: {{template: {{spec: {{containers: [{{name: {name}, image: 'shop:{tag}', env: [{{name: A, value: a}}, {}]}}]}}}}}}}}",
+                if name == "a" { variables } else { "" }
+            )
+        };
+        let role = format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: r}}, rules: [{{apiGroups: [''], resources: [pods, secrets], verbs: [{verbs}]}}]}}"
+        );
+        ["a", "b", "c"]
+            .map(workload)
+            .iter()
+            .chain([&role])
+            .map(|it| object(it))
+            .collect()
+    };
+    let stored = chart("1", "", "get");
+    let live: Vec<_> = stored.iter().map(installed).collect();
+    let new = chart(
+        "2",
+        "{name: URL, valueFrom: {configMapKeyRef: {name: a-config-map-with-a-long-name, key: url}}}",
+        "get, list",
+    );
+    insta::assert_snapshot!(render(
+        plan(&helm_3(), &stored, &live, &new),
+        Format::Text,
+        "",
+        false
+    ));
+}
+
+#[test]
 fn a_version_is_masked_by_its_own_kind_and_name() {
     let old = config_map("old", json!({}));
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "data": {"key": "Zq12"}});

@@ -15,7 +15,7 @@ pub const DIFF_TIMEOUT: Duration = Duration::from_millis(500);
 /// A longer line is shown only around its changes.
 pub const LONGEST_SHORT_LINE: usize = 100;
 /// How many characters are kept on either side of a change.
-const CONTEXT: usize = 24;
+const CONTEXT: usize = 32;
 const MOST_MARKED: usize = 6;
 const MOST_EDITS: usize = 3;
 
@@ -118,7 +118,7 @@ mod tests {
         let line = |port: u32| format!("{} listen on {port} {}", "a ".repeat(60), "z ".repeat(60));
         assert_eq!(
             marked(&line(80), &line(81), false),
-            "… a a a a a a  listen on [-80-]{+81+} z z z z z z z z z z z z…"
+            "… a a a a a a a a a a  listen on [-80-]{+81+} z z z z z z z z z z z z z z z z…"
         );
     }
 

@@ -22,3 +22,4 @@ mod shims;
 mod signals;
 pub mod support;
 mod unshown;
+mod warnings;

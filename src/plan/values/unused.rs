@@ -279,7 +279,14 @@ impl<'a> Search<'a> {
             return None;
         }
         let beside = |sibling: &String| spelt(&[parents, &[sibling.as_str()]].concat());
+        let alias = scope
+            .chart
+            .dependencies()
+            .into_iter()
+            .find(|(.., it)| parents.len() == scope.depth && it.metadata["name"] == *key);
+        let alias = alias.map(|(alias, ..)| alias.to_owned());
         let likely = slip
+            .or(alias.as_ref())
             .map(beside)
             .or_else(|| self.moved(keys))
             .or_else(|| self.renamed(keys, &siblings).map(beside));

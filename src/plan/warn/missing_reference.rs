@@ -243,7 +243,7 @@ fn may_be_made(scene: &Scene<'_>, target: &Target) -> bool {
         .filter(|hook| {
             hook.references()
                 .iter()
-                .all(|it| it.name != name || it.is_optional)
+                .all(|it| it.name != name || it.resource != target.resource || it.is_optional)
         })
         .collect();
     let lets_write = |rule: &Value| {

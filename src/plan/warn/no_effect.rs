@@ -1,12 +1,12 @@
 //! The chart changes something that will not come about.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Harm, MOST_NAMED, Scene};
 use crate::findings::{ObjectReport, Operation, Source};
-use crate::k8s::object::{Shape, normalize, quantity};
+use crate::k8s::object::{Path, Shape, compare, quantity};
 use crate::k8s::workload::Workload;
-use crate::plan::explain::not_taken;
+
 use crate::plan::{Intent, PredictedStep};
 use crate::util::text::some_of;
 
@@ -67,14 +67,7 @@ fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport
     let is_custom = !Shape::of(&step.id).is_builtin();
     let paths: Vec<_> = match (&step.new, &step.after) {
         _ if scene.strategy.operation() == Operation::Revert => return None,
-        (Some(new), Some(after)) if step.live.is_none() && is_custom && report.verified => {
-            not_taken::dropped(
-                Shape::of(&step.id),
-                &Value::Null,
-                &normalize(new),
-                &normalize(after),
-            )
-        }
+        (Some(new), Some(after)) if is_custom && report.verified => pruned(step, new, after),
         _ => report
             .changes
             .iter()
@@ -117,4 +110,21 @@ fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport
         )
     };
     (!paths.is_empty()).then(|| Harm::new(&step.id, message, remedy))
+}
+
+/// The fields that the chart adds to a custom resource or changes, and that its schema lacks. Even
+/// `false` counts, since an operator's default may be another.
+fn pruned(step: &PredictedStep, new: &Value, after: &Value) -> Vec<Path> {
+    let stored = step.stored.as_deref().unwrap_or(&Value::Null);
+    let is_empty = |value: &Value| [json!(null), json!(""), json!([]), json!({})].contains(value);
+    let lost = compare::exactly(Shape::of(&step.id), new, after)
+        .into_iter()
+        .filter(|it| {
+            let is_content = !it.path.is_under(&["metadata"]) && !it.path.is_under(&["status"]);
+            is_content
+                && it.right.is_none()
+                && !it.left.is_none_or(is_empty)
+                && it.path.find(stored) != it.left
+        });
+    lost.map(|it| it.path).collect()
 }

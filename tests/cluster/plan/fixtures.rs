@@ -89,7 +89,7 @@ pub fn running_job(image: &str) -> String {
     job(image).replace("suspend: true", "backoffLimit: 0")
 }
 
-fn workload(kind: &str, spec: &str, pod: &str, container: &str) -> String {
+pub fn workload(kind: &str, spec: &str, pod: &str, container: &str) -> String {
     let entries = |parts: &[&str]| {
         parts
             .iter()

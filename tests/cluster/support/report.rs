@@ -76,6 +76,11 @@ impl Report {
     }
 
     /// `reason Kind/name`, sorted.
+    pub fn warning_reasons(&self) -> Vec<String> {
+        reasons(items(&self.json["warnings"]))
+    }
+
+    /// `reason Kind/name`, sorted.
     pub fn risk_reasons(&self) -> Vec<String> {
         reasons(items(&self.json["risks"]))
     }
