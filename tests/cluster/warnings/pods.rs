@@ -304,7 +304,7 @@ fn what_an_object_needs_has_to_be_there_afterwards() {
         .as_user(Rights::InNamespace(rules))
         .drift(&["uninstall", "shop", "--dry-run"])
         .succeeds()
-        .says("missing-reference could not be fully checked, since this account could not list");
+        .says("missing-reference and no-endpoints could not be fully checked, since this account");
 
     sandbox.helm(&["upgrade", "shop", &harmful]).succeeds();
     sandbox
