@@ -3,6 +3,8 @@
 
 mod converge;
 mod crds;
+mod file;
+mod prune;
 mod recreate;
 mod repair;
 mod revert;
@@ -50,6 +52,12 @@ pub async fn apply(plan: &Approved<Plan>, repairs: &mut Vec<Repaired>) -> Result
                 }
             }
             Write::Converge(write) => converge::apply(writer()?, write).await?,
+            Write::File(edit) => file::apply(edit)?,
+            Write::Prune(request) => {
+                if prune::apply(writer()?, request).await?.is_break() {
+                    return Ok(Outcome::Outdated { written });
+                }
+            }
             Write::Revert(write) => {
                 if revert::apply(writer()?, write).await?.is_break() {
                     return Ok(Outcome::Outdated { written });

@@ -60,13 +60,23 @@ async fn give_fields_to_helm(
     write: &Reversion,
     mut live: Option<Value>,
 ) -> Result<()> {
-    let Reversion { target, stated, .. } = write;
+    let Reversion {
+        target, handover, ..
+    } = write;
     for _ in 0..ATTEMPTS {
-        let Some(request) = live.and_then(|live| revert::handover(target, &live, stated)) else {
+        let Some(request) = live.and_then(|live| revert::handover(target, &live, handover)) else {
             return Ok(());
         };
         match writer.write(&request).await {
-            Ok(_) => return Ok(()),
+            Ok(_) if handover.fields.is_empty() => return Ok(()),
+            Ok(_) => {
+                terminal::say(&format!(
+                    "Handed {} of {} back to Helm.",
+                    count(handover.fields.len(), "field"),
+                    target.id()
+                ));
+                return Ok(());
+            }
             Err(error) if is_outdated(&error, write) => live = writer.read(target).await?,
             Err(error) => {
                 return Err(refusal(target, &error).context("cannot hand its fields to Helm"));

@@ -210,7 +210,7 @@ impl Line {
                     .map(|entry| (entry.revision.to_string(), entry.status.to_string()))
                     .collect()
             }
-            "KIND/NAME" | "KIND[/NAME]" => {
+            "KIND/NAME[:FIELD]" | "KIND[/NAME]" => {
                 let session = session().await?;
                 let history = history(&session).await?;
                 let record = session

@@ -2,6 +2,7 @@
 
 use super::guard::Guard;
 use super::output::Output;
+use super::plan_flags;
 use crate::clients::helm::Args;
 use crate::os::terminal::Progress;
 use crate::planner::Selection;
@@ -17,6 +18,7 @@ With a chart, any other flag goes to Helm. Exit 3 means that Helm would fail.
 Examples:
   helm drift diff shop -n prod
   helm drift diff -A --detailed-exitcode
+  helm drift diff -A --server-side=true
   helm drift diff shop ./chart -f prod.yaml --set image.tag=1.5.0
   helm drift diff shop repo/shop --version 1.5.0 -o markdown";
 
@@ -69,9 +71,14 @@ impl Diff {
         };
         let progress = Progress::start("Listing releases");
         let survey = session
-            .drift(&selection.installed(&session).await?, &progress)
+            .survey(
+                &selection.installed(&session).await?,
+                plan_flags::server_side(args)? == Some(true),
+                &progress,
+            )
             .await?;
         drop(progress);
+        session.warn_of_unknown_kinds().await;
         let output = Output::new(&self.guard.output, &session, args);
         output.finish_strictly(&output.report(survey.releases, survey.unread), &strictness)
     }

@@ -7,9 +7,11 @@ use super::complete;
 use super::crds::{self, Crds};
 use super::diff::{self, Diff};
 use super::guard::{Guard, epilogue};
+use super::keep::{self, Keep};
 use super::output::print;
 use super::parse::{self, Parsed, hiding, operands};
 use super::release_fix::{self, ReleaseFix};
+use super::resolve::{self, Resolve};
 use super::revert::{self, Revert};
 use super::revision::{self, Revision};
 use super::shim::{self, Hook};
@@ -73,6 +75,17 @@ pub enum Drift {
     /// Nothing is replaced, no hook runs, and the release gets no new revision.
     #[command(after_help = revert::EPILOGUE)]
     Revert(Revert),
+    /// Turn live edits into values
+    ///
+    /// It finds by experiment which values make the chart render the edits, and proves that with a
+    /// plan. The cluster is not written to.
+    #[command(after_help = keep::EPILOGUE, mut_args = hiding(&["detailed-exitcode"]))]
+    Keep(Keep),
+    /// Revert, keep or ignore each drifted field, asking for each
+    ///
+    /// It then shows all that it will do, and asks once.
+    #[command(after_help = resolve::EPILOGUE, mut_args = hiding(&["detailed-exitcode", "output"]))]
+    Resolve(Resolve),
     /// Create or update CRDs, and nothing else
     ///
     /// They come from a chart or from plain manifests. No CRD is deleted.
@@ -137,6 +150,8 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
         | Drift::Uninstall(guard) => guard.run(args).await,
         Drift::Why(why) => why.run(args).await,
         Drift::Revert(revert) => revert.run(args).await,
+        Drift::Keep(keep) => keep.run(args).await,
+        Drift::Resolve(resolve) => resolve.run(args).await,
         Drift::Crds(crds) => crds.run(args).await,
         Drift::ReleaseFix(release_fix) => {
             release_fix.run(Access::from_helm_env(), RELEASE_FIX).await

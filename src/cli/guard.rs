@@ -77,6 +77,7 @@ impl Guard {
         let predictions = planner
             .preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
             .await?;
+        planner.session.warn_of_unknown_kinds().await;
         let (findings, steps): (Vec<_>, Vec<_>) = predictions
             .into_iter()
             .map(|it| (it.findings, it.steps))

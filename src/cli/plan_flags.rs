@@ -17,15 +17,6 @@ pub fn resolve(
     settings: &Settings,
 ) -> Result<(Flags, Option<String>)> {
     let can_force = args.verb() != Verb::Uninstall;
-    let server_side = args
-        .value("server-side")
-        .filter(|value| *value != "auto")
-        .map(|value| {
-            parse_bool(value).ok_or_else(|| {
-                Error::usage(format!("--server-side cannot be {value:?}"))
-                    .hint("use true, false or auto")
-            })
-        });
     let rolls_back = args.is_set("atomic") || args.is_set("rollback-on-failure");
     let flags = Flags {
         force: args.is_set("force-replace")
@@ -34,7 +25,7 @@ pub fn resolve(
                 .or(args.switch("force-replace"))
                 .unwrap_or(settings.force && can_force),
         force_conflicts: args.is_set("force-conflicts"),
-        server_side: server_side.transpose()?,
+        server_side: server_side(args)?,
         take_ownership: args.is_set("take-ownership"),
         no_hooks: args.is_set("no-hooks"),
         skip_crds: args.is_set("skip-crds"),
@@ -61,6 +52,20 @@ pub fn resolve(
     };
     let note = note_on_config(ours, args, &flags, settings);
     Ok((flags, note))
+}
+
+/// `None` is Helm's `auto`.
+pub fn server_side(args: &Args) -> Result<Option<bool>> {
+    let server_side = args
+        .value("server-side")
+        .filter(|value| *value != "auto")
+        .map(|value| {
+            parse_bool(value).ok_or_else(|| {
+                Error::usage(format!("--server-side cannot be {value:?}"))
+                    .hint("use true, false or auto")
+            })
+        });
+    server_side.transpose()
 }
 
 /// Helm refuses what is not a number, and takes a negative one for no limit.

@@ -1,11 +1,13 @@
 //! `helm drift revert`: undoes drift in place.
 
+use std::cell::Cell;
+
 use super::confirm::Reviewer;
 use super::flags::{ConsentFlags, FailOnFlag, OutputFlags, SessionFlags};
 use super::output::Output;
 use crate::clients::helm::{Args, Helm};
 use crate::consent::policy::Policy;
-use crate::planner::RevertRequest;
+use crate::planner::{RevertRequest, Scope};
 use crate::util::error::{Error, Exit, Result};
 
 pub const EPILOGUE: &str = "\
@@ -13,16 +15,23 @@ Exit 3 means that the server would refuse, and exit 4 that there was no consent.
 
 Examples:
   helm drift revert shop -n prod
-  helm drift revert shop Deployment/web ConfigMap/settings --yes";
+  helm drift revert shop Deployment/web ConfigMap/settings --yes
+  helm drift revert shop 'deploy/web:containers[web].env[DEBUG]'";
 
 #[derive(clap::Args)]
 pub struct Revert {
     /// The release
     #[arg(value_name = "RELEASE")]
     release: String,
-    /// Only these objects
-    #[arg(value_name = "KIND/NAME", value_parser = object_name)]
+    /// Only these objects or fields
+    #[arg(value_name = "KIND/NAME[:FIELD]", value_parser = object_name)]
     objects: Vec<String>,
+    /// Also delete the objects that failed revisions left
+    #[arg(long)]
+    prune: bool,
+    /// Also give Helm the fields that a person's tool owns at the chart's own value
+    #[arg(long)]
+    hand_back: bool,
     #[command(flatten)]
     fail_on: FailOnFlag,
     #[command(flatten)]
@@ -33,7 +42,7 @@ pub struct Revert {
     session: SessionFlags,
 }
 
-fn object_name(word: &str) -> Result<String, &'static str> {
+pub fn object_name(word: &str) -> Result<String, &'static str> {
     word.contains('/')
         .then(|| word.to_owned())
         .ok_or("it names no object; write it as in Deployment/web")
@@ -41,7 +50,7 @@ fn object_name(word: &str) -> Result<String, &'static str> {
 
 impl Revert {
     pub async fn run(self, args: Args) -> Result<Exit> {
-        refuse_flags_for_helm(&args)?;
+        refuse_flags_for_helm(&args, "helm drift revert")?;
         let (policy, helm, session) = (
             Policy {
                 strictness: self.fail_on.strictness()?,
@@ -54,7 +63,12 @@ impl Revert {
         let request = RevertRequest {
             helm: &helm,
             release: &self.release,
-            objects: &self.objects,
+            scope: Scope::Named {
+                words: &self.objects,
+                was_checked: Cell::new(false),
+            },
+            prunes: self.prune,
+            hands_back: self.hand_back,
             will_write,
         };
         let reviewer = Reviewer {
@@ -70,7 +84,7 @@ impl Revert {
     }
 }
 
-fn refuse_flags_for_helm(args: &Args) -> Result<()> {
+pub fn refuse_flags_for_helm(args: &Args, command: &str) -> Result<()> {
     const GENERAL: [&str; 8] = [
         "dry-run",
         "output",
@@ -81,7 +95,7 @@ fn refuse_flags_for_helm(args: &Args) -> Result<()> {
         "color",
         "colour",
     ];
-    args.refuse_unknown_flags("helm drift revert")?;
+    args.refuse_unknown_flags(command)?;
     match args
         .helms_flags()
         .find(|flag| !flag.starts_with("kube") && !GENERAL.contains(flag))
@@ -89,7 +103,7 @@ fn refuse_flags_for_helm(args: &Args) -> Result<()> {
         Some(flag) => Err(Error::usage(format!(
             "--{flag} is for Helm, which a revert does not run"
         ))
-        .hint("`helm drift revert --help` shows the usage")),
+        .hint(format!("`{command} --help` shows the usage"))),
         None => Ok(()),
     }
 }

@@ -28,6 +28,7 @@ pub enum WarningReason {
     Leftover,
     FailedRevision,
     DeprecatedApi,
+    ServerSideConflict,
 }
 
 /// One word of `--fail-on`.

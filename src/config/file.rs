@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::scalar::{Switch, checked, parsed, refused};
 use super::{CrdPolicy, FailOn, Mapping, MappingSource, RiskReason, Rule, Settings};
+use crate::k8s::object::FieldPattern;
 
 /// The settings of helm drift and kubectl release-fix.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -93,6 +94,13 @@ struct ReleaseFields {
 }
 
 impl File {
+    /// Those of every release.
+    pub fn ignore_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.ignore
+            .iter()
+            .chain(self.releases.values().flat_map(|it| &it.0.ignore))
+    }
+
     pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {
         let unstated = ReleaseFields::default();
         let own = self
@@ -189,10 +197,18 @@ fn mask_rules<'de, Source: Deserializer<'de>>(source: Source) -> Result<Vec<Rule
                 source,
                 "a rule such as {paths: [/spec/password]}",
                 |rule: Rule| {
-                    if rule.managers.is_empty() {
+                    if !rule.managers.is_empty() {
+                        Err("a mask takes paths, not managers")
+                    } else if rule.until.is_some() {
+                        Err("a mask never expires; take until out")
+                    } else if rule
+                        .paths
+                        .iter()
+                        .all(|it| matches!(it, FieldPattern::Pointer(_)))
+                    {
                         Ok(Self(rule))
                     } else {
-                        Err("a mask takes paths, not managers")
+                        Err("a mask takes JSON pointers; write it like /spec/password")
                     }
                 },
             )

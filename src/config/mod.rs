@@ -5,6 +5,7 @@ mod choices;
 mod fail_on;
 mod file;
 mod mapping;
+mod merge_keys;
 mod rule;
 mod scalar;
 mod search;
@@ -12,6 +13,8 @@ mod selector;
 mod yaml;
 
 use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
 
 pub use choices::{CrdPolicy, RiskReason};
 pub use fail_on::{FailOn, WarningReason};
@@ -53,15 +56,39 @@ pub struct Settings {
 
 impl Config {
     /// Reads `explicit`, or else the nearest `.helm-drift.yaml` at or above the working directory,
-    /// if there is one. `warn` is told of each file that the search skips.
+    /// if there is one. `warn` is told of each file that the search skips, and of expired rules.
     pub fn load(explicit: Option<&Path>, warn: impl Fn(&str)) -> Result<Self> {
-        match explicit
+        let Some(path) = explicit
             .map(Path::to_owned)
-            .or_else(|| search::nearest(warn))
+            .or_else(|| search::nearest(&warn))
+        else {
+            return Ok(Self::default());
+        };
+        let config = Self::parse(&read_text(&path)?, &path)?;
+        for rule in config
+            .ignore_rules()
+            .filter(|it| it.has_expired(Timestamp::now()))
         {
-            Some(path) => Self::parse(&read_text(&path)?, &path),
-            None => Ok(Self::default()),
+            let (day, reason) = (
+                rule.until.unwrap_or_default(),
+                rule.reason.as_ref().map(|it| format!(" ({it})")),
+            );
+            warn(&format!(
+                "an ignore rule in {}{} ended on {day}, and no longer counts",
+                path.display(),
+                reason.unwrap_or_default()
+            ));
         }
+        Ok(config)
+    }
+
+    /// The file that was read, or else where a new one would go.
+    pub fn path(&self) -> &Path {
+        self.path.as_deref().unwrap_or(Path::new(search::FILE_NAME))
+    }
+
+    pub fn ignore_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.file.ignore_rules()
     }
 
     /// Reads the text of the file at `path`.
@@ -76,9 +103,13 @@ impl Config {
     }
 
     pub fn settings(&self, namespace: &str, release: &str, context: &str) -> Settings {
+        let mut settings = self.file.settings(namespace, release, context);
+        settings
+            .ignore
+            .retain(|it| !it.has_expired(Timestamp::now()));
         Settings {
             source: self.path.clone(),
-            ..self.file.settings(namespace, release, context)
+            ..settings
         }
     }
 }

@@ -1,5 +1,8 @@
 //! The rules of `ignore` and `mask`, in the shape of Flux's `driftDetection.ignore`.
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -7,31 +10,39 @@ use serde_json::Value;
 
 use super::Selector;
 use super::scalar::{checked, parsed};
-use crate::k8s::object::{ObjectId, annotation, label};
+use crate::k8s::object::{FieldPattern, ObjectId, Path, annotation, label};
+use crate::util::text::plural;
 
 /// Picks fields by path, by who wrote them, or by both.
 #[derive(Debug, Clone, Default, JsonSchema)]
 #[schemars(with = "RuleFields")]
 pub struct Rule {
-    pub paths: Vec<String>,
+    pub paths: Vec<FieldPattern>,
     pub managers: Vec<String>,
     pub target: RuleTarget,
+    pub reason: Option<String>,
+    /// The last day on which it counts, in UTC.
+    pub until: Option<Date>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Rule")]
 struct RuleFields {
-    /// JSON pointers, such as /spec/replicas. "" is the whole object, and a * step is any key or
-    /// index.
+    /// JSON pointers such as /spec/replicas, or in an ignore rule the report's own spelling, such
+    /// as containers[web].env[DEBUG]. "" is the whole object, and a * step is any key or item.
     #[serde(default)]
-    paths: Vec<Pointer>,
+    paths: Vec<Field>,
     /// Names of field managers.
     #[serde(default)]
     managers: Vec<String>,
     /// Which objects the rule is for. Without it, all of them.
     #[serde(default)]
     target: RuleTarget,
+    /// Why the rule is there, for whoever reads it.
+    reason: Option<String>,
+    /// The last day on which an ignore rule counts, in UTC, such as 2027-01-31.
+    until: Option<Day>,
 }
 
 /// An object has to match all that is stated. The first five are regular expressions for the whole
@@ -45,7 +56,7 @@ struct RuleFields {
 pub struct RuleTarget {
     group: Option<Pattern>,
     version: Option<Pattern>,
-    /// In any letter case.
+    /// In any letter case, and may be the plural.
     kind: Option<Pattern<true>>,
     name: Option<Pattern>,
     namespace: Option<Pattern>,
@@ -61,7 +72,7 @@ impl Rule {
         let target = &self.target;
         fits(&target.group, id.group())
             && fits(&target.version, id.version())
-            && fits(&target.kind, &id.kind)
+            && target.has_kind(&id.kind)
             && fits(&target.name, &id.name)
             && fits(
                 &target.namespace,
@@ -80,15 +91,33 @@ impl Rule {
     /// Whether the JSON pointer is at or beneath one of the paths. A rule without paths covers
     /// everything.
     pub fn covers(&self, pointer: &str) -> bool {
-        let leads_to = |path: &String| {
-            let mut steps = pointer.split('/');
-            path.split('/').all(|wanted| {
-                steps
-                    .next()
-                    .is_some_and(|step| wanted == "*" || wanted == step)
-            })
-        };
-        self.paths.is_empty() || self.paths.iter().any(leads_to)
+        self.paths.is_empty() || self.paths.iter().any(|it| it.covers_pointer(pointer))
+    }
+
+    /// The same for a path, which the report's spelling can name too.
+    pub fn covers_path(&self, path: &Path) -> bool {
+        self.paths.is_empty() || self.paths.iter().any(|it| it.covers(path))
+    }
+
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.until
+            .is_some_and(|last| last < Offset::UTC.to_datetime(now).date())
+    }
+}
+
+impl RuleTarget {
+    /// As it was written.
+    pub fn kind(&self) -> Option<&str> {
+        self.kind
+            .as_ref()?
+            .0
+            .as_str()
+            .strip_prefix("^(?:")?
+            .strip_suffix(")$")
+    }
+
+    pub fn has_kind(&self, kind: &str) -> bool {
+        fits(&self.kind, kind) || fits(&self.kind, &plural(kind))
     }
 }
 
@@ -101,6 +130,8 @@ impl<'de> Deserialize<'de> for Rule {
                  paths,
                  managers,
                  target,
+                 reason,
+                 until,
              }| {
                 if paths.is_empty() && managers.is_empty() {
                     return Err(
@@ -108,9 +139,11 @@ impl<'de> Deserialize<'de> for Rule {
                     );
                 }
                 Ok(Self {
-                    paths: paths.into_iter().map(|pointer| pointer.0).collect(),
+                    paths: paths.into_iter().map(|field| field.0).collect(),
                     managers,
                     target,
+                    reason,
+                    until: until.map(|day| day.0),
                 })
             },
         )
@@ -119,28 +152,24 @@ impl<'de> Deserialize<'de> for Rule {
 
 #[derive(JsonSchema)]
 #[schemars(inline)]
-struct Pointer(#[schemars(regex(pattern = "^(/([^/~]|~[01])+)*$"))] String);
+struct Field(#[schemars(with = "String")] FieldPattern);
 
-impl<'de> Deserialize<'de> for Pointer {
+impl<'de> Deserialize<'de> for Field {
     fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
-        parsed(source, "a JSON pointer", |path| {
-            let fault = if !path.is_empty() && !path.starts_with('/') {
-                "write it like /spec/replicas"
-            } else if path.split('/').skip(1).any(str::is_empty) {
-                // Legal in a pointer, but the rule would silently match nothing.
-                "it has an empty step; drop the extra /"
-            } else if path
-                .split('~')
-                .skip(1)
-                .any(|escaped| !escaped.starts_with(['0', '1']))
-            {
-                "within a key, write ~ as ~0 and / as ~1"
-            } else {
-                return Ok(Self(path.to_owned()));
-            };
-            Err(format!(
-                "{path:?} is not a JSON pointer to a field: {fault}"
-            ))
+        parsed(source, "a JSON pointer", |path| path.parse().map(Self))
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(inline)]
+struct Day(#[schemars(with = "String")] Date);
+
+impl<'de> Deserialize<'de> for Day {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        parsed(source, "a date", |text| {
+            let day = text.strip_suffix('Z').unwrap_or(text).parse();
+            day.map(Self)
+                .map_err(|_| format!("{text:?} is not a date such as 2027-01-31"))
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const FILE_NAME: &str = ".helm-drift.yaml";
+pub const FILE_NAME: &str = ".helm-drift.yaml";
 
 pub fn nearest(warn: impl Fn(&str)) -> Option<PathBuf> {
     let (found, skipped) = search(

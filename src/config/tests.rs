@@ -250,7 +250,42 @@ fn a_file_past_a_limit_is_refused_by_that_limit() {
         assert!(message.ends_with(limit), "{message}");
     }
     let shared = parse("ignore: &rules [{paths: [/a]}]\nmask: *rules").unwrap();
-    assert_eq!(shared.settings("a", "b", "c").mask[0].paths, ["/a"]);
+    let rule = &shared.settings("a", "b", "c").mask[0];
+    assert!(rule.covers("/a") && !rule.covers("/b"));
+}
+
+#[test]
+fn merge_keys_work_and_errors_keep_their_line() {
+    let text = "releases:\n  a/base: &base\n    converge: true\n    recreate: true\n  a/b:\n    <<: *base\n    recreate: false\nmappings:\n- from: {apiVersion: 'a/v1'}\n  removedIn: 1.30\n";
+    let config = parse(text).unwrap();
+    let settings = config.settings("a", "b", "c");
+    assert!(settings.converge && !settings.recreate);
+    assert_eq!(config.mappings[0].removed_in.unwrap().minor, 30);
+    let error = parse(&format!("{text}ignroe: []\n")).unwrap_err();
+    assert!(
+        error.message.contains("line 11: unknown key"),
+        "{}",
+        error.message
+    );
+}
+
+#[test]
+fn a_rule_counts_until_its_last_day_and_takes_a_plural() {
+    let rules = |until: &str| {
+        let text = format!(
+            "ignore: [{{paths: ['env[A]'], target: {{kind: networkpolicies}}, reason: why, until: {until}}}]"
+        );
+        parse(&text).unwrap().settings("a", "b", "c").ignore
+    };
+    assert!(rules("2001-01-01").is_empty());
+    let rule = &rules("2999-01-01")[0];
+    assert!(rule.target.has_kind("NetworkPolicy") && !rule.target.has_kind("Network"));
+    assert!(!rule.has_expired("2999-01-01T23:59:00Z".parse().unwrap()));
+    assert!(rule.has_expired("2999-01-02T00:00:00Z".parse().unwrap()));
+    assert!(
+        parse("mask: [{paths: ['env[A]']}]").is_err()
+            && parse("mask: [{paths: [/a], until: 2999-01-01}]").is_err()
+    );
 }
 
 #[test]

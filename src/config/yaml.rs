@@ -8,6 +8,7 @@ use std::path::Path;
 use granit_parser::{ErrorKind, Event, Parser};
 use serde::de::DeserializeOwned;
 
+use super::merge_keys;
 use crate::util::error::{Error, Result};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -41,6 +42,12 @@ pub fn parse_yaml<Shape: DeserializeOwned>(text: &str, source_name: &str) -> Res
     check_size(text.len(), source_name)?;
     let text = text.trim_start_matches('\u{feff}');
     let document = survey(text).map_err(|(line, fault)| at(source_name, line, &fault))?;
+    let merged = document
+        .filter(|_| text.contains("<<"))
+        .and_then(|it| merge_keys::written_out(text, it));
+    let (text, document) = merged
+        .as_deref()
+        .map_or((text, document), |merged| (merged, Some(0)));
     match document.and_then(|position| serde_yaml::Deserializer::from_str(text).nth(position)) {
         Some(document) => Shape::deserialize(document),
         None => serde_yaml::from_str(""),
@@ -189,8 +196,7 @@ fn explain(error: &serde_yaml::Error, source_name: &str) -> Error {
         &format!("{place}unknown {what} {word:?}"),
     );
     match valid.max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
-        _ if word == "<<" => error
-            .hint("Merge keys are not supported. Write the keys out, or alias the whole value."),
+        _ if word == "<<" => error.hint("A merge key takes a map, or a list of maps."),
         Some(nearest) => error.hint(format!("The nearest valid {what} is {nearest:?}.")),
         None => error,
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::config::Rule;
 use crate::findings::{Cause, Change, ObjectReport};
-use crate::k8s::object::{ObjectId, pointer_step};
+use crate::k8s::object::{ObjectId, Path, Step, items};
 
 /// The ignore rules that select one object.
 pub struct Ignoring<'a>(Vec<&'a Rule>);
@@ -39,7 +39,7 @@ impl<'a> Ignoring<'a> {
         };
         let [live, other] =
             [&change.live, other].map(|value| value.as_ref().unwrap_or(&Value::Null));
-        !rules.is_empty() && covers_difference(&rules, &change.path.pointer(), live, other)
+        !rules.is_empty() && covers_difference(&rules, &change.path, live, other)
     }
 
     pub fn hides_object(&self) -> bool {
@@ -60,28 +60,33 @@ impl<'a> Ignoring<'a> {
 
 /// A rule may name something beneath a change's topmost node, such as the one key of a map that was
 /// added.
-fn covers_difference(rules: &[&Rule], pointer: &str, left: &Value, right: &Value) -> bool {
-    let names = |value: &Value| {
-        value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| name.clone())
-            .collect::<Vec<_>>()
-    };
-    let mut differing = names(left)
+fn covers_difference(rules: &[&Rule], path: &Path, left: &Value, right: &Value) -> bool {
+    if rules.iter().any(|rule| rule.covers_path(path)) {
+        return true;
+    }
+    let keys = [left, right]
         .into_iter()
-        .chain(names(right))
-        .filter(|name| left[name] != right[name])
-        .peekable();
-    let is_covered = |name: String| {
-        covers_difference(
-            rules,
-            &format!("{pointer}{}", pointer_step(&name)),
-            &left[&name],
-            &right[&name],
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(key, _)| Step::Field(key.clone()));
+    // Of a list that comes or goes whole, each item can be named.
+    let whole_list = [(left, right), (right, left)]
+        .into_iter()
+        .filter(|(_, other)| other.is_null())
+        .flat_map(|(list, _)| items(list));
+    let steps = keys.chain(
+        whole_list
+            .enumerate()
+            .map(|(index, item)| Step::positional(index, item)),
+    );
+    let parts = steps.map(|step| {
+        (
+            [left, right].map(|it| step.find(it).unwrap_or(&Value::Null)),
+            step,
         )
-    };
-    rules.iter().any(|rule| rule.covers(pointer))
-        || differing.peek().is_some() && differing.all(is_covered)
+    });
+    let mut differing = parts.filter(|([left, right], _)| left != right).peekable();
+    differing.peek().is_some()
+        && differing
+            .all(|([left, right], step)| covers_difference(rules, &path.child(step), left, right))
 }

@@ -86,6 +86,15 @@ pub fn between(shape: Shape<'_>, stated: &Value, live: &Value, people: &[String]
     finder.edits
 }
 
+/// `people` extends the list of people's tools.
+pub fn is_persons_tool(manager: &str, people: &[String]) -> bool {
+    let name = manager.to_lowercase();
+    let mut tools = PEOPLES_TOOLS
+        .into_iter()
+        .chain(people.iter().map(String::as_str));
+    name == "oc" || tools.any(|tool| name.starts_with(&tool.to_lowercase()))
+}
+
 struct Finder<'a> {
     shape: Shape<'a>,
     stated: &'a Value,
@@ -96,18 +105,10 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn author(&self, manager: &Manager<'_>) -> Author {
-        let name = manager.name.to_lowercase();
-        let listed = self.people.iter().map(|tool| tool.to_lowercase());
-        if name == "oc"
-            || PEOPLES_TOOLS
-                .into_iter()
-                .map(String::from)
-                .chain(listed)
-                .any(|tool| name.starts_with(&tool))
-        {
+        if is_persons_tool(manager.name, self.people) {
             Author::Person
         } else if ["helm", "helm-controller"].contains(&manager.name)
-            || name.starts_with("terraform-provider-helm")
+            || manager.name.starts_with("terraform-provider-helm")
         {
             Author::Helm
         } else {
@@ -128,7 +129,7 @@ impl Finder<'_> {
             return;
         }
         let owners = match difference.right {
-            // PlanRequest has no owner.
+            // An order has no owner.
             Some(_) if difference.is_reorder => Vec::new(),
             Some(_) => self.managers.owners(path),
             None => self.managers.owners_of_absent(path, self.stated),

@@ -1,8 +1,10 @@
 //! Drift: what people, and programs other than Helm, have changed in a release's objects.
 
+pub mod choice;
 pub mod ignore;
 pub mod leftover;
 pub mod live_edits;
+pub mod server_side;
 pub mod undo;
 
 use serde_json::Value;

@@ -5,6 +5,7 @@ pub mod advice;
 mod anchor;
 mod contents;
 mod diagnosis;
+mod kept;
 mod object;
 mod trouble;
 mod values;
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use self::anchor::Anchor;
 pub use self::contents::Contents;
 pub use self::diagnosis::{Diagnosis, PodTrouble, Revision, Unhealthy};
+pub use self::kept::{Kept, KeptField};
 pub use self::object::{Action, Cause, Change, ObjectReport, Source};
 pub use self::trouble::{Blocker, BlockerReason, Risk, Subject, Unread, Warning};
 pub use self::values::ValueChange;
@@ -69,6 +71,9 @@ pub struct Findings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<Unread>,
     pub objects: Vec<ObjectReport>,
+    /// Only `helm drift keep` and `resolve` have this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
     /// Only `helm drift why` has these.
     #[serde(flatten)]
     pub diagnosis: Option<Diagnosis>,
@@ -86,6 +91,7 @@ pub enum Operation {
     Rollback,
     Uninstall,
     Revert,
+    Resolve,
     Crds,
     /// Two stored revisions, compared without the cluster.
     Compare,
@@ -114,6 +120,7 @@ impl Operation {
             Self::Rollback => "Roll back",
             Self::Uninstall => "Uninstall",
             Self::Revert => "Revert the drift of",
+            Self::Resolve => "Resolve the drift of",
             Self::Crds => "Apply the CRDs of",
             Self::Compare => "Compare",
             Self::Kubectl => "Run",

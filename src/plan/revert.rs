@@ -5,15 +5,19 @@
 //! cannot remove what others added. So in a server-side release that write is made under
 //! [`MANAGER`], and a second one hands its fields to Helm.
 
+use std::sync::Arc;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{PredictedStep, Step, Strategy, converge};
 use crate::findings::{BlockerReason, ObjectReport, advice};
 use crate::k8s::api::{PatchKind, Request, Target, Verb};
-use crate::k8s::object::annotation;
-use crate::k8s::patch::{apply, handover};
+use crate::k8s::object::{Path, annotation};
+use crate::k8s::patch::{apply, hand_back, handover};
 use crate::release::ownership::RESOURCE_POLICY;
 use crate::util::error::Error;
+use crate::util::text::some_of;
 
 /// Its entry in `managedFields` outlives a revert only if that was interrupted, which is how the
 /// next one knows.
@@ -37,9 +41,31 @@ pub fn request(step: &Step, target: &Target, strategy: &Strategy) -> Option<Requ
     })
 }
 
-/// The write that gives Helm the fields that a revert owns in `live`, if it owns any.
-pub fn handover(target: &Target, live: &Value, stated: &Value) -> Option<Request> {
-    let entries = handover::to_helm(live, MANAGER, stated)?;
+/// What Helm is to own of an object after a revert.
+#[derive(Serialize)]
+pub struct Handover {
+    pub stated: Arc<Value>,
+    /// Besides the fields that the revert writes, these, from these managers.
+    pub fields: Vec<(Path, String)>,
+    pub is_server_side: bool,
+}
+
+/// The write that gives Helm those fields in `live`, if it lacks any.
+pub fn handover(target: &Target, live: &Value, wanted: &Handover) -> Option<Request> {
+    let reverted = handover::to_helm(live, MANAGER, &wanted.stated);
+    let mut object = live.clone();
+    reverted
+        .iter()
+        .for_each(|entries| object["metadata"]["managedFields"] = entries.clone());
+    let is_wanted = |manager: &str, path: &Path| {
+        wanted
+            .fields
+            .iter()
+            .any(|it| it.0 == *path && it.1 == manager)
+    };
+    let handed_back =
+        hand_back::to_helm(&object, &wanted.stated, wanted.is_server_side, &is_wanted);
+    let entries = handed_back.map(|it| it.entries).or(reverted)?;
     let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]}});
     Some(Request::as_helm(
         target,
@@ -73,9 +99,8 @@ pub fn remedy(reason: BlockerReason, step: &Step, context: &str) -> String {
 }
 
 /// What to know about a step, besides its changes. `drift` is the object's report of drift.
-pub fn remarks(step: &PredictedStep, drift: &ObjectReport, strategy: &Strategy) -> Vec<String> {
-    let (Some(after), Some(stated), true) = (&step.after, &step.new, step.problems.is_empty())
-    else {
+pub fn remarks(step: &PredictedStep, drift: &ObjectReport) -> Vec<String> {
+    let (Some(after), true) = (&step.after, step.problems.is_empty()) else {
         return Vec::new();
     };
     let Some(live) = &step.live else {
@@ -98,22 +123,45 @@ pub fn remarks(step: &PredictedStep, drift: &ObjectReport, strategy: &Strategy) 
         remarks
             .push("without its resource policy, Helm deletes it if the chart drops it".to_owned());
     }
-    if strategy.state.baseline_is_server_side {
-        let conflicts = apply::conflicts(
-            step.shape(strategy.state.server_minor),
-            after,
-            stated,
-            false,
-        );
-        let others = conflicts
-            .into_iter()
-            .filter(|(_, manager)| manager.name != MANAGER);
-        remarks.extend(others.map(|(path, manager)| {
+    remarks
+}
+
+/// The fields on which a server-side upgrade still conflicts after the step.
+pub fn lasting_conflicts(step: &PredictedStep, strategy: &Strategy) -> Vec<String> {
+    let is_relevant =
+        strategy.state.baseline_is_server_side && step.problems.is_empty() && step.live.is_some();
+    let (Some(after), Some(stated), true) = (&step.after, &step.new, is_relevant) else {
+        return Vec::new();
+    };
+    let conflicts = apply::conflicts(
+        step.shape(strategy.state.server_minor),
+        after,
+        stated,
+        false,
+    );
+    let others = conflicts
+        .into_iter()
+        .filter(|(_, manager)| manager.name != MANAGER);
+    others
+        .map(|(path, manager)| {
             format!(
                 "{path} stays with {}, so an upgrade conflicts while the chart states it",
                 manager.name
             )
-        }));
-    }
-    remarks
+        })
+        .collect()
+}
+
+pub fn handing_back(step: &Step) -> Option<String> {
+    let fields: Vec<_> = step
+        .handed_back
+        .iter()
+        .map(|(path, manager)| format!("{path} from {manager}"))
+        .collect();
+    (!fields.is_empty()).then(|| {
+        format!(
+            "Helm takes back {}, and no value changes there",
+            some_of(&fields, 5)
+        )
+    })
 }

@@ -108,6 +108,8 @@ pub struct Step {
     pub turn: usize,
     /// A hook of the run deletes the live object before Helm gets to this step.
     pub is_cleared_by_hook: bool,
+    /// In a revert, the fields whose manager alone changes, each with the one that has it now.
+    pub handed_back: Vec<(Path, String)>,
     pub foreseen: Foreseen,
 }
 
@@ -171,6 +173,7 @@ impl Step {
             hook: HookRun::default(),
             turn: 0,
             is_cleared_by_hook: false,
+            handed_back: Vec::new(),
             foreseen: Foreseen::default(),
         }
     }

@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::objects::LiveReader;
 use super::{Session, records};
 use crate::config::Settings;
+use crate::drift::choice::{self, Choice};
 use crate::drift::leftover::{self, Abandoned, Search};
-use crate::drift::{self, Detail, Scope};
+use crate::drift::{self, Detail, Scope, server_side};
 use crate::findings::{Action, Findings, Method, ObjectReport, Subject, Unread, advice};
 use crate::k8s::api::{Resource, Target};
 use crate::k8s::object::{ObjectId, Shape, secret};
@@ -18,7 +19,7 @@ use crate::os::background::in_background;
 use crate::os::terminal::Progress;
 use crate::release::ownership::Owner;
 use crate::release::{History, Status, manifest};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 /// How many releases' objects are in memory at once. More would share more list requests.
 const BATCH: usize = 250;
@@ -39,11 +40,56 @@ struct Surveyed {
     abandoned: Vec<Abandoned>,
     settings: Settings,
     history_is_clean: bool,
+    tries_server_side: bool,
 }
 
 impl Session {
     /// Each drifted or missing object keeps its live and stated form, in `before` and `stated`.
     pub async fn drift(&self, histories: &[History], progress: &Progress) -> Result<Survey> {
+        self.survey(histories, false, progress).await
+    }
+
+    /// The drift of one release.
+    pub(super) async fn drift_of(
+        &self,
+        history: &History,
+        progress: &Progress,
+    ) -> Result<Findings> {
+        let mut survey = self.drift(std::slice::from_ref(history), progress).await?;
+        survey.releases.pop().ok_or_else(|| {
+            Error::cluster(survey.unread.pop().map(|it| it.message).unwrap_or_default())
+                .context("cannot read the release")
+        })
+    }
+
+    /// The drift of the objects and fields that `words` name, with a change for each variable or
+    /// annotation. The other objects stay, as unchanged, so that their secrets are known.
+    pub async fn chosen_drift(&self, release: &str, words: &[String]) -> Result<Findings> {
+        let progress = Progress::start("Reading the release");
+        let mut findings = self
+            .drift_of(&self.installed(release).await?, &progress)
+            .await?;
+        let ids: Vec<_> = findings.objects.iter().map(ObjectReport::id).collect();
+        let choice = Choice::read(words, release, &ids, &self.cluster.discovered())?;
+        choice.check_fields(release, &[], &findings.objects)?;
+        for (object, id) in findings.objects.iter_mut().zip(&ids) {
+            object.changes = choice::singly(id, &choice.narrow(id, &object.changes));
+            if object.changes.is_empty()
+                && !(object.action == Action::Missing && choice.has_all_of(id))
+            {
+                object.action = Action::None;
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Drift, and with `tries_server_side` the conflicts that server-side apply would meet.
+    pub async fn survey(
+        &self,
+        histories: &[History],
+        tries_server_side: bool,
+        progress: &Progress,
+    ) -> Result<Survey> {
         let mut survey = Survey::default();
         for (number, batch) in histories.chunks(BATCH).enumerate() {
             progress.set(&format!(
@@ -56,7 +102,10 @@ impl Session {
             let mut releases = Vec::new();
             for (history, loaded) in batch.iter().zip(loads) {
                 match loaded {
-                    Ok(release) => releases.push(release),
+                    Ok(release) => releases.push(Surveyed {
+                        tries_server_side,
+                        ..release
+                    }),
                     Err(error) => {
                         let subject = Subject {
                             namespace: Some(history.namespace.clone()),
@@ -118,6 +167,7 @@ impl Session {
             abandoned,
             settings,
             history_is_clean: records::is_clean(history),
+            tries_server_side: false,
         })
     }
 
@@ -177,6 +227,9 @@ impl Session {
                 .any(|(target, is_scaled)| *is_scaled || !Shape::of(&target.id()).is_builtin())
             {
                 release.compare(&reading, server_minor, detail);
+            }
+            if release.tries_server_side {
+                release.add_conflicts(&reading, server_minor, detail);
             }
             let name = release.findings.name.clone();
             let (owner, rules) = (
@@ -242,6 +295,44 @@ fn has_other_replicas(object: &ObjectReport) -> bool {
 }
 
 impl Surveyed {
+    fn add_conflicts<'a>(
+        &mut self,
+        reading: &LiveReader,
+        server_minor: u32,
+        detail: impl Fn(&Target) -> Detail<'a>,
+    ) {
+        let (namespace, people) = (&self.target_namespace, &self.settings.human_managers);
+        for stored in &self.objects {
+            let target = reading
+                .live
+                .catalog
+                .target(&ObjectId::of(stored), namespace);
+            let Some((target, live)) =
+                target.and_then(|it| reading.live.objects.get_key_value(&it))
+            else {
+                continue;
+            };
+            let id = target.id();
+            let sent = drift::as_sent(
+                stored,
+                &id,
+                Owner {
+                    release: &self.findings.name,
+                    namespace,
+                },
+                Some(live),
+            );
+            let shape = Shape::served(&id, server_minor, detail(target).crd);
+            let conflict = server_side::conflict(&self.findings, &id, shape, &sent, live, people);
+            let note = server_side::note_on_held(
+                &self.findings,
+                &id,
+                &server_side::held_by_people(&sent, live, people),
+            );
+            self.findings.warnings.extend(conflict);
+            self.findings.notes.extend(note);
+        }
+    }
     fn compare<'a>(
         &mut self,
         reading: &LiveReader,

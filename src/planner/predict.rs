@@ -347,7 +347,10 @@ impl<'a> Predictor<'a> {
 
     fn refuse_deletion(&self, step: &mut PredictedStep, problems: Vec<Problem>) {
         if self.strategy.helm.fails_on_refused_delete
-            || self.strategy.operation() == Operation::Uninstall
+            || matches!(
+                self.strategy.operation(),
+                Operation::Uninstall | Operation::Revert
+            )
         {
             step.problems.extend(problems);
         } else {

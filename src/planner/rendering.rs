@@ -51,7 +51,7 @@ pub async fn twice(
     }
 }
 
-fn preview_args(args: &Args, namespace: Option<&str>) -> Args {
+pub fn preview_args(args: &Args, namespace: Option<&str>) -> Args {
     // The plan reports these as a blocker, with everything else, where Helm would stop at once.
     let mut args = args.clone();
     if args.is_set("force") || args.is_set("force-replace") {

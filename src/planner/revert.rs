@@ -1,5 +1,6 @@
 //! Plans the undoing of a release's drift.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -9,16 +10,18 @@ use serde_json::Value;
 use super::objects::LiveReader;
 use super::predict::{NO_PERMISSION, Predictor, unanswered};
 use super::writes::Write;
-use super::{Basis, Plan, Prediction, Selection, Session, records};
+use super::{Basis, Plan, Prediction, Session, records};
 use crate::clients::helm::Helm;
 use crate::config::CrdPolicy;
+use crate::drift::choice::Choice;
 use crate::drift::ignore::Ignoring;
-use crate::drift::undo;
+use crate::drift::{server_side, undo};
 use crate::findings::{
     Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation,
-    Unread, Warning, advice,
+    Source, Unread, Warning, advice,
 };
-use crate::k8s::object::{ObjectId, is_being_deleted};
+use crate::k8s::api::Catalog;
+use crate::k8s::object::{ObjectId, annotation, is_being_deleted};
 use crate::k8s::patch::Managers;
 use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests, Rendered};
@@ -29,8 +32,8 @@ use crate::plan::{
     explain, remedy, revert,
 };
 use crate::release::History;
-use crate::util::error::{Error, Result};
-use crate::util::text::shell_word;
+use crate::release::ownership::RESOURCE_POLICY;
+use crate::util::error::Result;
 
 /// How often planning starts over because an object changed under it.
 const ATTEMPTS: usize = 10;
@@ -39,10 +42,24 @@ const ATTEMPTS: usize = 10;
 pub struct RevertRequest<'a> {
     pub helm: &'a Helm,
     pub release: &'a str,
-    /// Each as `Deployment/web`. None stands for all.
-    pub objects: &'a [String],
+    pub scope: Scope<'a>,
+    /// Delete the objects that failed revisions left.
+    pub prunes: bool,
+    /// Give Helm every field that a person's tool owns at the chart's value.
+    pub hands_back: bool,
     /// This account is about to carry the plan out.
     pub will_write: bool,
+}
+
+pub enum Scope<'a> {
+    /// Each word is `KIND/NAME[:FIELD]`, and none stands for all. A field that an earlier plan of the
+    /// same command found may be gone by now.
+    Named {
+        words: &'a [String],
+        was_checked: Cell<bool>,
+    },
+    /// By `resolve`, which says itself what becomes of the other fields.
+    Decided(Choice),
 }
 
 impl Session {
@@ -50,13 +67,7 @@ impl Session {
         let progress = Progress::start("Reading the release");
         let release = request.release;
         for _ in 0..ATTEMPTS {
-            let history = Selection {
-                release: Some(release),
-                ..Selection::default()
-            }
-            .installed(self)
-            .await?
-            .remove(0);
+            let history = self.installed(release).await?;
             let Some(prediction) = self.predict_revert(request, &history, &progress).await? else {
                 continue;
             };
@@ -81,17 +92,12 @@ impl Session {
         history: &History,
         progress: &Progress,
     ) -> Result<Option<Prediction>> {
-        let surveying = self.drift(std::slice::from_ref(history), progress);
-        let (mut survey, (stored, reading, target_namespace), version, server_minor) = futures::try_join!(
-            surveying,
+        let (mut findings, (stored, reading, target_namespace), version, server_minor) = futures::try_join!(
+            self.drift_of(history, progress),
             self.read_objects(history),
             request.helm.version(),
             self.cluster.version()
         )?;
-        let mut findings = survey.releases.pop().ok_or_else(|| {
-            Error::cluster(survey.unread.pop().map(|it| it.message).unwrap_or_default())
-                .context("cannot read the release")
-        })?;
         let state = ReleaseState {
             release: history.name.clone(),
             namespace: history.namespace.clone(),
@@ -117,24 +123,17 @@ impl Session {
             settings,
         };
 
-        let is_missing = |name: &&String| {
-            !stored
-                .iter()
-                .any(|object| is_name_of(name, &ObjectId::of(object)))
-        };
-        if let Some(name) = request.objects.iter().find(is_missing) {
-            return Err(
-                Error::cluster(format!("release {} has no {name}", history.name)).hint(format!(
-                    "`helm drift diff {}` names what has drifted",
-                    shell_word(&history.name)
-                )),
-            );
+        let choice = request.choice(&stored, &findings, &self.cluster.discovered())?;
+        let leftovers = request.leftovers(&mut findings, &choice, &self.cluster.discovered());
+        let (mut steps, mut drift) =
+            chosen_steps(&mut findings, stored, &reading, &strategy, &choice);
+        for step in &mut steps {
+            request.hand_back(step, &mut findings, &choice, &strategy);
         }
-        let is_chosen = |id: &ObjectId| {
-            request.objects.is_empty() || request.objects.iter().any(|name| is_name_of(name, id))
-        };
-        let (mut steps, drift) =
-            chosen_steps(&mut findings, stored, &reading, &strategy, &is_chosen);
+        for (step, report) in leftovers {
+            steps.push(step);
+            drift.push(report);
+        }
         let drifted = steps
             .iter()
             .filter(|step| step.writes())
@@ -176,7 +175,7 @@ impl Session {
             .blockers
             .extend(unfinished_operation(history, self.cluster.context()));
         let mut prediction = Prediction {
-            findings: conclude(findings, &steps, &drift, &strategy),
+            findings: conclude(findings, &steps, &drift, &strategy, &request.scope),
             steps,
             strategy,
         };
@@ -205,14 +204,98 @@ impl Session {
     }
 }
 
-/// `Deployment/web`, in any letter case and with or without the API group, as kubectl prints it.
-fn is_name_of(name: &str, id: &ObjectId) -> bool {
-    name.split_once('/').is_some_and(|(kind, name)| {
-        name == id.name
-            && [id.kind.clone(), format!("{}.{}", id.kind, id.group())]
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(kind))
-    })
+impl RevertRequest<'_> {
+    fn choice(&self, stored: &[Value], drift: &Findings, catalog: &Catalog) -> Result<Choice> {
+        let (words, was_checked) = match &self.scope {
+            Scope::Decided(choice) => return Ok(choice.clone()),
+            Scope::Named { words, was_checked } => (words, was_checked.replace(true)),
+        };
+        let leftovers = drift
+            .objects
+            .iter()
+            .filter(|it| it.is_leftover && self.prunes);
+        let ids: Vec<_> = stored
+            .iter()
+            .map(ObjectId::of)
+            .chain(leftovers.map(ObjectReport::id))
+            .collect();
+        if was_checked {
+            let each = words
+                .chunks(1)
+                .map(|word| Choice::read(word, self.release, &ids, catalog));
+            return Ok(Choice::any_of(each.flatten(), words.is_empty()));
+        }
+        let choice = Choice::read(words, self.release, &ids, catalog)?;
+        choice.check_fields(self.release, stored, &drift.objects)?;
+        Ok(choice)
+    }
+
+    /// A deletion for each chosen object that a failed revision left, whose warning then goes.
+    fn leftovers(
+        &self,
+        findings: &mut Findings,
+        choice: &Choice,
+        catalog: &Catalog,
+    ) -> Vec<(Step, ObjectReport)> {
+        let mut steps = Vec::new();
+        let is_chosen =
+            |it: &&ObjectReport| self.prunes && it.is_leftover && choice.has_all_of(&it.id());
+        for report in findings.objects.iter().filter(is_chosen) {
+            let (id, live) = (report.id(), report.before.clone());
+            if live
+                .as_deref()
+                .is_some_and(|it| annotation(it, RESOURCE_POLICY) == Some("keep"))
+            {
+                findings.notes.push(format!(
+                    "{id} has the resource policy keep, and is not pruned."
+                ));
+                continue;
+            }
+            findings.warnings.retain(|it| !report.is(&it.subject));
+            let step = Step::new(
+                id.clone(),
+                catalog.target(&id, ""),
+                Source::Manifest,
+                Intent::Delete,
+            );
+            steps.push((
+                Step {
+                    stored: live.clone(),
+                    live,
+                    ..step
+                },
+                report.clone(),
+            ));
+        }
+        steps
+    }
+
+    /// Picks the fields that go back to Helm with their values unchanged, and names the others.
+    fn hand_back(
+        &self,
+        step: &mut Step,
+        findings: &mut Findings,
+        choice: &Choice,
+        strategy: &Strategy,
+    ) {
+        let (Some(stated), Some(live), Scope::Named { .. }) = (&step.new, &step.live, &self.scope)
+        else {
+            return;
+        };
+        let held = server_side::held_by_people(stated, live, &strategy.settings.human_managers)
+            .into_iter();
+        let is_wanted = |path: &_| {
+            self.hands_back && choice.has_all_of(&step.id) || choice.names_field(&step.id, path)
+        };
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            held.partition(|(path, _)| is_wanted(path) && strategy.owner().owns(live));
+        if strategy.state.baseline_is_server_side {
+            findings
+                .notes
+                .extend(server_side::note_on_held(findings, &step.id, &others));
+        }
+        step.handed_back = wanted;
+    }
 }
 
 /// `None` if the object has changed since its drift was read.
@@ -268,7 +351,7 @@ fn chosen_steps(
     mut stored: Vec<Value>,
     reading: &LiveReader,
     strategy: &Strategy,
-    is_chosen: &dyn Fn(&ObjectId) -> bool,
+    choice: &Choice,
 ) -> (Vec<Step>, Vec<ObjectReport>) {
     // A leftover field is drift, and is reverted. A leftover object stays.
     let is_object = |it: &Warning| {
@@ -313,7 +396,7 @@ fn chosen_steps(
     );
 
     let (mut steps, mut drift, mut unread): (Vec<Step>, Vec<_>, Vec<_>) = Default::default();
-    for mut step in all.into_iter().filter(|step| is_chosen(&step.id)) {
+    for mut step in all.into_iter().filter(|step| choice.has_object(&step.id)) {
         let defines_it =
             |other: &Step| other.creates() && other.new.as_deref() == step.crd.as_deref();
         let gets_its_crd = step.target.is_none() && steps.iter().any(defines_it);
@@ -329,7 +412,7 @@ fn chosen_steps(
         let report = report.or_else(|| {
             gets_its_crd.then(|| ObjectReport::new(&step.id, step.source, Action::Missing))
         });
-        let Some(report) = report else {
+        let Some(mut report) = report else {
             let reason = findings
                 .unread
                 .iter()
@@ -337,6 +420,14 @@ fn chosen_steps(
             unread.extend(reason.cloned());
             continue;
         };
+        if !choice.has_all_of(&step.id) {
+            report.changes = choice.narrow(&step.id, &report.changes);
+            report.action = if report.changes.is_empty() {
+                Action::None
+            } else {
+                report.action
+            };
+        }
         // The revert is of what drift saw, and holds only while that is still so.
         if report.action != Action::None {
             step.live.clone_from(&report.before);
@@ -387,6 +478,7 @@ fn conclude(
     steps: &[PredictedStep],
     drift: &[ObjectReport],
     strategy: &Strategy,
+    scope: &Scope<'_>,
 ) -> Findings {
     let (method, notes) = (findings.method, std::mem::take(&mut findings.notes));
     let mut findings = Findings {
@@ -404,10 +496,16 @@ fn conclude(
             .for_each(|change| change.cause = Cause::Reverted);
         report.hidden = drift.hidden;
         report.notes = if step.writes() {
-            revert::remarks(step, drift, strategy)
+            revert::remarks(step, drift)
         } else {
             Vec::new()
         };
+        if step.writes() && matches!(scope, Scope::Named { .. }) {
+            report
+                .notes
+                .extend(revert::lasting_conflicts(step, strategy));
+        }
+        report.notes.extend(revert::handing_back(step));
         if !report.is_reported() {
             findings.notes.extend(
                 report

@@ -115,3 +115,14 @@ async fn warn_of_missing_namespace(cluster: &Cluster) {
         ));
     }
 }
+
+impl Session {
+    /// One release, unless it is uninstalled.
+    pub(super) async fn installed(&self, release: &str) -> Result<History> {
+        let selection = Selection {
+            release: Some(release),
+            ..Selection::default()
+        };
+        Ok(selection.installed(self).await?.remove(0))
+    }
+}

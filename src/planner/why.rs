@@ -18,7 +18,7 @@ use crate::k8s::workload::{Kind, Workload};
 use crate::os::terminal::Progress;
 use crate::plan::values;
 use crate::release::{History, Record, Status, manifest};
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 const RECENT_REVISIONS: usize = 5;
 
@@ -36,16 +36,12 @@ impl Session {
             .rev()
             .take(RECENT_REVISIONS + 1)
             .rev();
-        let (loaded, survey, last_good) = futures::join!(
+        let (loaded, drift, last_good) = futures::join!(
             join_all(recent.map(|entry| self.store.load(entry))),
-            self.drift(std::slice::from_ref(&history), &progress),
+            self.drift_of(&history, &progress),
             self.last_good(&history)
         );
-        let mut survey = survey?;
-        let mut findings = survey.releases.pop().ok_or_else(|| {
-            Error::cluster(survey.unread.pop().map(|it| it.message).unwrap_or_default())
-                .context("cannot read the release")
-        })?;
+        let mut findings = drift?;
         findings.notes = loaded
             .iter()
             .filter_map(|it| Some(format!("{}.", it.as_ref().err()?.message)))

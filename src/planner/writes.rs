@@ -12,7 +12,7 @@ use crate::k8s::api::{Request, Target, Verb};
 use crate::k8s::object::{Path, normalize};
 use crate::os::launch::Launch;
 use crate::plan::helm::request;
-use crate::plan::{PredictedStep, Strategy, revert};
+use crate::plan::{Intent, PredictedStep, Strategy, revert};
 use crate::repair::outcome::{Release, Slot};
 
 #[derive(Serialize)]
@@ -23,6 +23,9 @@ pub enum Write {
     Run(Run),
     Converge(Convergence),
     Revert(Reversion),
+    /// Deletes that very object, which a failed revision left.
+    Prune(Request),
+    File(FileEdit),
 }
 
 /// Rewrites release records. Each write holds only while its record is as it was read.
@@ -82,10 +85,19 @@ pub struct Reversion {
     /// `None` if an interrupted revert has left only the handover to do.
     pub request: Option<Request>,
     pub live: Option<Arc<Value>>,
-    pub stated: Arc<Value>,
+    pub handover: revert::Handover,
     pub changed_fields: usize,
     /// An earlier write of the plan brings its CRD back.
     pub awaits_crd: bool,
+}
+
+/// Replaces one of the user's files, if it is still as it was read.
+#[derive(Clone, Serialize)]
+pub struct FileEdit {
+    pub path: PathBuf,
+    /// `None` if it does not exist.
+    pub old: Option<String>,
+    pub new: String,
 }
 
 impl Write {
@@ -114,7 +126,16 @@ impl Write {
                     .collect()
             }
             Self::Converge(it) => vec![json!(["converge", it.target])],
-            Self::Revert(it) => vec![json!(["revert", it.target])],
+            Self::Revert(it) => {
+                let handed_back = it
+                    .handover
+                    .fields
+                    .iter()
+                    .map(|field| json!(["hand back", it.target, field]));
+                handed_back.chain([json!(["revert", it.target])]).collect()
+            }
+            Self::Prune(it) => vec![json!(["prune", it])],
+            Self::File(it) => vec![json!(["file", it])],
         }
     }
 
@@ -174,18 +195,29 @@ impl Write {
         report: &ObjectReport,
         strategy: &Strategy,
     ) -> Option<Self> {
-        let (target, stated, live) = (step.address()?, step.new.clone()?, step.live.clone());
+        let (target, live) = (step.address()?, step.live.clone());
+        if step.intent == Intent::Delete {
+            return Some(Self::Prune(Request::as_helm(
+                &target,
+                request::clearing(step),
+            )));
+        }
+        let handover = revert::Handover {
+            stated: step.new.clone()?,
+            fields: step.handed_back.clone(),
+            is_server_side: strategy.state.baseline_is_server_side,
+        };
         let request =
             revert::request(step, &target, strategy).filter(|_| report.action != Action::None);
         let is_unfinished = live
             .as_ref()
-            .is_some_and(|live| revert::handover(&target, live, &stated).is_some());
+            .is_some_and(|live| revert::handover(&target, live, &handover).is_some());
         let (changed_fields, awaits_crd) = (report.changes.len(), step.target.is_none());
         (request.is_some() || is_unfinished).then_some(Self::Revert(Reversion {
             target,
             request,
             live,
-            stated,
+            handover,
             changed_fields,
             awaits_crd,
         }))

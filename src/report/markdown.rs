@@ -90,32 +90,25 @@ fn survey(report: &Report, pieces: &mut Vec<Piece>) {
             format!("❌ {unread} of {total} could not be read, and {troubled} need a look.")
         }
     };
-    pieces.push(Piece(
-        Weight::Verdict,
-        format!("## {verdict}\n\n| Namespace | Release | State | Objects |\n|---|---|---|---|\n"),
-    ));
-    for unread in &report.unread {
-        pieces.push(row(&[
-            unread.subject.namespace.as_deref().unwrap_or_default(),
-            &unread.subject.name,
-            "unread",
-            &unread.message,
-        ]));
-    }
+    let heading = format!(
+        "## {verdict}\n\n| {} |\n|{}\n",
+        sentences::COLUMNS.join(" | "),
+        "---|".repeat(sentences::COLUMNS.len())
+    );
+    pieces.push(Piece(Weight::Verdict, heading));
+    pieces.extend(
+        report
+            .unread
+            .iter()
+            .map(|it| row(&sentences::cells_of_unread(it))),
+    );
     troubled.extend(
         report
             .releases
             .iter()
             .filter(|release| sentences::is_clean(release)),
     );
-    pieces.extend(troubled.iter().map(|it| {
-        row(&[
-            &it.namespace,
-            &it.name,
-            &sentences::state(it),
-            &sentences::totals(it),
-        ])
-    }));
+    pieces.extend(troubled.iter().map(|it| row(&sentences::cells(it))));
 }
 
 fn release(release: &Findings, pieces: &mut Vec<Piece>) {
@@ -205,7 +198,7 @@ fn details(release: &Findings, focus: &Focus, blank: &Page, pieces: &mut Vec<Pie
     pieces.extend(
         objects
             .iter()
-            .map(|(title, it)| row(&[title, &sentences::fate(it), &it.changes.len().to_string()])),
+            .map(|(title, it)| row(&[*title, &sentences::fate(it), &it.changes.len().to_string()])),
     );
     for entry in entries {
         let text = fenced(
@@ -226,14 +219,14 @@ fn details(release: &Findings, focus: &Focus, blank: &Page, pieces: &mut Vec<Pie
     }
 }
 
-fn row(cells: &[&str]) -> Piece {
+fn row(cells: &[impl AsRef<str>]) -> Piece {
     Piece(
         Weight::Row,
         format!(
             "| {} |\n",
             cells
                 .iter()
-                .map(|cell| escaped(cell))
+                .map(|cell| escaped(cell.as_ref()))
                 .collect::<Vec<_>>()
                 .join(" | ")
         ),

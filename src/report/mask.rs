@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::config::{Config, Rule};
 use crate::findings::{
-    Action, Cause, Change, Contents, Diagnosis, Findings, ObjectReport, Operation, ValueChange,
+    Action, Cause, Change, Contents, Diagnosis, Findings, Kept, ObjectReport, Operation,
+    ValueChange,
 };
 use crate::redact::{Mask, Scope, Secrets};
 use crate::util::parallel;
@@ -254,6 +255,21 @@ fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {
         .notes
         .iter_mut()
         .for_each(|note| *note = mask.message(note));
+    if let Some(Kept {
+        fields,
+        side_effects,
+        ..
+    }) = &mut findings.kept
+    {
+        let of_fields = fields.iter_mut().flat_map(|it| {
+            it.keys
+                .iter_mut()
+                .chain([&mut it.field, &mut it.subject.name])
+        });
+        of_fields
+            .chain(side_effects)
+            .for_each(|text| *text = mask.wording(text));
+    }
     findings
         .changed_before_failure
         .iter_mut()

@@ -27,7 +27,7 @@ use serde::Serialize;
 
 pub use focus::Focus;
 pub use mask::Disclosure;
-pub use summary::warnings;
+pub use summary::{field, warnings};
 pub use words::DIFF_TIMEOUT;
 
 use crate::findings::{Findings, Operation, Unread};

@@ -71,6 +71,30 @@ impl Page {
         }
     }
 
+    pub fn table<const N: usize>(
+        &mut self,
+        columns: [&str; N],
+        mut rows: Vec<(Style, [String; N])>,
+    ) {
+        rows.insert(0, (Style::new().bold(), columns.map(str::to_uppercase)));
+        let rows: Vec<_> = rows
+            .into_iter()
+            .map(|(style, row)| (style, row.map(|cell| inert(&cell).into_owned())))
+            .collect();
+        let widths: Vec<_> = (0..N)
+            .map(|column| column_width(rows.iter().map(|(_, row)| &row[column])))
+            .collect();
+        for (style, row) in rows {
+            let cells: Vec<_> = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| padded(cell, *width))
+                .collect();
+            self.lines
+                .push(self.paint(style, cells.join("   ").trim_end_matches([' ', '.'])));
+        }
+    }
+
     pub fn gap(&mut self) {
         if self.lines.last().is_some_and(|last| !last.is_empty()) {
             self.lines.push(String::new());

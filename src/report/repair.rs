@@ -1,16 +1,21 @@
 //! The report as text and as Markdown.
 
+use std::collections::BTreeSet;
+
+use console::Style;
 use jiff::Timestamp;
 
+use super::Look;
 use super::markdown::fenced;
+use super::page::Page;
 use crate::release::Status;
 use crate::repair::Obstacle;
 use crate::repair::outcome::{Object, Problem, Release, Report, Stuck};
-use crate::util::text::{ago, count, inert};
+use crate::util::text::{ago, count, inert, some_of};
 
 /// What was found, and what would be written.
 pub fn findings(report: &Report) -> String {
-    let mut text = String::new();
+    let mut text = table(report).map(|it| it + "\n").unwrap_or_default();
     for release in report
         .releases
         .iter()
@@ -44,6 +49,7 @@ pub fn results(report: &Report, shown: &[usize]) -> String {
 /// Whatever comes from a chart or a cluster stands inside a fence, where it can only be text.
 pub fn markdown(report: &Report) -> String {
     let mut text = String::from("### release-fix\n\n");
+    text.extend(table(report).map(|it| fenced("text", &it) + "\n"));
     for release in report
         .releases
         .iter()
@@ -70,6 +76,57 @@ pub fn markdown(report: &Report) -> String {
         text += &format!("\nTo undo:\n\n{}", fenced("sh", &format!("{undo}\n")));
     }
     text
+}
+
+/// Before a cluster's upgrade, a line for each of several releases.
+fn table(report: &Report) -> Option<String> {
+    if report.target_version.is_none() || report.releases.len() < 2 {
+        return None;
+    }
+    let row = |release: &Release| {
+        let waits = release
+            .objects
+            .iter()
+            .any(|it| it.reason == Some(Obstacle::AfterUpgrade));
+        let states = [
+            (release.has_failed(), "needs a hand"),
+            (release.skipped, "left to Flux"),
+            (!release.records.is_empty(), "to repair"),
+            (waits, "to repair after the upgrade"),
+            (release.stuck.is_some(), "locked"),
+        ];
+        let state = states
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map_or("ready", |(_, state)| state);
+        let apis: BTreeSet<_> = release
+            .objects
+            .iter()
+            .map(|it| format!("{} {}", it.api_version, it.kind))
+            .collect();
+        (
+            Style::new(),
+            [
+                release.namespace.clone(),
+                release.name.clone(),
+                state.to_owned(),
+                some_of(&Vec::from_iter(apis), 3),
+            ],
+        )
+    };
+    let mut page = Page::new(
+        Look {
+            colour: false,
+            now: None,
+            width: None,
+        },
+        false,
+    );
+    page.table(
+        ["Namespace", "Release", "State", "Removed APIs"],
+        report.releases.iter().map(row).collect(),
+    );
+    Some(page.text())
 }
 
 const DIFF_MARGIN: &str = "      ";

@@ -6,14 +6,25 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use crate::config::WarningReason;
 use crate::findings::{
-    Action, Cause, Findings, Method, ObjectReport, Operation, Source, Unhealthy, word,
+    Action, Cause, Findings, Method, ObjectReport, Operation, Source, Unhealthy, Unread, word,
 };
 use crate::release::Status;
 use crate::util::text::{count, inert, shell_word, some_of};
 
 /// How many objects a sentence names before it counts the rest.
 pub const MOST_NAMED: usize = 3;
+
+pub const COLUMNS: [&str; 7] = [
+    "Namespace",
+    "Release",
+    "Revision",
+    "Status",
+    "Method",
+    "State",
+    "Objects",
+];
 
 pub fn heading(release: &Findings) -> String {
     let Findings {
@@ -254,6 +265,9 @@ pub fn verdict(release: &Findings) -> Option<String> {
         }
         _ if release.has_differences() => None,
         _ if is_drift => Some(match trouble(release) {
+            _ if has_warning(release, WarningReason::ServerSideConflict) => {
+                "No drift, but server-side apply would conflict.".to_owned()
+            }
             _ if !release.warnings.is_empty() => {
                 "Nothing was changed by hand, but a failed revision left objects behind.".to_owned()
             }
@@ -268,6 +282,10 @@ pub fn verdict(release: &Findings) -> Option<String> {
         }
         _ => Some("No object changes.".to_owned()),
     }
+}
+
+fn has_warning(release: &Findings, reason: WarningReason) -> bool {
+    release.warnings.iter().any(|it| it.reason == reason)
 }
 
 /// The release's status, unless that is deployed.
@@ -345,14 +363,18 @@ pub fn grouped<Key: Clone + Eq + Hash, Member>(
 }
 
 pub fn is_clean(release: &Findings) -> bool {
-    release.is_sound() && !release.has_differences() && is_calm(release)
+    release.is_sound() && !release.has_differences() && is_calm(release) && release.notes.is_empty()
 }
 
 /// A word or two for a release's line in a table of many.
-pub fn state(release: &Findings) -> String {
+fn state(release: &Findings) -> String {
     let states = [
         (!release.blockers.is_empty(), "blocked"),
         (!release.unread.is_empty(), "incomplete"),
+        (
+            has_warning(release, WarningReason::ServerSideConflict),
+            "conflicts",
+        ),
         (release.has_differences(), "drifted"),
         (!release.warnings.is_empty(), "leftovers"),
     ];
@@ -360,13 +382,32 @@ pub fn state(release: &Findings) -> String {
         .into_iter()
         .find(|(applies, _)| *applies)
         .map(|(_, state)| state);
-    let words: Vec<_> = state
-        .into_iter()
-        .chain(trouble(release).map(Status::name))
-        .collect();
-    if words.is_empty() {
-        "clean".to_owned()
-    } else {
-        words.join(",")
-    }
+    state.unwrap_or("clean").to_owned()
+}
+
+/// A release's cells in a table of many, under [`COLUMNS`].
+pub fn cells(release: &Findings) -> [String; 7] {
+    let status = release.status.map(|it| it.to_string()).unwrap_or_default();
+    [
+        release.namespace.clone(),
+        release.name.clone(),
+        release.revision.to_string(),
+        status,
+        word(release.method),
+        state(release),
+        totals(release),
+    ]
+}
+
+pub fn cells_of_unread(Unread { subject, message }: &Unread) -> [String; 7] {
+    [
+        subject.namespace.as_deref().unwrap_or_default(),
+        &subject.name,
+        "?",
+        "?",
+        "?",
+        "unread",
+        message,
+    ]
+    .map(String::from)
 }

@@ -11,12 +11,12 @@ use super::sentences::{self, MOST_NAMED, grouped, title};
 use super::{access, gist};
 use crate::config::RiskReason;
 use crate::findings::{
-    Action, Cause, Change, Diagnosis, Findings, ObjectReport, Operation, Source, Subject,
-    ValueChange, word,
+    Action, Cause, Change, Diagnosis, Findings, KeptField, ObjectReport, Operation, Source,
+    Subject, ValueChange, word,
 };
 use crate::k8s::object::Shape;
 use crate::k8s::workload::Workload;
-use crate::util::text::{count, some_of};
+use crate::util::text::{count, inert, plural, some_of};
 
 /// A row that could be long has this many lines, or names. Bad news is never cut.
 const MOST_IN_ROW: usize = 6;
@@ -64,6 +64,8 @@ pub fn of(release: &Findings, now: Option<Timestamp>) -> Vec<Topic> {
             Tone::Plain,
             Vec::from_iter(diagnosis.and_then(|it| Some(format!("`{}`", it.way_back.as_ref()?)))),
         ),
+        ("Not kept", Tone::Failure, kept(release, false)),
+        ("Keeps", Tone::Plain, kept(release, true)),
         ("Drifted", Tone::Caution, fields(release, now, is_edit)),
         (
             "Missing",
@@ -186,35 +188,74 @@ fn fields(
         objects(release).filter(|it| it.source == Source::Manifest && it.action != Action::Fail);
     let changes =
         objects.flat_map(|object| object.changes.iter().map(move |change| (object, change)));
-    let line = |(object, change): (&ObjectReport, &Change)| {
-        let row = Row::of(change, now);
-        let values = if row.block.is_some() {
-            String::new()
-        } else {
-            format!(" {}", row.values)
-        };
-        let time = change
-            .time
-            .as_deref()
-            .and_then(|it| when(it, now))
-            .map(|it| format!(" {it}"));
-        let author = change
-            .manager
-            .as_ref()
-            .map(|it| format!(", set by {it}{}", time.unwrap_or_default()));
-        format!(
-            "{} {}{values}{}",
-            title(object, release),
-            row.path,
-            author.unwrap_or_default()
-        )
-    };
+    let wanted = changes.filter(|(_, change)| is_wanted(change));
     at_most(
-        changes
-            .filter(|(_, change)| is_wanted(change))
-            .map(line)
+        wanted
+            .map(|(object, change)| field(object, change, release, now))
             .collect(),
     )
+}
+
+/// One changed field with its object and its author, on one line.
+pub fn field(
+    object: &ObjectReport,
+    change: &Change,
+    release: &Findings,
+    now: Option<Timestamp>,
+) -> String {
+    let row = Row::of(change, now);
+    let values = if row.block.is_some() {
+        String::new()
+    } else {
+        format!(" {}", row.values)
+    };
+    let time = change
+        .time
+        .as_deref()
+        .and_then(|it| when(it, now))
+        .map(|it| format!(" {it}"));
+    let author = match (&change.manager, change.cause) {
+        (_, Cause::Removed) => ", removed".to_owned(),
+        (Some(manager), _) => format!(", set by {manager}{}", time.unwrap_or_default()),
+        (None, _) => String::new(),
+    };
+    inert(&format!(
+        "{} {}{values}{author}",
+        title(object, release),
+        row.path
+    ))
+    .into_owned()
+}
+
+/// The fields that are kept, or else those that are not.
+fn kept(release: &Findings, is_kept: bool) -> Vec<String> {
+    let fields = release
+        .kept
+        .iter()
+        .flat_map(|it| &it.fields)
+        .filter(|it| it.not_kept_because.is_none() == is_kept);
+    let line = |it: &KeptField| match (&it.not_kept_because, &it.keys[..]) {
+        (Some(why), _) => format!("{}: {why}", format!("{} {}", it.subject, it.field).trim()),
+        (None, []) => format!(
+            "{} {}, which the chart renders already",
+            it.subject, it.field
+        ),
+        (None, keys) => format!(
+            "{} {}, through {}",
+            it.subject,
+            it.field,
+            some_of(keys, MOST_NAMED)
+        ),
+    };
+    let others = release
+        .kept
+        .iter()
+        .map(|it| &it.side_effects)
+        .filter(|it| is_kept && !it.is_empty());
+    fields
+        .map(line)
+        .chain(others.map(|it| format!("These values also change {}", some_of(it, MOST_IN_ROW))))
+        .collect()
 }
 
 /// Data and workloads come first, so that they are not among those that are only counted.
@@ -257,14 +298,13 @@ pub fn by_kind(objects: &[&ObjectReport]) -> String {
         .skip(MOST_IN_ROW)
         .map(|(_, members)| members.len())
         .sum();
-    let counted = kinds.iter().take(MOST_IN_ROW).map(|(kind, members)| {
-        match (members.len(), kind.strip_suffix("cy")) {
-            (1, _) => format!("1 {kind}"),
-            (number, Some(stem)) => format!("{number} {stem}cies"),
-            (number, None) if kind.ends_with('s') => format!("{number} {kind}es"),
-            (number, None) => count(number, kind),
-        }
-    });
+    let counted = kinds
+        .iter()
+        .take(MOST_IN_ROW)
+        .map(|(kind, members)| match members.len() {
+            1 => format!("1 {kind}"),
+            number => format!("{number} {}", plural(kind)),
+        });
     some_of(
         &counted
             .chain((others > 0).then(|| count(others, "other")))

@@ -2,11 +2,11 @@
 
 use console::Style;
 
-use super::page::{Page, column_width, padded};
+use super::page::{Page, padded};
 use super::summary::{Tone, Topic};
 use super::{Focus, Look, Report, entries, sentences, summary};
 use crate::findings::{Findings, Operation};
-use crate::util::text::inert;
+use crate::release::Status;
 
 const LABEL_WIDTH: usize = 10;
 
@@ -14,7 +14,7 @@ pub fn report(report: &Report, look: Look, focus: &Focus) -> String {
     let mut page = report.blank_page(look, focus);
     let is_survey = report.is_survey();
     if is_survey {
-        page.table(report);
+        page.releases(report);
     }
     for release in report
         .releases
@@ -27,52 +27,22 @@ pub fn report(report: &Report, look: Look, focus: &Focus) -> String {
 }
 
 impl Page {
-    fn table(&mut self, report: &Report) {
-        let heading = ["NAMESPACE", "RELEASE", "REVISION", "STATE", "OBJECTS"].map(String::from);
+    fn releases(&mut self, report: &Report) {
         let read = report.releases.iter().map(|it| {
-            [
-                it.namespace.clone(),
-                it.name.clone(),
-                it.revision.to_string(),
-                sentences::state(it),
-                sentences::totals(it),
-            ]
-        });
-        let unread = report.unread.iter().map(|it| {
-            [
-                it.subject.namespace.clone().unwrap_or_default(),
-                it.subject.name.clone(),
-                "?".into(),
-                "unread".into(),
-                it.message.clone(),
-            ]
-        });
-        let rows: Vec<_> = [heading]
-            .into_iter()
-            .chain(read)
-            .chain(unread)
-            .map(|row| row.map(|cell| inert(&cell).into_owned()))
-            .collect();
-        if rows.len() == 1 {
-            return self.say(Style::new(), "There are no releases.");
-        }
-        let widths: Vec<_> = (0..4)
-            .map(|column| column_width(rows.iter().map(|row| &row[column])))
-            .collect();
-        for row in rows {
-            let style = match row[3].as_str() {
-                "STATE" => Style::new().bold(),
-                "clean" => Style::new(),
-                "drifted" | "leftovers" => Style::new().yellow(),
-                _ => Style::new().red(),
+            let style = match it.is_sound() && it.status.is_none_or(|it| it == Status::Deployed) {
+                true if it.has_differences() || !it.warnings.is_empty() => Style::new().yellow(),
+                true => Style::new(),
+                false => Style::new().red(),
             };
-            let cells: String = widths
-                .iter()
-                .zip(&row)
-                .map(|(width, cell)| format!("{}   ", padded(cell, *width)))
-                .collect();
-            self.lines
-                .push(self.paint(style, &format!("{cells}{}", row[4].trim_end_matches('.'))));
+            (style, sentences::cells(it))
+        });
+        let unread = report
+            .unread
+            .iter()
+            .map(|it| (Style::new().red(), sentences::cells_of_unread(it)));
+        match read.chain(unread).collect::<Vec<_>>() {
+            rows if rows.is_empty() => self.say(Style::new(), "There are no releases."),
+            rows => self.table(sentences::COLUMNS, rows),
         }
     }
 

@@ -55,6 +55,18 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A kind's plural, as Kubernetes forms it.
+pub fn plural(kind: &str) -> String {
+    match kind
+        .strip_suffix('y')
+        .filter(|stem| !stem.ends_with(['a', 'e', 'o']))
+    {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with(['s', 'x']) => format!("{kind}es"),
+        None => format!("{kind}s"),
+    }
+}
+
 /// "a, b and c", or past `most` names, "a, b and 4 more". A single one more is named.
 pub fn some_of(names: &[String], most: usize) -> String {
     match names {

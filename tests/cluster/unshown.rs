@@ -73,7 +73,11 @@ fn the_shim_asks_at_a_terminal_wherever_its_output_goes() {
                 .send("n\r")
                 .finish()
         });
-        assert_eq!(output.text().matches("data.a").count(), 1, "{output}");
+        assert_eq!(
+            output.text().matches("~ ConfigMap/settings").count(),
+            1,
+            "{output}"
+        );
     }
     typed("</dev/null 2>&1 | tee log")
         .finish()

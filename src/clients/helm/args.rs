@@ -371,6 +371,16 @@ impl Args {
         }
     }
 
+    /// The same flags for an upgrade of this release.
+    #[must_use]
+    pub fn for_upgrade(self, release: &str, chart: &str) -> Self {
+        Self {
+            verb: Verb::Upgrade,
+            positionals: vec![release.to_owned(), chart.to_owned()],
+            ..self
+        }
+    }
+
     pub fn set_positionals(&mut self, positionals: Vec<String>) {
         self.positionals = positionals;
     }

@@ -130,6 +130,19 @@ impl Args {
             .collect()
     }
 
+    /// The same command with no values but those in this file.
+    pub fn with_values_from(&self, file: &Path) -> Self {
+        let mut args = self.clone();
+        let gives_values = |flag: &&str| flag.starts_with("set") || flag.ends_with("values");
+        self.flags()
+            .map(|(flag, _)| flag)
+            .filter(gives_values)
+            .for_each(|flag| args.remove(flag));
+        args.push("values", Some(&quote_path(&file.to_string_lossy())));
+        args.push("reset-values", None);
+        args
+    }
+
     /// The keys whose value has a YAML anchor in a local values file. They may be there only to be
     /// repeated.
     pub fn keys_with_anchors(&self) -> Vec<String> {

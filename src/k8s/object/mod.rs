@@ -4,6 +4,7 @@ pub mod bookkeeping;
 mod builtin;
 pub mod compare;
 pub mod default_values;
+mod field;
 mod identity;
 mod path;
 pub mod quantity;
@@ -12,6 +13,7 @@ mod shape;
 
 pub use bookkeeping::normalize;
 pub use builtin::NEWEST_KNOWN_MINOR;
+pub use field::FieldPattern;
 pub use identity::{
     ObjectId, annotation, group_of, is_being_deleted, items, label, text_at, version_of,
 };

@@ -58,7 +58,7 @@ fn stated_part(set: &Value, stated: &Value) -> Option<Value> {
     (!part.is_empty()).then_some(Value::Object(part))
 }
 
-fn stated_value<'a>(member: &str, stated: &'a Value) -> Option<&'a Value> {
+pub(super) fn stated_value<'a>(member: &str, stated: &'a Value) -> Option<&'a Value> {
     if let Some(name) = member.strip_prefix("f:") {
         return stated.get(name);
     }
@@ -77,7 +77,7 @@ fn stated_value<'a>(member: &str, stated: &'a Value) -> Option<&'a Value> {
         .map(|(_, item)| item)
 }
 
-fn unite(set: &mut Value, other: Value) {
+pub(super) fn unite(set: &mut Value, other: Value) {
     let (Value::Object(members), Value::Object(others)) = (set, other) else {
         return;
     };

@@ -2,6 +2,7 @@
 
 pub mod apply;
 mod field_set;
+pub mod hand_back;
 pub mod handover;
 pub mod json;
 mod managers;

@@ -13,4 +13,4 @@ mod tests;
 
 pub use emit::emit;
 pub use read::{Allowance, parse, parse_within};
-pub use rewrite::rewrite;
+pub use rewrite::{edit, rewrite};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use granit_parser::{Event, ScalarStyle, StructureStyle};
+use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 use serde_json::{Map, Value};
 
 use super::emit::{self, emit};
@@ -34,6 +34,34 @@ pub fn rewrite(text: &str, old: &Value, new: &Value) -> String {
         );
     }
     rewritten
+}
+
+/// `text` changed to read as `new`, with every comment where it was. `None` if no edit does that.
+pub fn edit(text: &str, new: &Value) -> Option<String> {
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let ended = format!(
+        "{text}{}",
+        if text.is_empty() || text.ends_with('\n') {
+            ""
+        } else {
+            line_end
+        }
+    );
+    let result = match parse(&ended).ok()? {
+        Value::Null => ended.clone() + &emit(new).replace('\n', line_end),
+        old => edited(&ended, &old, new, line_end)?,
+    };
+    let has_its_comments = comments(&ended).all(|it| result.contains(&it));
+    Some(result).filter(|it| has_its_comments && parse(it).is_ok_and(|read| read == *new))
+}
+
+fn comments(text: &str) -> impl Iterator<Item = String> {
+    Parser::new_from_str(text)
+        .map_while(Result::ok)
+        .filter_map(|(event, _)| match event {
+            Event::Comment(text, ..) => Some(format!("#{}", text.trim_end())),
+            _ => None,
+        })
 }
 
 fn opening_comments(text: &str, line_end: &str) -> String {
@@ -180,6 +208,13 @@ impl Editor<'_> {
                     .try_for_each(|((item, old), new)| self.change(item, old, new))
             }
             (
+                Shape::Sequence(StructureStyle::Block, items),
+                Value::Array(old),
+                Value::Array(new),
+            ) if items.len() == old.len() && old.len() < new.len() => {
+                self.extend_block_sequence(items, old, new)
+            }
+            (
                 Shape::Mapping(StructureStyle::Block, entries),
                 Value::Object(old),
                 Value::Object(new),
@@ -220,6 +255,39 @@ impl Editor<'_> {
         Some(())
     }
 
+    fn extend_block_sequence(
+        &mut self,
+        items: &[Node],
+        old: &[Value],
+        new: &[Value],
+    ) -> Option<()> {
+        let mut kept = items.iter().zip(old).zip(new);
+        kept.try_for_each(|((item, old), new)| self.change(item, old, new))?;
+        let first = items.first()?.range.start;
+        let (margin, _) = self.text[self.line_start(first)..first]
+            .split_once('-')
+            .filter(|(margin, _)| margin.trim().is_empty())?;
+        let added = emit(&new[old.len()..].into());
+        let end = self.line_end(items.last()?.range.end);
+        self.edits.push((
+            end..end,
+            added
+                .lines()
+                .map(|line| format!("{margin}{line}\n"))
+                .collect(),
+        ));
+        Some(())
+    }
+
+    /// The new lines of an entry, with the comment that ended its last line now on its first.
+    fn with_comment(&self, lines: String, entry: &Entry) -> String {
+        let rest = &self.text[entry.range.end..self.line_end(entry.range.end)];
+        match rest.find(" #") {
+            Some(start) => lines.replacen('\n', &format!("{}\n", rest[start..].trim_end()), 1),
+            None => lines,
+        }
+    }
+
     /// New keys take the place of the first key that goes, which is where a renamed one was, or
     /// else go last.
     fn change_block_mapping(
@@ -248,7 +316,8 @@ impl Editor<'_> {
                 (None, _) => {}
                 (Some(old), Some(new)) => {
                     if self.change(&entry.value, old, new).is_none() {
-                        self.edits.push((start..end, lines(&entry.key)));
+                        self.edits
+                            .push((start..end, self.with_comment(lines(&entry.key), entry)));
                     }
                 }
                 (_, None) if !added.is_empty() => {

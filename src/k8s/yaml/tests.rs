@@ -259,3 +259,26 @@ proptest! {
         prop_assert_eq!(parse(&rewrite(&emit(&old), &old, &new)).unwrap(), new);
     }
 }
+
+#[test]
+fn an_edit_keeps_every_comment_or_is_refused() {
+    let text = "---\n# Shop\nweb:\n  tag: 1 # pinned\n  size: # unset\n  env:\n  # first\n  - a\nlast: {} # empty";
+    let new = serde_json::json!({"web": {"tag": 2, "size": {"a": 1}, "env": ["a", "b"]}, "last": {"b": 1}});
+    let expected = "---\n# Shop\nweb:\n  tag: 2 # pinned\n  size: # unset\n    a: 1\n  env:\n  # first\n  - a\n  - b\nlast: {b: 1} # empty\n";
+    assert_eq!(super::edit(text, &new).unwrap(), expected);
+    assert_eq!(
+        super::edit("# Only this\r\n", &serde_json::json!({"a": 1})).unwrap(),
+        "# Only this\r\na: 1\r\n"
+    );
+    assert_eq!(
+        super::edit(
+            "a: &same 1\nb: *same\n",
+            &serde_json::json!({"a": 2, "b": 1})
+        ),
+        None
+    );
+    assert_eq!(
+        super::edit("a:\n- 1\n# two\n- 2\n", &serde_json::json!({"a": [1]})),
+        None
+    );
+}

@@ -1,5 +1,6 @@
 //! The values that the user gives a chart: how they change, and the two commonest accidents.
 
+pub mod keep;
 #[cfg(test)]
 mod tests;
 pub mod unused;
