@@ -20,6 +20,7 @@ mod release;
 mod repair;
 mod report;
 mod util;
+mod watch;
 
 pub use cli::main;
 

@@ -7,9 +7,9 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the top. Everything below `os` is pure: values in, values out.
-const LAYERS: [&str; 17] = [
-    "cli", "apply", "planner", "clients", "consent", "os", "report", "plan", "drift", "health",
-    "findings", "repair", "redact", "release", "config", "k8s", "util",
+const LAYERS: [&str; 18] = [
+    "cli", "watch", "apply", "planner", "clients", "consent", "os", "report", "plan", "drift",
+    "health", "findings", "repair", "redact", "release", "config", "k8s", "util",
 ];
 
 type Module = Vec<String>;

@@ -19,6 +19,7 @@ Examples:
   helm drift diff shop -n prod
   helm drift diff -A --detailed-exitcode
   helm drift diff -A --server-side=true
+  helm drift diff -A -o prometheus
   helm drift diff shop ./chart -f prod.yaml --set image.tag=1.5.0
   helm drift diff shop repo/shop --version 1.5.0 -o markdown";
 

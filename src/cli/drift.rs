@@ -15,6 +15,7 @@ use super::resolve::{self, Resolve};
 use super::revert::{self, Revert};
 use super::revision::{self, Revision};
 use super::shim::{self, Hook};
+use super::watch::{self, Watch};
 use super::why::{self, Why};
 use crate::clients::cluster::Access;
 use crate::clients::helm::Verb;
@@ -86,6 +87,11 @@ pub enum Drift {
     /// It then shows all that it will do, and asks once.
     #[command(after_help = resolve::EPILOGUE, mut_args = hiding(&["detailed-exitcode", "output"]))]
     Resolve(Resolve),
+    /// Follow drift, and serve it as Prometheus metrics
+    ///
+    /// It needs only get, list and watch.
+    #[command(after_help = watch::EPILOGUE)]
+    Watch(Watch),
     /// Create or update CRDs, and nothing else
     ///
     /// They come from a chart or from plain manifests. No CRD is deleted.
@@ -152,6 +158,7 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
         Drift::Revert(revert) => revert.run(args).await,
         Drift::Keep(keep) => keep.run(args).await,
         Drift::Resolve(resolve) => resolve.run(args).await,
+        Drift::Watch(watch) => watch.run(args).await,
         Drift::Crds(crds) => crds.run(args).await,
         Drift::ReleaseFix(release_fix) => {
             release_fix.run(Access::from_helm_env(), RELEASE_FIX).await

@@ -21,6 +21,7 @@ mod shim;
 #[cfg(test)]
 mod tests;
 mod waiting;
+mod watch;
 mod why;
 
 use std::process::ExitCode;

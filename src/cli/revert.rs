@@ -101,7 +101,7 @@ pub fn refuse_flags_for_helm(args: &Args, command: &str) -> Result<()> {
         .find(|flag| !flag.starts_with("kube") && !GENERAL.contains(flag))
     {
         Some(flag) => Err(Error::usage(format!(
-            "--{flag} is for Helm, which a revert does not run"
+            "--{flag} is for Helm, which `{command}` does not run"
         ))
         .hint(format!("`{command} --help` shows the usage"))),
         None => Ok(()),

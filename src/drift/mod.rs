@@ -13,7 +13,7 @@ use self::ignore::Ignoring;
 use self::live_edits::Author;
 use crate::config::Settings;
 use crate::findings::{Action, Cause, ObjectReport, Source};
-use crate::k8s::object::{ObjectId, Shape, is_being_deleted};
+use crate::k8s::object::{ObjectId, Shape, bookkeeping, is_being_deleted};
 use crate::release::ownership::{self, Owner};
 
 /// What bears on every object of a release.
@@ -73,6 +73,7 @@ pub fn of_object(
         return report;
     };
 
+    report.stamp = Some(bookkeeping::stamp(live));
     let shape = Shape::served(id, scope.server_minor, detail.crd);
     let helm_is_trusted = scope.history_is_clean && scope.owner.rival(live).is_none();
     // Without its schema, a pruned field looks like a removed one, unless the object was never

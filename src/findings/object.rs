@@ -49,6 +49,9 @@ pub struct ObjectReport {
     /// It is no longer part of the release: a failed revision left it.
     #[serde(skip)]
     pub is_leftover: bool,
+    /// In drift, which version of the live object was compared.
+    #[serde(skip)]
+    pub stamp: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -139,6 +142,7 @@ impl ObjectReport {
             before: None,
             stated: None,
             is_leftover: false,
+            stamp: None,
         }
     }
 

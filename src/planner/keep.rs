@@ -117,10 +117,8 @@ impl HelmPlanner {
     ) -> Kept {
         let disclosure = Disclosure {
             show_secrets: request.show_secrets,
-            show_objects: false,
-            config: &self.session.config,
-            known_secrets: Vec::new(),
             given_values: vec![search.given.clone()],
+            ..Disclosure::of_nothing(&self.session.config)
         };
         let mut fields = Vec::new();
         for case in cases.iter_mut() {

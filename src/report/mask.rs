@@ -28,6 +28,18 @@ pub struct Disclosure<'a> {
     pub given_values: Vec<Value>,
 }
 
+impl<'a> Disclosure<'a> {
+    pub fn of_nothing(config: &'a Config) -> Self {
+        Self {
+            show_secrets: false,
+            show_objects: false,
+            config,
+            known_secrets: Vec::new(),
+            given_values: Vec::new(),
+        }
+    }
+}
+
 pub fn release(findings: &mut Findings, disclosure: &Disclosure<'_>) {
     let mut contents = std::mem::take(&mut findings.contents);
     disclosure

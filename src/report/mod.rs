@@ -10,6 +10,7 @@ mod gist;
 pub mod lines;
 pub mod markdown;
 mod mask;
+pub mod metrics;
 mod page;
 pub mod repair;
 mod repeats;
@@ -30,6 +31,7 @@ pub use mask::Disclosure;
 pub use summary::{field, warnings};
 pub use words::DIFF_TIMEOUT;
 
+use self::metrics::{Extent, Metrics};
 use crate::findings::{Findings, Operation, Unread};
 use crate::k8s::yaml;
 use crate::util::error::{Error, Result};
@@ -58,6 +60,9 @@ pub enum Format {
     Json,
     Yaml,
     Markdown,
+    // Only drift has it, and its command says so.
+    #[value(hide = true)]
+    Prometheus,
 }
 
 /// What text depends on, besides the report.
@@ -128,7 +133,37 @@ impl Report {
             Format::Markdown => Ok(markdown::report(self, focus)),
             Format::Json => json(self),
             Format::Yaml => yaml(self),
+            Format::Prometheus => self.metrics(look.now.unwrap_or_default()),
         }
+    }
+
+    fn metrics(&self, now: Timestamp) -> Result<String> {
+        if self
+            .releases
+            .iter()
+            .any(|it| it.operation != Operation::Drift)
+        {
+            return Err(no_metrics());
+        }
+        let metrics = Metrics::new()?;
+        for drift in &self.releases {
+            let labels = [drift.namespace.as_str(), &drift.name];
+            metrics.set_status(labels, None, drift.status);
+            match drift.unread.is_empty() {
+                true => metrics.record_check(labels, Extent::of(drift), now),
+                false => metrics.record_error(labels, Extent::of(drift)),
+            }
+        }
+        for Unread { subject, .. } in &self.unread {
+            metrics.record_error(
+                [
+                    subject.namespace.as_deref().unwrap_or_default(),
+                    &subject.name,
+                ],
+                Extent::default(),
+            );
+        }
+        metrics.text()
     }
 }
 
@@ -145,6 +180,11 @@ pub fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(yaml::emit(
         &serde_json::to_value(value).map_err(unwritable)?,
     ))
+}
+
+pub fn no_metrics() -> Error {
+    Error::usage("only drift can be printed as metrics")
+        .hint("run `helm drift diff -A -o prometheus`, or choose another format")
 }
 
 fn unwritable(error: serde_json::Error) -> Error {

@@ -30,6 +30,9 @@ use crate::util::text::count;
 impl ReleaseFix {
     /// `invoked_as` is how the user types the command, such as "kubectl release-fix".
     pub async fn run(self, access: Access, invoked_as: &str) -> Result<Exit> {
+        if self.output.output == Format::Prometheus {
+            return Err(report::no_metrics());
+        }
         let access = self.session.limit(self.connection.on_top_of(access)?)?;
         let cluster = Cluster::connect(&access).await?;
         let backup = || {
@@ -223,6 +226,7 @@ fn print_for_programs(report: &Report, format: Format) -> Result<()> {
         Format::Markdown => render::markdown(report),
         Format::Yaml => report::yaml(report)?,
         Format::Json => report::json(report)?,
+        Format::Prometheus => return Err(report::no_metrics()),
     };
     Stream::Stdout.write(&text)
 }

@@ -1,7 +1,7 @@
 //! Asks the server what it serves: only about the versions that are needed, and only once.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::join_all;
 use serde::Deserialize;
@@ -16,10 +16,12 @@ use crate::util::error::{Error, Result};
 /// its API did not answer.
 type Served = Option<Result<Vec<(Resource, Vec<String>)>, String>>;
 
+type Groups = BTreeMap<String, Vec<String>>;
+
 #[derive(Default)]
 pub struct Cache {
     minor: OnceCell<u32>,
-    groups: OnceCell<BTreeMap<String, Vec<String>>>,
+    groups: Mutex<Arc<OnceCell<Groups>>>,
     versions: Mutex<HashMap<String, Arc<OnceCell<Served>>>>,
 }
 
@@ -60,14 +62,15 @@ impl Cluster {
         }
     }
 
+    /// For a process that outlives the coming and going of CRDs.
+    pub fn forget_discovery(&self) {
+        locked(&self.0.discovered.versions).clear();
+        *locked(&self.0.discovered.groups) = Arc::default();
+    }
+
     /// All that has been discovered so far.
     pub fn discovered(&self) -> Catalog {
-        let versions = self
-            .0
-            .discovered
-            .versions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let versions = locked(&self.0.discovered.versions);
         catalog(
             versions
                 .iter()
@@ -100,7 +103,8 @@ impl Cluster {
                 .chain([core])
                 .collect())
         };
-        self.0.discovered.groups.get_or_try_init(ask).await.cloned()
+        let groups = locked(&self.0.discovered.groups).clone();
+        groups.get_or_try_init(ask).await.cloned()
     }
 
     async fn describe<Shape: serde::de::DeserializeOwned>(
@@ -115,12 +119,7 @@ impl Cluster {
     }
 
     async fn served(&self, api_version: &str) -> Served {
-        let answer = self
-            .0
-            .discovered
-            .versions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        let answer = locked(&self.0.discovered.versions)
             .entry(api_version.to_owned())
             .or_default()
             .clone();
@@ -142,6 +141,10 @@ impl Cluster {
             Err(error) => Some(Err(error.to_string())),
         }
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn catalog<'a>(answers: impl Iterator<Item = (&'a String, Served)>) -> Catalog {

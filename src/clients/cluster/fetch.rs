@@ -12,7 +12,7 @@ use super::wire::unreadable;
 use crate::k8s::api::{ApiError, Resource, Target};
 
 /// Helm puts this label on everything that it installs. An object that lacks it is read singly.
-const MANAGED_BY_HELM: &str = "app.kubernetes.io/managed-by=Helm";
+pub const MANAGED_BY_HELM: &str = "app.kubernetes.io/managed-by=Helm";
 /// From this many objects of a kind in one namespace, a list is cheaper.
 const WORTH_A_LIST: usize = 8;
 /// From this many, spread thinly over namespaces, a list of the whole cluster is.

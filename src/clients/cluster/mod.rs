@@ -17,13 +17,16 @@ mod snapshot;
 mod throttle;
 mod tls;
 mod transport;
+mod watch;
 pub(super) mod wire;
 mod write;
 
 use std::sync::Arc;
 
 pub use access::{Access, parse_duration};
+pub use fetch::MANAGED_BY_HELM;
 pub use snapshot::Snapshot;
+pub use watch::Sighting;
 
 use crate::k8s::api::ApiError;
 use crate::util::error::{Error, Result};

@@ -1,9 +1,11 @@
 //! An object without what the server and its controllers keep for themselves.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde_json::Value;
 
-use super::Path;
 use super::secret::fold_string_data;
+use super::{Path, items};
 
 const SERVER_METADATA: [&str; 6] = [
     "managedFields",
@@ -66,6 +68,33 @@ pub fn restore(object: &mut Value, live: &Value) {
             .into_iter()
             .filter_map(|name| Some((name.to_owned(), live["metadata"].get(name)?.clone()))),
     );
+}
+
+/// A hash of the object's metadata that changes with any edit, and where the kind allows, not with
+/// its status.
+pub fn stamp(object: &Value) -> u64 {
+    let (metadata, mut hasher) = (&object["metadata"], DefaultHasher::new());
+    for field in [
+        "uid",
+        "generation",
+        "labels",
+        "annotations",
+        "finalizers",
+        "ownerReferences",
+        "deletionTimestamp",
+    ] {
+        metadata[field].hash(&mut hasher);
+    }
+    if object["kind"] == "HorizontalPodAutoscaler" {
+        // It may have no generation, and its status changes all the time.
+        let of_spec = items(&metadata["managedFields"])
+            .iter()
+            .filter(|it| it["subresource"] != "status");
+        of_spec.for_each(|it| it.hash(&mut hasher));
+    } else if metadata["generation"].is_null() {
+        metadata["resourceVersion"].hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// Whether a controller fills in this role's rules.

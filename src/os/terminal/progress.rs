@@ -15,18 +15,26 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 /// Shows what is going on until it is dropped.
 pub struct Progress {
     bar: ProgressBar,
-    ticker: JoinHandle<()>,
+    ticker: Option<JoinHandle<()>>,
 }
 
 impl Progress {
     pub fn start(activity: &str) -> Self {
         let bar = ProgressBar::hidden().with_style(ProgressStyle::default_spinner());
         let progress = Self {
-            ticker: tokio::spawn(show(bar.clone())),
+            ticker: Some(tokio::spawn(show(bar.clone()))),
             bar,
         };
         progress.set(activity);
         progress
+    }
+
+    /// For work that nobody waits for.
+    pub fn hidden() -> Self {
+        Self {
+            bar: ProgressBar::hidden(),
+            ticker: None,
+        }
     }
 
     pub fn set(&self, activity: &str) {
@@ -49,7 +57,7 @@ async fn show(bar: ProgressBar) {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.ticker.abort();
+        self.ticker.iter().for_each(JoinHandle::abort);
         self.bar.finish_and_clear();
     }
 }
