@@ -6,6 +6,7 @@ mod fleet;
 mod measure;
 mod relay;
 mod rows;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -128,7 +128,7 @@ impl Lab {
     }
 }
 
-fn requests_since(audit: &Path, offset: u64) -> Result<usize> {
+pub fn requests_since(audit: &Path, offset: u64) -> Result<usize> {
     let mut log = BufReader::new(File::open(audit)?);
     log.seek(SeekFrom::Start(offset))?;
     Ok(log

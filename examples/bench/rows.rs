@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use crate::fleet::{Fleet, MODEL};
 use crate::measure::{Cost, Job, Lab};
-use crate::{Options, Result, charts, relay};
+use crate::{Options, Result, charts, relay, watch};
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const FLEET: usize = 500;
@@ -40,6 +40,10 @@ pub enum Row {
     Fleet,
     /// Drift and release-fix of 5,000 releases, against 500
     LargeFleet,
+    /// The watch of 500 releases
+    Watch,
+    /// The watch of 5,000 releases
+    LargeWatch,
 }
 
 pub struct Bench {
@@ -121,7 +125,10 @@ impl Bench {
                 )?;
             }
         }
-        if self.wants(Row::Fleet) || self.wants(Row::LargeFleet) {
+        if [Row::Fleet, Row::LargeFleet, Row::Watch, Row::LargeWatch]
+            .into_iter()
+            .any(|row| self.wants(row))
+        {
             self.fleet()?;
         }
         Ok(())
@@ -212,6 +219,9 @@ impl Bench {
                 ],
             )?;
         }
+        if self.wants(Row::Watch) {
+            watch::measure(&self.lab, FLEET)?;
+        }
         if self.wants(Row::LargeFleet) {
             let fix =
                 Job::new("helm drift release-fix -A --dry-run --detailed-exitcode").exits(&[2]);
@@ -226,6 +236,11 @@ impl Bench {
                 "large-fleet: release-fix",
                 [("10 times", large[1]), ("once", small[1])],
             )?;
+        } else if self.wants(Row::LargeWatch) {
+            fleet.add(FLEET..10 * FLEET)?;
+        }
+        if self.wants(Row::LargeWatch) {
+            watch::measure(&self.lab, 10 * FLEET)?;
         }
         Ok(())
     }

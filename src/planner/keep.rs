@@ -19,7 +19,7 @@ use crate::report::{Disclosure, Report};
 use crate::util::error::Result;
 
 /// After this many, marks that break the chart are no longer tracked down.
-const MOST_MARKED_RENDERS: usize = 24;
+const MOST_MARKED_RENDERS: usize = 20;
 const MOST_PROPOSALS: usize = 4;
 
 pub struct KeepRequest<'a> {
@@ -206,7 +206,7 @@ impl Search<'_> {
             .iter()
             .map(|sort| marks::of_sort(*sort, &self.effective, &edits))
             .collect();
-        let renders = join_all(marks.iter().map(|it| self.render_marked(it))).await;
+        let renders = join_all(marks.iter().map(|it| self.render_marked(it, &edits))).await;
         for case in cases.iter_mut().filter(|it| is_open(it)) {
             let marked = renders.iter().flatten().flat_map(|(marks, outcome)| {
                 let object = outcome.object(&case.edit.id).unwrap_or(&Value::Null);
@@ -222,8 +222,13 @@ impl Search<'_> {
         }
     }
 
-    /// Where the chart refuses the marks, each half of them is tried alone.
-    async fn render_marked<'m>(&self, marks: &'m [Mark]) -> Vec<(&'m [Mark], Outcome)> {
+    /// Where the chart refuses the marks, or they rename what an edit is in, each half of them is
+    /// tried alone.
+    async fn render_marked<'m>(
+        &self,
+        marks: &'m [Mark],
+        edits: &[&Edit],
+    ) -> Vec<(&'m [Mark], Outcome)> {
         if marks.is_empty() || self.laboratory.renders() >= MOST_MARKED_RENDERS {
             return Vec::new();
         }
@@ -232,12 +237,21 @@ impl Search<'_> {
             .render(&keep::merged(&self.given, &marks::overlay(marks)), true)
             .await
         {
-            Ok(outcome) => vec![(marks, outcome)],
-            Err(_) if marks.len() == 1 => Vec::new(),
-            Err(_) => {
+            Ok(outcome)
+                if marks.len() == 1
+                    || edits.iter().all(|it| {
+                        outcome
+                            .object(&it.id)
+                            .is_some_and(|object| it.has_its_place_in(object))
+                    }) =>
+            {
+                vec![(marks, outcome)]
+            }
+            _ if marks.len() == 1 => Vec::new(),
+            _ => {
                 let halves = marks
                     .chunks(marks.len().div_ceil(2))
-                    .map(|half| Box::pin(self.render_marked(half)));
+                    .map(|half| Box::pin(self.render_marked(half, edits)));
                 join_all(halves).await.into_iter().flatten().collect()
             }
         }

@@ -13,7 +13,7 @@ const SETTLE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// No watch sees a kind come back.
-const KIND_RETRY: Duration = Duration::from_secs(30);
+const KIND_RETRY: Duration = Duration::from_secs(15);
 /// For what no watch shows: an object without Helm's label, or a rule that has expired.
 const RESYNC: Duration = Duration::from_secs(3600);
 

@@ -201,6 +201,15 @@ fn may_be_scalar_of(mark: &Mark, edit: &Edit) -> bool {
             false
         }
         Some(text) if is_file(&text) => false,
+        // A mark there would rename the object, or the container that the field is in.
+        Some(text)
+            if !text.is_empty()
+                && plain(key).contains("name")
+                && !is_called_after(key, name)
+                && format!("{} {}", edit.id, edit.path).contains(&text) =>
+        {
+            false
+        }
         Some(text) if !text.is_empty() => {
             let is_word = || {
                 rendered

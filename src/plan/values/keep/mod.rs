@@ -61,6 +61,20 @@ impl Edit {
         self.path.find(&self.live)
     }
 
+    /// Whether this render of its object still has the container, or the like, that the field is in.
+    pub fn has_its_place_in(&self, object: &Value) -> bool {
+        let mut place = self.path.parent();
+        while !place.steps().is_empty()
+            && !matches!(
+                place.parent().last_field(),
+                Some("containers" | "initContainers")
+            )
+        {
+            place = place.parent();
+        }
+        place.find(object).is_some() || place.find(&self.rendered).is_none()
+    }
+
     /// Whether this render of its object has the live value. A chart decides where in a list an
     /// extra item goes, so the order does not count.
     pub fn is_rendered_in(&self, object: &Value) -> bool {

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex::Regex;
 use serde_json::Value;
+use similar::{DiffOp, DiffTag, TextDiff};
 
 use super::marks::Mark;
 use super::{Assignment, Edit, Operation, Proposal, text_of};
@@ -13,6 +15,12 @@ use crate::k8s::object::{Path, Step, items};
 /// A template may change a mark's letter case.
 static TOKEN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)hdm\d+[kv]|\b7\d{3}\b").expect("the pattern is valid"));
+
+static TEMPLATED_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*([^{\s][^{\n]*)\{\{ *\.Values\.([\w.]+) *\}\}([^{\n]*)$")
+        .expect("the pattern is valid")
+});
+const MOST_CONTEXT: usize = 20;
 
 /// What stands in the place of each token.
 type Captures = HashMap<String, Value>;
@@ -80,24 +88,10 @@ fn in_field(edit: &Edit, marks: &[Mark], marked: &Value) -> Vec<Proposal> {
         .collect();
     let [old, new] = [&edit.rendered, &edit.live]
         .map(|it| edit.path.find(it).and_then(text_of).unwrap_or_default());
-    let by_lines = changed_lines(&old, &new)
+    let hunks = changed_lines(&old, &new)
         .into_iter()
-        .flat_map(|(gone, come)| {
-            let holders = landed.iter().filter(|it| {
-                it.original
-                    .as_str()
-                    .is_some_and(|text| text.contains('\n') && text.matches(&gone).count() == 1)
-            });
-            holders
-                .map(|it| {
-                    vec![assign(
-                        it,
-                        &[],
-                        Operation::Lines(gone.clone(), come.clone()),
-                    )]
-                })
-                .collect::<Vec<_>>()
-        });
+        .map(|(gone, come)| landed.iter().find_map(|it| in_file(it, &gone, &come)));
+    let by_lines: Option<Proposal> = hunks.collect();
     let whole = landed.iter().find(|it| it.token == model).map(|mark| {
         vec![assign(
             mark,
@@ -124,6 +118,7 @@ fn in_field(edit: &Edit, marks: &[Mark], marked: &Value) -> Vec<Proposal> {
                 .collect::<Vec<_>>()
         });
     by_lines
+        .into_iter()
         .chain(whole)
         .chain(by_parts)
         .filter(|it| !it.is_empty())
@@ -139,27 +134,56 @@ fn typed(mark: &Mark, value: Value) -> Value {
     number.map_or(value, Value::Number)
 }
 
-/// The lines of `old` that differ and those in their place, with as many lines before them as it
+/// Each run of lines that differs and the lines in its place, with as many lines before them as it
 /// takes to find the place again.
-fn changed_lines(old: &str, new: &str) -> Option<(String, String)> {
+fn changed_lines(old: &str, new: &str) -> Vec<(String, String)> {
     let [old_lines, new_lines] = [old, new].map(|it| it.split('\n').collect::<Vec<_>>());
-    let same_start = old_lines
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_slices(&old_lines, &new_lines);
+    let hunk = |operation: &DiffOp| {
+        let (gone, come) = (operation.old_range(), operation.new_range());
+        let spans = (0..=gone.start.min(MOST_CONTEXT)).map(|context| {
+            let before = &old_lines[gone.start - context..gone.start];
+            [&old_lines[gone.clone()], &new_lines[come.clone()]]
+                .map(|lines| [before, lines].concat().join("\n"))
+        });
+        let mut telling = spans.filter(|[gone, come]| {
+            !gone.trim().is_empty() && !come.is_empty() && old.matches(gone).count() == 1
+        });
+        telling.next().unwrap_or_default().into()
+    };
+    diff.ops()
         .iter()
-        .zip(&new_lines)
-        .take_while(|(one, other)| one == other)
-        .count();
-    let ends = old_lines[same_start..]
-        .iter()
-        .rev()
-        .zip(new_lines[same_start..].iter().rev());
-    let same_end = ends.take_while(|(one, other)| one == other).count();
-    let spans = (0..=same_start)
-        .rev()
-        .map(|start| [&old_lines, &new_lines].map(|it| it[start..it.len() - same_end].join("\n")));
-    let mut telling = spans.filter(|[gone, come]| {
-        !gone.trim().is_empty() && !come.is_empty() && old.matches(gone).count() == 1
-    });
-    telling.next().map(Into::into)
+        .filter(|it| it.tag() != DiffTag::Equal)
+        .map(hunk)
+        .collect()
+}
+
+/// The value is a file that has these lines, or a line of which takes the change from another
+/// value, as in `Level {{ .Values.logLevel }}`.
+fn in_file(mark: &Mark, gone: &str, come: &str) -> Option<Assignment> {
+    let text = mark
+        .original
+        .as_str()
+        .filter(|it| it.contains('\n') && !gone.is_empty())?;
+    if text.matches(gone).count() == 1 {
+        return Some(assign(
+            mark,
+            &[],
+            Operation::Lines(gone.into(), come.into()),
+        ));
+    }
+    TEMPLATED_LINE.captures_iter(text).find_map(|line| {
+        let [old, new] =
+            [gone, come].map(|it| it.trim().strip_prefix(&line[1])?.strip_suffix(&line[3]));
+        let value = old.and(new)?;
+        let value = value.parse().map_or(value.into(), Value::Number);
+        Some(Assignment {
+            keys: line[2].split('.').map(String::from).collect(),
+            operation: Operation::Set(value),
+        })
+    })
 }
 
 /// What `text` has where `model` has each of the tokens. The last may be missing together with

@@ -71,13 +71,13 @@ fn a_map_that_becomes_flags_gets_the_new_flag() {
 
 #[test]
 fn a_line_of_a_config_file_is_changed_in_its_own_part() {
-    let template = |values: &Value| json!({"file": format!("{}\n{}", text(&values["inputs"]).replace("{{ tag }}", "a"), text(&values["outputs"]))});
-    let values = json!({"inputs": "[INPUT]\n  Tag {{ tag }}\n  Limit 5MB\n", "outputs": "[OUTPUT]\n  Limit 5MB\n  Name es\n"});
+    let template = |values: &Value| json!({"file": format!("{}\n{}", text(&values["inputs"]).replace("{{ .Values.tag }}", &text(&values["tag"])), text(&values["outputs"]))});
+    let values = json!({"tag": "a", "inputs": "[INPUT]\n  Tag {{ .Values.tag }}\n  Limit 5MB\n", "outputs": "[OUTPUT]\n  Limit 5MB\n  Name es\n"});
     let live =
-        json!({"file": "[INPUT]\n  Tag a\n  Limit 5MB\n\n[OUTPUT]\n  Limit 5MB\n  Name loki\n"});
+        json!({"file": "[INPUT]\n  Tag b\n  Limit 5MB\n\n[OUTPUT]\n  Limit 5MB\n  Name loki\n"});
     assert_eq!(
         answer(values, template, live),
-        Some(json!({"outputs": "[OUTPUT]\n  Limit 5MB\n  Name loki\n"}))
+        Some(json!({"tag": "b", "outputs": "[OUTPUT]\n  Limit 5MB\n  Name loki\n"}))
     );
 }
 
