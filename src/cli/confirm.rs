@@ -3,6 +3,7 @@
 
 use super::output::Output;
 use crate::apply::{self, Outcome, Repaired};
+use crate::consent::fail_on::Strictness;
 use crate::consent::policy::Policy;
 use crate::consent::question::Question;
 use crate::consent::{self, Answer, Decision};
@@ -143,8 +144,11 @@ impl Reviewer<'_> {
                 Exit::Done
             }
         } else {
-            self.output
-                .finish_strictly(&report, &self.policy.strictness)?
+            let strictness = Strictness {
+                asks_about_risks: !is_dry_run,
+                ..self.policy.strictness.clone()
+            };
+            self.output.finish_strictly(&report, &strictness)?
         };
         if is_dry_run || exit == Exit::Blocked || plan.writes.is_empty() {
             return Ok(Answer::Stop(exit));

@@ -2,8 +2,8 @@
 
 use super::guard::Guard;
 use super::output::Output;
-use super::plan_flags;
-use crate::clients::helm::Args;
+
+use crate::clients::helm::{Args, parse_bool};
 use crate::os::terminal::Progress;
 use crate::planner::Selection;
 use crate::util::error::{Error, Exit, Result};
@@ -74,7 +74,7 @@ impl Diff {
         let survey = session
             .survey(
                 &selection.installed(&session).await?,
-                plan_flags::server_side(args)? == Some(true),
+                args.value("server-side").and_then(parse_bool) == Some(true),
                 &progress,
             )
             .await?;

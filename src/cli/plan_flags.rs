@@ -55,7 +55,7 @@ pub fn resolve(
 }
 
 /// `None` is Helm's `auto`.
-pub fn server_side(args: &Args) -> Result<Option<bool>> {
+fn server_side(args: &Args) -> Result<Option<bool>> {
     let server_side = args
         .value("server-side")
         .filter(|value| *value != "auto")

@@ -117,7 +117,12 @@ impl RuleTarget {
     }
 
     pub fn has_kind(&self, kind: &str) -> bool {
-        fits(&self.kind, kind) || fits(&self.kind, &plural(kind))
+        // An expression such as `.*s` would match every plural.
+        let is_literal = || {
+            self.kind()
+                .is_some_and(|it| it.chars().all(|it| it.is_ascii_alphanumeric() || it == '|'))
+        };
+        fits(&self.kind, kind) || is_literal() && fits(&self.kind, &plural(kind))
     }
 }
 

@@ -164,7 +164,7 @@ fn a_mistake_is_named_with_its_line() {
         "\nforce: maybe",
         "\nversion: 2",
         "ignore:\n- paths: [/a]\n- target: {kind: Pod}",
-        "ignore:\n- paths:\n  - spec.replicas",
+        "ignore:\n- paths:\n  - spec/replicas",
         "ignore:\n- paths: [/spec/]",
         "ignore:\n- paths: [/a~b]",
         "ignore:\n- paths: /spec",
@@ -197,7 +197,7 @@ fn a_mistake_is_named_with_its_line() {
     f.yaml, line 2: force: "maybe" is neither true nor false
     f.yaml, line 2: version: this helm-drift reads version 1 of the format, not "2"
     f.yaml, line 3: ignore[1]: a rule needs paths or managers; for whole objects, write paths: [""]
-    f.yaml, line 3: ignore[0].paths[0]: "spec.replicas" is not a JSON pointer to a field: write it like /spec/replicas
+    f.yaml, line 3: ignore[0].paths[0]: "spec/replicas" names no field: write it like /spec/replicas, or like containers[web].env[DEBUG]
     f.yaml, line 2: ignore[0].paths[0]: "/spec/" is not a JSON pointer to a field: it has an empty step; drop the extra /
     f.yaml, line 2: ignore[0].paths[0]: "/a~b" is not a JSON pointer to a field: within a key, write ~ as ~0 and / as ~1
     f.yaml, line 2: ignore[0].paths: invalid type: string "/spec", expected a sequence

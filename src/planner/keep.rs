@@ -323,7 +323,7 @@ fn unreached(id: &ObjectId, base: &Outcome) -> String {
     let documents = manifest::documents(base.record.manifest());
     let has_it = |document: &manifest::Document<'_>| {
         document.text.contains(&id.name)
-            && manifest::readable_objects([*document].into_iter())
+            && manifest::readable_objects([*document])
                 .any(|it| it["kind"] == id.kind && it["metadata"]["name"] == id.name)
     };
     match documents.into_iter().find(has_it) {
@@ -342,10 +342,10 @@ fn side_effects(base: &Outcome, again: &Outcome, result: &Outcome, cases: &[Case
         .objects
         .keys()
         .filter(|id| !base.objects.contains_key(id))
-        .map(|id| format!("{id} is created"));
+        .map(|id| format!("{id} (created)"));
     let changed = base.objects.iter().flat_map(|(id, old)| {
         let Some(new) = result.objects.get(id) else {
-            return vec![format!("{id} is deleted")];
+            return vec![format!("{id} (deleted)")];
         };
         let paths = |other| {
             compare::exactly(Shape::of(id), old, other)

@@ -61,7 +61,9 @@ impl Mask {
             .collect();
         let is_in = |secret: &String| parts.iter().all(|part| secret.contains(part));
         let is_in_image = || self.software.iter().any(|it| it.contains(text));
-        text.len() >= SHORTEST_TRACED && self.covered.iter().any(is_in)
+        self.covered
+            .iter()
+            .any(|it| it == text || text.len() >= SHORTEST_TRACED && is_in(it))
             || (words::looks_random(text) || parts.iter().any(|it| words::is_jumbled(it)))
                 && !is_in_image()
     }

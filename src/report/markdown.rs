@@ -139,9 +139,10 @@ fn release(release: &Findings, pieces: &mut Vec<Piece>) {
         .as_ref()
         .map(|digest| format!(" Plan digest: `{digest}`"))
         .unwrap_or_default();
-    let totals = (release.operation != Operation::Why)
-        .then(|| sentences::totals(release))
-        .unwrap_or_default();
+    let totals = match release.operation {
+        Operation::Why => String::new(),
+        _ => sentences::totals(release),
+    };
     let [name, heading, totals] =
         [&release.name, &sentences::heading(release), &totals].map(|it| escaped(it));
     pieces.push(Piece(

@@ -78,9 +78,9 @@ pub fn markdown(report: &Report) -> String {
     text
 }
 
-/// Before a cluster's upgrade, a line for each of several releases.
+/// Before a cluster's upgrade, a line for each release.
 fn table(report: &Report) -> Option<String> {
-    if report.target_version.is_none() || report.releases.len() < 2 {
+    if report.target_version.is_none() || report.releases.is_empty() {
         return None;
     }
     let row = |release: &Release| {

@@ -20,9 +20,9 @@ pub const COLUMNS: [&str; 7] = [
     "Namespace",
     "Release",
     "Revision",
+    "State",
     "Status",
     "Method",
-    "State",
     "Objects",
 ];
 
@@ -382,7 +382,15 @@ fn state(release: &Findings) -> String {
         .into_iter()
         .find(|(applies, _)| *applies)
         .map(|(_, state)| state);
-    state.unwrap_or("clean").to_owned()
+    let words: Vec<_> = state
+        .into_iter()
+        .chain(trouble(release).map(Status::name))
+        .collect();
+    if words.is_empty() {
+        "clean".to_owned()
+    } else {
+        words.join(",")
+    }
 }
 
 /// A release's cells in a table of many, under [`COLUMNS`].
@@ -392,9 +400,9 @@ pub fn cells(release: &Findings) -> [String; 7] {
         release.namespace.clone(),
         release.name.clone(),
         release.revision.to_string(),
+        state(release),
         status,
         word(release.method),
-        state(release),
         totals(release),
     ]
 }
@@ -404,9 +412,9 @@ pub fn cells_of_unread(Unread { subject, message }: &Unread) -> [String; 7] {
         subject.namespace.as_deref().unwrap_or_default(),
         &subject.name,
         "?",
-        "?",
-        "?",
         "unread",
+        "?",
+        "?",
         message,
     ]
     .map(String::from)

@@ -473,7 +473,7 @@ fn the_rest(release: &Findings) -> Vec<String> {
         match changed.len() {
             0 => None,
             1 => Some(format!("{} changes", titles[0])),
-            ..=MOST_NAMED => Some(format!("{} change", some_of(&titles, MOST_NAMED))),
+            2..=MOST_NAMED => Some(format!("{} change", some_of(&titles, MOST_NAMED))),
             _ => Some(format!("{} change", by_kind(&changed))),
         },
         match relabelled.len() {

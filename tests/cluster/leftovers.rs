@@ -189,6 +189,7 @@ fn a_failed_release_and_a_missing_namespace_are_said_and_change_no_exit_code() {
         .map(|line| line.split_whitespace().nth(3).unwrap())
         .collect();
     assert_eq!(states, ["STATE", "clean", "failed"]);
+    table.says("deployed   client-side");
     let releases = sandbox.drift(&["diff", "-o", "json"]).succeeds().json()["releases"].take();
     assert_eq!(
         [&releases[0]["status"], &releases[1]["status"]],

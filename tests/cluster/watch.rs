@@ -354,9 +354,10 @@ fn it_outlasts_a_restart_a_new_token_a_lost_crd_and_a_damaged_record() {
         watch.shows("fields", "shop", None);
     });
     edit(&sandbox, "shop", "debug");
+    let definition = sandbox.write("crd.yaml", &gadgets.text(&["size"]));
     sandbox
-        .api
-        .create("test-setup", gadgets.definition(&["size"]));
+        .kubectl(&["create", "--validate=false", "-f", &definition])
+        .succeeds();
     wait_until("the new server to serve the kind", || {
         sandbox.drift(&["revert", "custom", "--yes"]).code == Some(0)
     });

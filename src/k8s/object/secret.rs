@@ -28,14 +28,19 @@ pub fn fold_string_data(object: &mut Value) {
     };
     if let Some(Value::Object(entries)) = fields.remove("stringData") {
         for (key, value) in entries {
-            let text = if value.is_null() {
-                Some("")
-            } else {
-                value.as_str()
-            };
-            object["data"][key] = text.map_or(value.clone(), |text| STANDARD.encode(text).into());
+            object["data"][key] = encoded(&value);
         }
     }
+}
+
+/// A value under `stringData` as it is under `data`.
+pub fn encoded(value: &Value) -> Value {
+    let text = if value.is_null() {
+        Some("")
+    } else {
+        value.as_str()
+    };
+    text.map_or_else(|| value.clone(), |text| STANDARD.encode(text).into())
 }
 
 /// The text of a value under `data`, if it is text.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 pub use self::references::{Reading, Reference};
 use super::api::Resource;
-use super::object::{ObjectId, items};
+use super::object::{group_of, items};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -45,8 +45,10 @@ pub fn selector_of(labels: &Value) -> String {
 
 impl<'a> Workload<'a> {
     pub fn of(object: &'a Value) -> Option<Self> {
-        let id = ObjectId::of(object);
-        let kind = match (id.group(), id.kind.as_str()) {
+        let kind = match (
+            group_of(object["apiVersion"].as_str()?),
+            object["kind"].as_str()?,
+        ) {
             ("apps", "Deployment") => Kind::Deployment,
             ("apps", "StatefulSet") => Kind::StatefulSet,
             ("apps", "DaemonSet") => Kind::DaemonSet,

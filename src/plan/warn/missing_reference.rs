@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scene::entries;
+use super::scene::{entries, has_key};
 use super::{Harm, MOST_NAMED, Scene};
 use crate::findings::Source;
 use crate::k8s::api::{Resource, Target};
@@ -57,10 +57,8 @@ fn takes_from_pods(step: &PredictedStep) -> bool {
     else {
         return false;
     };
-    step.remaining().is_none_or(|after| {
-        let remaining = entries(after);
-        entries(live).keys().any(|key| !remaining.contains_key(key))
-    })
+    step.remaining()
+        .is_none_or(|after| entries(live).keys().any(|key| !has_key(after, key)))
 }
 
 fn harm(scene: &Scene<'_>, referrer: &Referrer<'_>) -> Option<Harm> {
@@ -151,7 +149,7 @@ fn lack(
     let id = target.id();
     let missing = |object: Option<&Value>| match (object, reference.key) {
         (None, _) => Some(id.to_string()),
-        (Some(object), Some(key)) if !entries(object).contains_key(key) => {
+        (Some(object), Some(key)) if !has_key(object, key) => {
             Some(format!("the key {key} of {id}"))
         }
         _ => None,

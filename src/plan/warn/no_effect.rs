@@ -6,7 +6,6 @@ use super::{Harm, MOST_NAMED, Scene};
 use crate::findings::{ObjectReport, Operation, Source};
 use crate::k8s::object::{Path, Shape, compare, quantity};
 use crate::k8s::workload::Workload;
-
 use crate::plan::{Intent, PredictedStep};
 use crate::util::text::some_of;
 
@@ -75,6 +74,9 @@ fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport
             .map(|it| it.path.clone())
             .collect(),
     };
+    if paths.is_empty() {
+        return None;
+    }
     let fields = some_of(
         &paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
         MOST_NAMED,
@@ -109,7 +111,7 @@ fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport
             remedy,
         )
     };
-    (!paths.is_empty()).then(|| Harm::new(&step.id, message, remedy))
+    Some(Harm::new(&step.id, message, remedy))
 }
 
 /// The fields that the chart adds to a custom resource or changes, and that its schema lacks. Even

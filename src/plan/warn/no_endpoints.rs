@@ -111,7 +111,7 @@ impl<'a> Service<'a> {
     ) -> Vec<Backend<'a>> {
         let here = scene
             .manifest()
-            .filter(|step| step.id.namespace == self.id.namespace);
+            .filter(|step| step.id.group() == "apps" && step.id.namespace == self.id.namespace);
         let workloads = here.filter_map(|step| Some((step, Workload::of(version(step)?)?)));
         workloads
             .filter(|(_, it)| {

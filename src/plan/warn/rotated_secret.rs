@@ -79,7 +79,7 @@ pub(super) fn keys(scene: &Scene<'_>, step: &PredictedStep) -> Vec<String> {
             .get(*key)
             .is_some_and(|new| new != *old && is_generated(key, old, new))
     });
-    let mut keys: Vec<_> = changed.map(|(key, _)| key.clone()).collect();
+    let mut keys: Vec<_> = changed.map(|(key, _)| (*key).to_owned()).collect();
     keys.sort();
     keys
 }

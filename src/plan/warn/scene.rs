@@ -1,12 +1,13 @@
 //! A run's objects before and after it, among their neighbours.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
 use super::Neighbours;
 use crate::findings::{ObjectReport, Source};
-use crate::k8s::object::{ObjectId, Shape, group_of, items, normalize};
+use crate::k8s::object::{ObjectId, Shape, group_of, items, normalize, secret};
 use crate::k8s::workload::{self, Kind, Workload};
 use crate::plan::{PredictedStep, Strategy};
 use crate::release::Record;
@@ -220,15 +221,29 @@ impl Resident<'_> {
     }
 }
 
-/// The entries of a ConfigMap or a Secret, by key. A chart's Secret may still have `stringData`.
-pub(super) fn entries(object: &Value) -> HashMap<String, Value> {
-    let mut object = normalize(object);
-    let maps = ["data", "binaryData"].map(|field| object.get_mut(field).map(Value::take));
-    let maps = maps.into_iter().flatten().filter_map(|map| match map {
-        Value::Object(entries) => Some(entries),
-        _ => None,
+const ENTRY_MAPS: [&str; 3] = ["data", "binaryData", "stringData"];
+
+pub(super) fn has_key(object: &Value, key: &str) -> bool {
+    ENTRY_MAPS.iter().any(|map| object[map].get(key).is_some())
+}
+
+/// The entries of a ConfigMap or a Secret, by key, as the server stores them.
+pub(super) fn entries(object: &Value) -> HashMap<&str, Cow<'_, Value>> {
+    let entries = ENTRY_MAPS.iter().flat_map(|map| {
+        let stored = move |value| {
+            if *map == "stringData" {
+                Cow::Owned(secret::encoded(value))
+            } else {
+                Cow::Borrowed(value)
+            }
+        };
+        object[map]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(move |(key, value)| (key.as_str(), stored(value)))
     });
-    maps.flatten().collect()
+    entries.collect()
 }
 
 /// The keys of a ConfigMap or a Secret that come, go or change, in order.
@@ -237,6 +252,6 @@ pub(super) fn changed_keys(old: &Value, new: &Value) -> Vec<String> {
     let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     keys.into_iter()
         .filter(|key| old.get(*key) != new.get(*key))
-        .cloned()
+        .map(|key| (*key).to_owned())
         .collect()
 }

@@ -1,6 +1,6 @@
 //! A value that pods read only at start changes, and they do not restart.
 
-use super::scene::{Resident, changed_keys, entries};
+use super::scene::{Resident, changed_keys, has_key};
 use super::{Harm, MOST_NAMED, Scene, rotated_secret};
 use crate::findings::advice;
 use crate::k8s::workload::{Reading, Workload};
@@ -73,12 +73,12 @@ fn read_at_start(
             && it.resource.kind == source.id.kind
             && it.name == source.id.name
     });
-    let remaining = entries(source.remaining().filter(|_| !references.is_empty())?);
+    let remaining = source.remaining()?;
     // A key that is required and gone is a missing reference.
     let is_read = |key: &&String| {
         references.iter().any(|it| {
             it.key
-                .is_none_or(|read| read == *key && (it.is_optional || remaining.contains_key(read)))
+                .is_none_or(|read| read == *key && (it.is_optional || has_key(remaining, read)))
         })
     };
     let read: Vec<_> = keys.iter().filter(is_read).cloned().collect();

@@ -21,6 +21,7 @@ fn releases_from_1_21_work_again_on_1_25_and_1_34() {
         });
     };
     with_both(install);
+    the_removals_are_foreseen(&helm_3);
     conversions_match_the_servers(&helm_3);
     lab.restart_at(Kubernetes::V1_25);
     with_both(repair_and_use);
@@ -63,6 +64,22 @@ fn install(sandbox: &Sandbox) {
     let spec = json!({"size": 2, "undeclared": {"deep": true}});
     let object = json!({"apiVersion": loose(sandbox).api_version, "kind": "Loose", "metadata": {"name": "data"}, "spec": spec});
     sandbox.api.create("kubectl-create", object);
+}
+
+fn the_removals_are_foreseen(sandbox: &Sandbox) {
+    let fleet = sandbox.release_fix(&["-A", "--target-version", "1.25", "--dry-run"]);
+    assert!(
+        fleet.stdout.starts_with("NAMESPACE")
+            && fleet.stdout.lines().nth(1).unwrap().contains("to repair"),
+        "{fleet}"
+    );
+    let chart = sandbox.chart_of(OLD);
+    let warnings = |flags: &[&str]| {
+        let plan = sandbox.drift(&[&["diff", "shop", &chart, "-o", "json"], flags].concat());
+        plan.succeeds().report().warning_reasons()
+    };
+    assert!(warnings(&[]).contains(&"deprecated-api Ingress/web".to_owned()));
+    assert_eq!(warnings(&["--target-version", "1.21"]), [""; 0]);
 }
 
 /// 1.21 serves both versions of most kinds. Putting a converted object in the place of the live one must change nothing.

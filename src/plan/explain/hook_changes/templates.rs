@@ -10,7 +10,6 @@ use regex::{Captures, Regex};
 
 use super::{differences, parse};
 use crate::findings::Change;
-
 use crate::k8s::yaml::Allowance;
 use crate::release::{Hook, Record};
 

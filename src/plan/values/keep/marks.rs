@@ -79,6 +79,15 @@ pub fn of_sort(sort: Sort, effective: &Value, edits: &[&Edit]) -> Vec<Mark> {
     for (keys, value) in nodes(effective) {
         let token = match value.is_number() {
             true => (FIRST_NUMBER + marks.len()).to_string(),
+            // Charts compare versions, and fail on one that is none.
+            false
+                if sort == Sort::Scalar
+                    && keys
+                        .last()
+                        .is_some_and(|it| it == "tag" || plain(it).ends_with("version")) =>
+            {
+                format!("{}.0.0", FIRST_NUMBER + marks.len())
+            }
             false => format!("hdm{}k", marks.len()),
         };
         let mut mark = Mark {

@@ -13,8 +13,9 @@ use super::{Assignment, Edit, Operation, Proposal, text_of};
 use crate::k8s::object::{Path, Step, items};
 
 /// A template may change a mark's letter case.
-static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)hdm\d+[kv]|\b7\d{3}\b").expect("the pattern is valid"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)hdm\d+[kv]|7\d{3}\.0\.0|\b7\d{3}\b").expect("the pattern is valid")
+});
 
 static TEMPLATED_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\s*([^{\s][^{\n]*)\{\{ *\.Values\.([\w.]+) *\}\}([^{\n]*)$")

@@ -1,27 +1,29 @@
 //! Plans the undoing of a release's drift.
 
-use std::cell::Cell;
+mod request;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::Value;
 
+pub use self::request::{RevertRequest, Scope};
 use super::objects::LiveReader;
 use super::predict::{NO_PERMISSION, Predictor, unanswered};
 use super::writes::Write;
 use super::{Basis, Plan, Prediction, Session, records};
-use crate::clients::helm::Helm;
+
 use crate::config::CrdPolicy;
 use crate::drift::choice::Choice;
 use crate::drift::ignore::Ignoring;
-use crate::drift::{server_side, undo};
+use crate::drift::undo;
 use crate::findings::{
     Action, Blocker, BlockerReason, Cause, Change, Findings, Method, ObjectReport, Operation,
-    Source, Unread, Warning, advice,
+    Unread, Warning, advice,
 };
-use crate::k8s::api::Catalog;
-use crate::k8s::object::{ObjectId, annotation, is_being_deleted};
+
+use crate::k8s::object::{ObjectId, is_being_deleted};
 use crate::k8s::patch::Managers;
 use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests, Rendered};
@@ -32,35 +34,10 @@ use crate::plan::{
     explain, remedy, revert,
 };
 use crate::release::History;
-use crate::release::ownership::RESOURCE_POLICY;
 use crate::util::error::Result;
 
 /// How often planning starts over because an object changed under it.
 const ATTEMPTS: usize = 10;
-
-/// Which of a release's objects to revert, and how.
-pub struct RevertRequest<'a> {
-    pub helm: &'a Helm,
-    pub release: &'a str,
-    pub scope: Scope<'a>,
-    /// Delete the objects that failed revisions left.
-    pub prunes: bool,
-    /// Give Helm every field that a person's tool owns at the chart's value.
-    pub hands_back: bool,
-    /// This account is about to carry the plan out.
-    pub will_write: bool,
-}
-
-pub enum Scope<'a> {
-    /// Each word is `KIND/NAME[:FIELD]`, and none stands for all. A field that an earlier plan of the
-    /// same command found may be gone by now.
-    Named {
-        words: &'a [String],
-        was_checked: Cell<bool>,
-    },
-    /// By `resolve`, which says itself what becomes of the other fields.
-    Decided(Choice),
-}
 
 impl Session {
     pub async fn plan_revert(&self, request: &RevertRequest<'_>) -> Result<Plan> {
@@ -201,100 +178,6 @@ impl Session {
             )
             .await?;
         Ok((stored, reading, target_namespace.map(String::from)))
-    }
-}
-
-impl RevertRequest<'_> {
-    fn choice(&self, stored: &[Value], drift: &Findings, catalog: &Catalog) -> Result<Choice> {
-        let (words, was_checked) = match &self.scope {
-            Scope::Decided(choice) => return Ok(choice.clone()),
-            Scope::Named { words, was_checked } => (words, was_checked.replace(true)),
-        };
-        let leftovers = drift
-            .objects
-            .iter()
-            .filter(|it| it.is_leftover && self.prunes);
-        let ids: Vec<_> = stored
-            .iter()
-            .map(ObjectId::of)
-            .chain(leftovers.map(ObjectReport::id))
-            .collect();
-        if was_checked {
-            let each = words
-                .chunks(1)
-                .map(|word| Choice::read(word, self.release, &ids, catalog));
-            return Ok(Choice::any_of(each.flatten(), words.is_empty()));
-        }
-        let choice = Choice::read(words, self.release, &ids, catalog)?;
-        choice.check_fields(self.release, stored, &drift.objects)?;
-        Ok(choice)
-    }
-
-    /// A deletion for each chosen object that a failed revision left, whose warning then goes.
-    fn leftovers(
-        &self,
-        findings: &mut Findings,
-        choice: &Choice,
-        catalog: &Catalog,
-    ) -> Vec<(Step, ObjectReport)> {
-        let mut steps = Vec::new();
-        let is_chosen =
-            |it: &&ObjectReport| self.prunes && it.is_leftover && choice.has_all_of(&it.id());
-        for report in findings.objects.iter().filter(is_chosen) {
-            let (id, live) = (report.id(), report.before.clone());
-            if live
-                .as_deref()
-                .is_some_and(|it| annotation(it, RESOURCE_POLICY) == Some("keep"))
-            {
-                findings.notes.push(format!(
-                    "{id} has the resource policy keep, and is not pruned."
-                ));
-                continue;
-            }
-            findings.warnings.retain(|it| !report.is(&it.subject));
-            let step = Step::new(
-                id.clone(),
-                catalog.target(&id, ""),
-                Source::Manifest,
-                Intent::Delete,
-            );
-            steps.push((
-                Step {
-                    stored: live.clone(),
-                    live,
-                    ..step
-                },
-                report.clone(),
-            ));
-        }
-        steps
-    }
-
-    /// Picks the fields that go back to Helm with their values unchanged, and names the others.
-    fn hand_back(
-        &self,
-        step: &mut Step,
-        findings: &mut Findings,
-        choice: &Choice,
-        strategy: &Strategy,
-    ) {
-        let (Some(stated), Some(live), Scope::Named { .. }) = (&step.new, &step.live, &self.scope)
-        else {
-            return;
-        };
-        let held = server_side::held_by_people(stated, live, &strategy.settings.human_managers)
-            .into_iter();
-        let is_wanted = |path: &_| {
-            self.hands_back && choice.has_all_of(&step.id) || choice.names_field(&step.id, path)
-        };
-        let (wanted, others): (Vec<_>, Vec<_>) =
-            held.partition(|(path, _)| is_wanted(path) && strategy.owner().owns(live));
-        if strategy.state.baseline_is_server_side {
-            findings
-                .notes
-                .extend(server_side::note_on_held(findings, &step.id, &others));
-        }
-        step.handed_back = wanted;
     }
 }
 
