@@ -214,7 +214,7 @@ fn replacement(step: &PredictedStep, report: &ObjectReport) -> String {
     };
     match lost {
         Some(lost) => format!("is replaced whole, and loses {lost}{pods}"),
-        None => format!("is replaced whole; it has nothing now that the chart lacks{pods}"),
+        None => format!("is replaced whole, but has no added field to lose{pods}"),
     }
 }
 
