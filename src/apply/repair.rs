@@ -6,9 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::writer::Writer;
 use crate::clients::backups::records;
-use crate::clients::backups::spool::Spool;
-use crate::clients::storage::record_target;
-use crate::k8s::api::{Request, Verb};
+
 use crate::os::terminal::{self, Progress};
 use crate::planner::repair::RELEASES_AT_ONCE;
 use crate::planner::writes::{Backup, Repair};
@@ -43,7 +41,8 @@ pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
     let _progress = Progress::start("Writing the records");
     let write_release = async |records: &Vec<(u64, Slot)>| {
         for (written, (_, slot)) in records.iter().enumerate() {
-            if let Err(error) = write_record(writer, &repair.spool, *slot).await {
+            let write = async { writer.write_record(&repair.spool.change(*slot)?).await };
+            if let Err(error) = write.await {
                 return (written, Some(error));
             }
         }
@@ -74,31 +73,4 @@ fn save(writer: Writer<'_>, repair: &Repair, backup: &Backup) -> Result<(PathBuf
     let undo = format!("{command}{}{flags}", shell_word(&path.to_string_lossy()));
     terminal::say(&format!("Saved a backup. To undo the repair: {undo}"));
     Ok((path, undo))
-}
-
-/// The object keeps the `resourceVersion` that it was read with, so the write fails if anything has
-/// changed it since.
-async fn write_record(writer: Writer<'_>, spool: &Spool, slot: Slot) -> Result<()> {
-    let object = spool.change(slot)?.after;
-    let target = record_target(&object)?;
-    let request = Request {
-        target,
-        verb: Verb::Replace(object),
-        manager: "kubectl-release-fix",
-        strict: false,
-    };
-    let Err(error) = writer.write(&request).await else {
-        return Ok(());
-    };
-    let again = "Run the command again: it does what is left.";
-    Err(match error.code() {
-        Some(404 | 409) => {
-            Error::cluster("not written: the record has changed since it was read").hint(again)
-        }
-        None | Some(500..) => writer
-            .cluster
-            .explain("the write may or may not have happened", &error)
-            .hint(again),
-        Some(_) => writer.cluster.explain("not written", &error),
-    })
 }

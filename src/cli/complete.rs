@@ -196,7 +196,7 @@ impl Line {
             "RELEASE" => {
                 let Session { store, cluster, .. } = session().await?;
                 store
-                    .index(Some(cluster.namespace()), None, None)
+                    .index(Some(cluster.storage_namespace()), None, None)
                     .await
                     .ok()?
                     .into_iter()

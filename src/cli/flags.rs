@@ -76,11 +76,15 @@ pub struct SessionFlags {
     /// How long to wait for each answer of the API server, 30s by default
     #[arg(long, value_name = "DURATION")]
     request_timeout: Option<String>,
+    /// Where the release's records are, if not with its objects
+    #[arg(long, value_name = "NAMESPACE")]
+    pub storage_namespace: Option<String>,
 }
 
 impl SessionFlags {
-    /// `access`, with the time-out of the command line.
-    pub fn limit(&self, mut access: Access) -> Result<Access> {
+    /// `access`, with these flags.
+    pub fn on_top_of(&self, mut access: Access) -> Result<Access> {
+        access.storage_namespace = self.storage_namespace.clone().filter(|it| !it.is_empty());
         self.request_timeout
             .iter()
             .try_for_each(|timeout| access.set("request-timeout", timeout).map(drop))?;
@@ -91,7 +95,7 @@ impl SessionFlags {
     /// arguments.
     pub async fn open(&self, args: &Args) -> Result<Session> {
         Session::open(
-            &self.limit(Access::from_helm_args(args)?)?,
+            &self.on_top_of(Access::from_helm_args(args)?)?,
             self.config.as_deref(),
         )
         .await
@@ -100,7 +104,7 @@ impl SessionFlags {
     /// Fixes the connection for the rest of the command, and gives a Helm that uses it.
     pub fn pin(&self, args: &mut Args) -> Result<(Helm, Snapshot)> {
         let helm = Helm::locate()?;
-        let snapshot = Snapshot::take(self.limit(Access::from_helm_args(args)?)?)?;
+        let snapshot = Snapshot::take(self.on_top_of(Access::from_helm_args(args)?)?)?;
         Ok((snapshot.pin_helm(helm, args), snapshot))
     }
 

@@ -49,6 +49,7 @@ pub fn resolve(
             .or(settings.crds.filter(|_| !args.is_set("skip-crds"))),
         will_write: false,
         is_plain_helm: false,
+        merges_locally: false,
     };
     let note = note_on_config(ours, args, &flags, settings);
     Ok((flags, note))

@@ -58,7 +58,7 @@ impl Watch {
         self.namespaces.dedup();
         let namespaces = match &self.namespaces[..] {
             _ if self.all_namespaces => vec![None],
-            [] => vec![Some(session.cluster.namespace().to_owned())],
+            [] => vec![Some(session.cluster.storage_namespace().to_owned())],
             named => named.iter().cloned().map(Some).collect(),
         };
         match watch::run(

@@ -29,6 +29,7 @@ pub enum WarningReason {
     FailedRevision,
     DeprecatedApi,
     ServerSideConflict,
+    ManagedElsewhere,
 }
 
 /// One word of `--fail-on`.

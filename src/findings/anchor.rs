@@ -22,7 +22,7 @@ impl Anchor {
             Self::UnreadableNamespace => "cannot be read",
         };
         Some(format!(
-            "The digest is not pinned to this cluster: there is no record yet, and namespace {namespace} {why}."
+            "The digest is not pinned to this cluster: the cluster holds no record of the release, and namespace {namespace} {why}."
         ))
     }
 }

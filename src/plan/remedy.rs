@@ -48,7 +48,7 @@ pub fn stale_record(id: &ObjectId, strategy: &Strategy) -> Problem {
         add_our("--fix-apis", strategy),
         advice::release_fix(
             &strategy.state.release,
-            &strategy.state.namespace,
+            &strategy.state.storage_namespace,
             &strategy.state.context
         )
     ))

@@ -11,7 +11,7 @@ use crate::config::Settings;
 use crate::findings::Operation;
 use crate::os::terminal::Progress;
 use crate::plan::{Flags, Strategy, surprises};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 /// Gives a release's flags for its settings, and a note on those that came from the config.
 pub type ChooseFlags<'a> = &'a dyn Fn(&Settings) -> Result<(Flags, Option<String>)>;
@@ -60,6 +60,10 @@ impl HelmPlanner {
     }
 
     pub async fn plan(&self, choose: ChooseFlags<'_>) -> Result<Plan> {
+        if self.session.cluster.keeps_records_apart() {
+            return Err(Error::usage("Helm cannot run with --storage-namespace: it keeps a release's records in the namespace of -n")
+        .hint("add --dry-run to see the plan, and make the change through the tool that manages the release, such as Flux"));
+        }
         let (mut predictions, mut writes) = (Vec::new(), Vec::new());
         for release in self.releases() {
             let (prediction, repair) = self.predict(release, choose, true).await?;

@@ -215,6 +215,7 @@ impl Session {
         let state = ReleaseState {
             release: request.release.to_owned(),
             namespace: self.cluster.namespace().to_owned(),
+            storage_namespace: self.cluster.storage_namespace().to_owned(),
             target_namespace: stored.target_namespace().map(String::from),
             operation: stored.operation,
             context: self.cluster.context().to_owned(),

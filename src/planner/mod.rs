@@ -7,6 +7,7 @@ pub mod crds;
 mod drift;
 mod experiments;
 mod files;
+mod flux;
 mod garbage;
 mod inputs;
 mod keep;
@@ -70,7 +71,7 @@ impl Session {
     /// Findings about a release in the session's namespace, so far without any.
     pub fn findings(&self, release: &str, operation: Operation) -> Findings {
         let (namespace, context) = (
-            self.cluster.namespace().to_owned(),
+            self.cluster.storage_namespace().to_owned(),
             self.cluster.context().to_owned(),
         );
         Findings {
@@ -84,7 +85,10 @@ impl Session {
 
     /// The settings for a release in the session's namespace.
     pub fn settings(&self, release: &str) -> Settings {
-        self.config
-            .settings(self.cluster.namespace(), release, self.cluster.context())
+        self.config.settings(
+            self.cluster.storage_namespace(),
+            release,
+            self.cluster.context(),
+        )
     }
 }

@@ -107,6 +107,9 @@ impl<'a> Predictor<'a> {
     }
 
     pub(super) async fn send(&self, request: &Request) -> Answer {
+        if self.strategy.flags.merges_locally {
+            return Err(Rejection::Untestable("no dry run was wanted".into()));
+        }
         self.cluster
             .dry_run(request)
             .await

@@ -9,23 +9,17 @@ use futures::future::{OptionFuture, join_all};
 use serde_json::{Map, Value, json};
 
 use super::Session;
+use crate::clients::cluster::Cluster;
 use crate::findings::{Blocker, BlockerReason, Findings, Operation, Source};
-use crate::k8s::api::{PatchKind, Propagation, Request, Target, Verb};
+use crate::k8s::api::{PatchKind, Propagation, Request, Resource, Target, Verb};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::sequence::Event;
 use crate::plan::server::rejection::{self, Rejection};
 use crate::plan::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
-use crate::release::{Entry, History};
+use crate::release::{Entry, History, SYSTEM_LABELS, record_name};
 
-/// The labels that Helm puts on every record, as opposed to those of `--labels`.
-const SYSTEM_LABELS: [&str; 6] = [
-    "name",
-    "owner",
-    "status",
-    "version",
-    "createdAt",
-    "modifiedAt",
-];
+/// The SQL driver's table of labels has room for a record's name of this length.
+const LONGEST_LABELLED_KEY: usize = 64;
 /// Stands in for the record, which holds every secret of the release and can take a megabyte.
 const PLACEHOLDER: &str = "SDRzSQ==";
 
@@ -34,7 +28,8 @@ const PLACEHOLDER: &str = "SDRzSQ==";
 pub(super) struct Recording {
     /// The deletions of old records, then the new one.
     steps: Vec<PredictedStep>,
-    missing_permission: Option<Problem>,
+    /// A missing permission, or a limit of the database.
+    obstacle: Option<Problem>,
     /// Why the record cannot be marked as deployed in the end.
     refused_update: Option<Problem>,
     /// This account may store the new record, and so is one that deploys.
@@ -47,6 +42,48 @@ impl Session {
         history: Option<&History>,
         strategy: &Strategy,
     ) -> Recording {
+        match self.store.resource() {
+            _ if strategy.flags.merges_locally => Recording::default(),
+            Some(resource) => {
+                Records {
+                    cluster: &self.cluster,
+                    resource,
+                }
+                .try_all(history, strategy)
+                .await
+            }
+            None => Recording {
+                obstacle: name_too_long(history, strategy),
+                ..Recording::default()
+            },
+        }
+    }
+}
+
+fn next_record_name(history: Option<&History>, strategy: &Strategy) -> (String, u64) {
+    let revision = history.map_or(1, |it| it.last().revision + 1);
+    (record_name(&strategy.state.release, revision), revision)
+}
+
+fn name_too_long(history: Option<&History>, strategy: &Strategy) -> Option<Problem> {
+    let is_labelled = strategy.operation() != Operation::Uninstall
+        && !custom_labels(history, strategy).is_empty();
+    (is_labelled && next_record_name(history, strategy).0.len() > LONGEST_LABELLED_KEY).then(|| {
+        Problem::new(
+            BlockerReason::Invalid,
+            "the SQL driver cannot store labels for a release with so long a name",
+        )
+    })
+}
+
+/// Records that are objects in the cluster.
+struct Records<'a> {
+    cluster: &'a Cluster,
+    resource: &'a Resource,
+}
+
+impl Records<'_> {
+    async fn try_all(&self, history: Option<&History>, strategy: &Strategy) -> Recording {
         let deletions = join_all(
             pruned(history, strategy)
                 .into_iter()
@@ -67,14 +104,14 @@ impl Session {
         steps.extend(creation.map(|(step, _)| step));
         Recording {
             steps,
-            missing_permission,
+            obstacle: missing_permission,
             refused_update,
             is_by_deployer,
         }
     }
 
     fn record_at(&self, name: &str) -> Target {
-        self.store.resource().named(self.cluster.namespace(), name)
+        self.resource.named(self.cluster.storage_namespace(), name)
     }
 
     async fn try_request(&self, target: &Target, verb: Verb) -> Option<Rejection> {
@@ -121,11 +158,8 @@ impl Session {
         history: Option<&History>,
         strategy: &Strategy,
     ) -> (PredictedStep, bool) {
-        let (release, revision) = (
-            &strategy.state.release,
-            history.map_or(1, |it| it.last().revision + 1),
-        );
-        let target = self.record_at(&format!("sh.helm.release.v1.{release}.v{revision}"));
+        let (name, revision) = next_record_name(history, strategy);
+        let (release, target) = (&strategy.state.release, self.record_at(&name));
         let mut labels = custom_labels(history, strategy);
         let status = format!("pending-{}", crate::findings::word(strategy.operation()));
         let system = [
@@ -259,7 +293,7 @@ impl Recording {
         });
         // They usually have one cause, so the first says it all.
         if let Some(problem) = self
-            .missing_permission
+            .obstacle
             .into_iter()
             .chain(of_steps)
             .chain(update)

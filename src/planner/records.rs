@@ -54,13 +54,13 @@ impl Session {
     pub async fn history(&self, release: &str) -> Result<Option<History>> {
         Ok(self
             .store
-            .index(Some(self.cluster.namespace()), Some(release), None)
+            .index(Some(self.cluster.storage_namespace()), Some(release), None)
             .await?
             .pop())
     }
 
     pub fn no_such_release(&self, release: &str) -> Error {
-        let (namespace, context) = (self.cluster.namespace(), self.cluster.context());
+        let (namespace, context) = (self.cluster.storage_namespace(), self.cluster.context());
         Error::cluster(format!(
             "there is no release {release:?} in namespace {namespace} (context {context})"
         ))
@@ -69,7 +69,8 @@ impl Session {
 
     /// What ties a plan to this cluster: the release's last record, or else its namespace.
     pub async fn anchor(&self, history: Option<&History>) -> Anchor {
-        if let Some(history) = history {
+        // A row says nothing of the cluster, and has no uid that would keep a digest secret.
+        if let Some(history) = history.filter(|it| !it.last().is_in_database) {
             return Anchor::Record(history.last().uid.clone());
         }
         match self
@@ -155,7 +156,7 @@ impl Session {
         // Nearly every command needs the deployed record, and the render waits for it.
         let deployed = self
             .store
-            .deployed(self.cluster.namespace(), release)
+            .deployed(self.cluster.storage_namespace(), release)
             .map(Ok);
         let (history, deployed) = futures::try_join!(self.history(release), deployed)?;
         let history = match history {
@@ -202,6 +203,15 @@ impl Session {
             load_other,
             self.abandoned(&history, &loaded).map(Ok)
         )?;
+
+        let home = target_namespace(&last, &history).unwrap_or(&history.namespace);
+        if self.cluster.keeps_records_apart() && home != self.cluster.namespace() {
+            return Err(Error::usage(format!(
+                "the objects of release {release} are in namespace {home}, not in {}",
+                self.cluster.namespace()
+            ))
+            .hint(format!("give -n {}", shell_word(home))));
+        }
 
         let mut stored = Stored {
             history_is_clean: is_clean(&history),

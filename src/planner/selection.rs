@@ -88,7 +88,7 @@ impl Selection<'_> {
                 };
                 Err(Error::cluster(format!(
                     "there is no release {name:?}{labels} in namespace {}",
-                    cluster.namespace()
+                    cluster.storage_namespace()
                 ))
                 .hint("Give its namespace with -n, or check every release with -A --dry-run."))
             }
@@ -97,20 +97,20 @@ impl Selection<'_> {
     }
 
     fn namespace<'a>(&self, cluster: &'a Cluster) -> Option<&'a str> {
-        (!self.all_namespaces).then(|| cluster.namespace())
+        (!self.all_namespaces).then(|| cluster.storage_namespace())
     }
 }
 
 /// A misspelt namespace has no releases, and would pass for one in good order.
 async fn warn_of_missing_namespace(cluster: &Cluster) {
     if cluster
-        .get(&Resource::namespaces().named("", cluster.namespace()))
+        .get(&Resource::namespaces().named("", cluster.storage_namespace()))
         .await
         == Ok(None)
     {
         terminal::warn(&format!(
             "namespace {} does not exist (context {})",
-            cluster.namespace(),
+            cluster.storage_namespace(),
             cluster.context()
         ));
     }

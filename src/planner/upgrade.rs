@@ -109,7 +109,8 @@ impl Session {
             stored: upgraded,
             rendered,
         });
-        let oversize = in_background(move || rendered.map_or(Ok(None), |record| record.oversize()));
+        let limited = rendered.filter(|_| self.store.resource().is_some());
+        let oversize = in_background(move || limited.map_or(Ok(None), |record| record.oversize()));
         let mut findings = self.heading(&stored, next.as_ref(), &strategy);
         let records: Vec<_> = [&stored.last, &stored.baseline, &next]
             .into_iter()
@@ -142,13 +143,15 @@ impl Session {
         let of_values = OptionFuture::from(
             rendering.map(|it| values::warnings(&request, &stored, &changes, it)),
         );
-        let ((mut steps, quotas), recording, contents, of_values) = futures::join!(
+        let ((mut steps, quotas), recording, contents, of_flux, of_values) = futures::join!(
             futures::future::join(self.predict_all(&mut findings, steps, &strategy), quotas),
             self.try_recording(stored.history.as_ref(), &strategy),
             self.contents(&records),
+            self.managed_elsewhere(&stored),
             of_values
         );
         (findings.contents, findings.values) = (contents, changes);
+        findings.warnings.extend(of_flux);
         findings.warnings.extend(of_values.unwrap_or_default());
         findings.blockers.extend(
             oversize
@@ -296,7 +299,7 @@ impl Session {
             Operation::Uninstall | Operation::Revert
         );
         let namespaces: BTreeSet<_> = written
-            .chain(is_recorded.then(|| strategy.state.namespace.clone()))
+            .chain(is_recorded.then(|| strategy.state.storage_namespace.clone()))
             .collect();
         async move {
             let quotas = Resource::quotas();
@@ -349,7 +352,10 @@ impl Session {
                 target.revision()
             )
         }));
-        notes.extend(stored.target_namespace().map(|target| {
+        let elsewhere = stored
+            .target_namespace()
+            .filter(|it| *it != self.cluster.namespace());
+        notes.extend(elsewhere.map(|target| {
         format!("Its record names the namespace {target}, but this Helm command looks for objects that name none in {namespace}.")
     }));
         let reinstalls =

@@ -4,6 +4,7 @@ use futures::future::join_all;
 
 use super::{Prediction, Session};
 use crate::k8s::api::{Request, Resource, Verb};
+use crate::plan::Flags;
 use crate::plan::server::rejection::{self, Rejection};
 use crate::plan::warn::{self, Answer, Neighbours, Question, Scene};
 use crate::release::Record;
@@ -31,12 +32,13 @@ impl Session {
                 findings.unchecked = unchecked;
                 return;
             }
-            let answers = join_all(questions.iter().map(|it| self.answer(it))).await;
+            let answers =
+                join_all(questions.iter().map(|it| self.answer(it, &strategy.flags))).await;
             neighbours.learn(questions.into_iter().zip(answers));
         }
     }
 
-    async fn answer(&self, question: &Question) -> Answer {
+    async fn answer(&self, question: &Question, flags: &Flags) -> Answer {
         let objects = match question {
             Question::Get(target) => self.cluster.get(target).await.map(Vec::from_iter),
             Question::List {
@@ -48,6 +50,7 @@ impl Session {
                     .list_labelled(resource, namespace, selector)
                     .await
             }
+            Question::TryPod { .. } if flags.merges_locally => return Answer::Unknown,
             Question::TryPod { namespace, pod } => {
                 let target = Resource::pods().named(namespace, "");
                 let request = Request::as_helm(&target, Verb::Create(pod.clone()));

@@ -13,6 +13,7 @@ use flate2::write::GzEncoder;
 use flate2::{Compress, Compression, FlushCompress, Status};
 use serde_json::Value;
 
+use super::history::SQL_ROW;
 use crate::k8s::object::text_at;
 use crate::util::error::{Error, Result};
 
@@ -38,7 +39,7 @@ pub fn unpack(object: &Value) -> Result<String> {
 /// A copy of the storage object that holds `json` instead.
 pub fn pack(json: &str, object: &Value) -> Result<Value> {
     let stored = STANDARD.encode(gzip(json.as_bytes())?);
-    if stored.len() > MAX_STORED_BYTES {
+    if stored.len() > MAX_STORED_BYTES && object["kind"] != SQL_ROW {
         let size = stored.len();
         return Err(Error::input(format!(
             "the record would take {size} bytes, over the limit of {MAX_STORED_BYTES}"

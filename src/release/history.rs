@@ -10,6 +10,23 @@ use serde_json::Value;
 use super::Status;
 use crate::k8s::object::{label, text_at};
 
+/// The `kind` of a storage object that stands for a row of the SQL driver.
+pub const SQL_ROW: &str = "SQLRow";
+/// The labels that Helm puts on every record, as opposed to those of `--labels`.
+pub const SYSTEM_LABELS: [&str; 6] = [
+    "name",
+    "owner",
+    "status",
+    "version",
+    "createdAt",
+    "modifiedAt",
+];
+
+/// The name of a revision's storage object.
+pub fn record_name(release: &str, revision: u64) -> String {
+    format!("sh.helm.release.v1.{release}.v{revision}")
+}
+
 /// One stored revision, without its body.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
@@ -21,6 +38,7 @@ pub struct Entry {
     pub status: Status,
     pub object_name: String,
     pub uid: String,
+    pub is_in_database: bool,
     /// By the server's clock.
     pub created: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,
@@ -43,6 +61,7 @@ impl Entry {
             uid: text_at(object, "/metadata/uid")
                 .unwrap_or_default()
                 .to_owned(),
+            is_in_database: object["kind"] == SQL_ROW,
             created: text_at(object, "/metadata/creationTimestamp")
                 .and_then(|time| time.parse().ok()),
             labels: labels
@@ -90,9 +109,12 @@ impl History {
         self.entries.last().expect("a history is never empty")
     }
 
-    /// The record that `upgrade --install` takes for the last. The server lists by name, so v9
-    /// comes after v10.
+    /// The record that `upgrade --install` takes for the last. The API server lists by name, so
+    /// v9 comes after v10. A database has no such order.
     pub fn last_by_name(&self) -> &Entry {
+        if self.last().is_in_database {
+            return self.last();
+        }
         self.entries
             .iter()
             .max_by_key(|entry| &entry.object_name)

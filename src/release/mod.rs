@@ -12,6 +12,6 @@ mod status;
 mod tests;
 
 pub use edit::HookEdit;
-pub use history::{Entry, History};
+pub use history::{Entry, History, SQL_ROW, SYSTEM_LABELS, record_name};
 pub use record::{Hook, Record};
 pub use status::Status;

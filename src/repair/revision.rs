@@ -209,6 +209,9 @@ fn type_of(object: &Value, list: Option<&Value>) -> Option<ApiType> {
 /// The HelmRelease, as `namespace/name`, that Flux has stamped on the revision's objects.
 pub fn flux_owner(record: &Record) -> Option<String> {
     const NAME: &str = "helm.toolkit.fluxcd.io/name";
+    if !record.manifest().contains(NAME) {
+        return None;
+    }
     let stamped = manifest::documents(record.manifest())
         .into_iter()
         .filter(|document| document.text.contains(NAME));

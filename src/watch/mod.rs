@@ -7,7 +7,7 @@ mod tracker;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -16,9 +16,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use self::publisher::{Publisher, Verdict};
 use self::tracker::{Footprint, Key, Object, Source, Tracker};
 use crate::clients::cluster::{MANAGED_BY_HELM, Sighting};
+use crate::clients::storage::Store;
 use crate::config::Selector;
 use crate::findings::Findings;
-use crate::k8s::api::Catalog;
+use crate::k8s::api::{ApiError, Catalog};
 use crate::k8s::object::{ObjectId, bookkeeping};
 use crate::os::terminal::{self, Progress};
 use crate::planner::Session;
@@ -28,6 +29,7 @@ use crate::util::error::Result;
 
 /// An edit waits for at most one such batch.
 const BATCH: usize = 50;
+const POLL_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Options {
     /// `None` stands for all.
@@ -96,22 +98,27 @@ type Checked = (History, Verdict, Option<Footprint>);
 
 impl Watch<'_> {
     fn follow_records(&mut self, namespace: Option<String>) {
-        let (cluster, resource, sender) = (
+        let (cluster, store, sender) = (
             self.session.cluster.clone(),
-            self.session.store.resource(),
+            self.session.store.clone(),
             self.sender.clone(),
         );
         self.tasks.spawn(async move {
             let report = |it| drop(sender.send(News::Records(namespace.clone(), it)));
-            cluster
-                .watch(
-                    &resource,
-                    namespace.as_deref(),
-                    "owner=helm",
-                    Entry::from_metadata,
-                    report,
-                )
-                .await;
+            match store.resource() {
+                Some(resource) => {
+                    cluster
+                        .watch(
+                            resource,
+                            namespace.as_deref(),
+                            "owner=helm",
+                            Entry::from_metadata,
+                            report,
+                        )
+                        .await
+                }
+                None => poll(&store, namespace.as_deref(), report).await,
+            }
         });
     }
 
@@ -230,6 +237,23 @@ impl Watch<'_> {
             }
         }
         self.follow_objects();
+    }
+}
+
+/// A database tells of no change, so it is asked again and again.
+async fn poll(store: &Store, namespace: Option<&str>, report: impl Fn(Sighting<Entry>)) {
+    let mut last = None;
+    loop {
+        let found = store.index(namespace, None, None).await;
+        if last.as_ref() != Some(&found) {
+            report(match last.insert(found) {
+                Ok(histories) => {
+                    Sighting::Listed(histories.iter().flat_map(|it| it.entries.clone()).collect())
+                }
+                Err(error) => Sighting::Lost(ApiError::Unanswered(error.message.clone())),
+            });
+        }
+        tokio::time::sleep(POLL_EVERY).await;
     }
 }
 

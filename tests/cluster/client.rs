@@ -411,11 +411,11 @@ fn records_are_indexed_by_their_labels_and_loaded_singly() {
             assert_eq!(index(None, Some("team=old")).await, []);
             assert_eq!(index(Some(&format!("{driver},version=1")), None).await, []);
             assert!(
-                Store::new(cluster, Some("sql"))
+                Store::new(cluster, Some("memory"))
                     .err()
                     .unwrap()
                     .message
-                    .contains("\"sql\"")
+                    .contains("\"memory\"")
             );
         });
     }

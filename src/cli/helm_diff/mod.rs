@@ -345,7 +345,7 @@ fn objects_of(manifest: &str) -> impl Iterator<Item = Arc<Value>> {
 async fn last_record(session: &Session, reference: &str) -> Result<Record> {
     let (namespace, release) = reference
         .split_once('/')
-        .unwrap_or((session.cluster.namespace(), reference));
+        .unwrap_or((session.cluster.storage_namespace(), reference));
     let history = session.store.index(Some(namespace), Some(release), None).await?.pop().ok_or_else(|| {
         Error::usage(format!("there is no release {release:?} in namespace {namespace}"))
             .hint("`helm list -A` shows the releases; write one in another namespace as NAMESPACE/RELEASE")

@@ -30,7 +30,7 @@ pub struct ReleaseFix {
     /// Only releases whose last record has these labels, as in `helm list -l`
     #[arg(short = 'l', long, value_name = "LABELS")]
     pub selector: Option<String>,
-    /// Where the records are: secret or configmap. The default is HELM_DRIVER, or else both
+    /// Where the records are: secret, configmap or sql. The default is HELM_DRIVER, or else the first two
     #[arg(long)]
     pub driver: Option<String>,
     /// In a namespace or -A run, also repair the releases that Flux manages

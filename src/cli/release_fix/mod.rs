@@ -33,7 +33,7 @@ impl ReleaseFix {
         if self.output.output == Format::Prometheus {
             return Err(report::no_metrics());
         }
-        let access = self.session.limit(self.connection.on_top_of(access)?)?;
+        let access = self.session.on_top_of(self.connection.on_top_of(access)?)?;
         let cluster = Cluster::connect(&access).await?;
         let backup = || {
             repair::backup(
@@ -109,7 +109,10 @@ impl ReleaseFix {
                 .sum(),
             "record",
         );
-        let text = format!("{verb} {records}{}?", reach(self, cluster.namespace()));
+        let text = format!(
+            "{verb} {records}{}?",
+            reach(self, cluster.storage_namespace())
+        );
         // The server refuses the write of a record that has changed meanwhile.
         Ok(Question::Routine {
             text,

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::SpooledTempFile;
 
+use crate::k8s::api::{Request, Resource, Verb};
+use crate::k8s::object::{ObjectId, text_at};
 use crate::repair::outcome::Slot;
 use crate::util::error::{Error, Result};
 
@@ -15,11 +17,46 @@ use crate::util::error::{Error, Result};
 /// behind.
 const IN_MEMORY_BYTES: usize = 16 << 20;
 
-/// One storage object, as it was read and as it is to be written. This is a line of the backup too.
+/// One storage object, or the ownership marks of a live one, as it was read and as it is to be
+/// written. Null stands for a record that is not there. This is a line of the backup too.
 #[derive(Serialize, Deserialize)]
 pub struct Change {
     pub before: Value,
     pub after: Value,
+}
+
+impl Change {
+    /// A side that is not null.
+    pub fn subject(&self) -> &Value {
+        if self.before.is_null() {
+            &self.after
+        } else {
+            &self.before
+        }
+    }
+
+    /// For a record that is an object of `resource`. It fails if anything has changed that since
+    /// it was read.
+    pub fn request(&self, resource: &Resource) -> Request {
+        let ObjectId {
+            namespace, name, ..
+        } = ObjectId::of(self.subject());
+        let verb = match (&self.before, &self.after) {
+            (Value::Null, after) => Verb::Create(after.clone()),
+            (before, Value::Null) => Verb::DeleteVersion(
+                text_at(before, "/metadata/resourceVersion")
+                    .unwrap_or_default()
+                    .to_owned(),
+            ),
+            (_, after) => Verb::Replace(after.clone()),
+        };
+        Request {
+            target: resource.named(&namespace.unwrap_or_default(), &name),
+            verb,
+            manager: "kubectl-release-fix",
+            strict: false,
+        }
+    }
 }
 
 #[derive(Clone)]

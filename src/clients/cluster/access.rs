@@ -17,6 +17,8 @@ pub struct Access {
     pub cluster: Option<String>,
     pub user: Option<String>,
     pub namespace: Option<String>,
+    /// Where the release records are, if not with the objects.
+    pub storage_namespace: Option<String>,
     pub server: Option<String>,
     pub token: Option<String>,
     pub as_user: Option<String>,

@@ -40,6 +40,7 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     context: String,
     namespace: String,
+    storage_namespace: Option<String>,
     server: String,
     transport: transport::Transport,
     discovered: discovery::Cache,
@@ -55,6 +56,7 @@ impl Cluster {
             server: choice.server_for_display(),
             context: choice.context,
             namespace: choice.namespace,
+            storage_namespace: access.storage_namespace.clone(),
             transport: transport::Transport::new(credentials, access),
             discovered: discovery::Cache::default(),
         })))
@@ -68,6 +70,18 @@ impl Cluster {
 
     pub fn namespace(&self) -> &str {
         &self.0.namespace
+    }
+
+    /// Where the release records are.
+    pub fn storage_namespace(&self) -> &str {
+        self.0
+            .storage_namespace
+            .as_deref()
+            .unwrap_or(self.namespace())
+    }
+
+    pub fn keeps_records_apart(&self) -> bool {
+        self.storage_namespace() != self.namespace()
     }
 
     pub fn server(&self) -> &str {

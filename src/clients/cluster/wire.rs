@@ -65,20 +65,33 @@ impl Call {
                 "application/strategic-merge-patch+json",
                 patch,
             ),
-            Verb::Patch(PatchKind::Merge, patch) => {
+            Verb::Patch(PatchKind::Merge, patch) | Verb::PatchStatus(patch) => {
                 (Method::PATCH, "application/merge-patch+json", patch)
             }
             Verb::Apply { object, .. } => (Method::PATCH, "application/apply-patch+yaml", object),
             Verb::Delete { propagation, uid } => (
                 Method::DELETE,
                 JSON,
-                &delete_options(*propagation, uid.as_deref(), is_dry_run),
+                &delete_options(
+                    *propagation,
+                    uid.as_ref().map(|uid| json!({"uid": uid})),
+                    is_dry_run,
+                ),
+            ),
+            Verb::DeleteVersion(version) => (
+                Method::DELETE,
+                JSON,
+                &delete_options(
+                    Propagation::Background,
+                    Some(json!({"resourceVersion": version})),
+                    is_dry_run,
+                ),
             ),
         };
-        let address = if method == Method::POST {
-            home_of(target)?
-        } else {
-            object_path(target)?
+        let address = match request.verb {
+            Verb::Create(_) => home_of(target)?,
+            Verb::PatchStatus(_) => object_path(target)? + "/status",
+            _ => object_path(target)?,
         };
         // The server reads an apply as YAML, where these two are line breaks. Go escapes them as
         // well.
@@ -141,15 +154,19 @@ impl Call {
     }
 }
 
-fn delete_options(propagation: Propagation, uid: Option<&str>, is_dry_run: bool) -> Value {
+fn delete_options(
+    propagation: Propagation,
+    preconditions: Option<Value>,
+    is_dry_run: bool,
+) -> Value {
     let policy = match propagation {
         Propagation::Background => "Background",
         Propagation::Orphan => "Orphan",
     };
     let mut options =
         json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
-    if let Some(uid) = uid {
-        options["preconditions"] = json!({"uid": uid});
+    if let Some(preconditions) = preconditions {
+        options["preconditions"] = preconditions;
     }
     // When a delete has a body, the server ignores the query.
     if is_dry_run {

@@ -25,6 +25,10 @@ pub enum Verb {
         object: Value,
         force: bool,
     },
+    /// A merge patch of the `status` subresource.
+    PatchStatus(Value),
+    /// Deletes the object only if it is still at this `resourceVersion`.
+    DeleteVersion(String),
     /// With a `uid`, only that very object is deleted.
     Delete {
         propagation: Propagation,

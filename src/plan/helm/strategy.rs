@@ -46,15 +46,19 @@ pub struct Flags {
     pub will_write: bool,
     /// The command line is Helm's own, as through the shim, and has no room for flags of ours.
     pub is_plain_helm: bool,
+    /// No dry run is sent, for whoever does not want admission webhooks called.
+    pub merges_locally: bool,
 }
 
 /// What the records and the cluster say.
 #[derive(Debug, Clone, Default)]
 pub struct ReleaseState {
     pub release: String,
-    /// Where its records are.
+    /// That of `-n`.
     pub namespace: String,
-    /// The namespace that the record names, if that is another, as when Flux has a target
+    /// Where its records are.
+    pub storage_namespace: String,
+    /// The namespace that the record names, if it is kept in another, as when Flux has a target
     /// namespace.
     pub target_namespace: Option<String>,
     pub context: String,

@@ -71,6 +71,7 @@ impl CrdPlanner {
         let state = ReleaseState {
             release: found.name.clone(),
             namespace: cluster.namespace().to_owned(),
+            storage_namespace: cluster.storage_namespace().to_owned(),
             context: cluster.context().to_owned(),
             operation: Operation::Crds,
             // Helm 4 installs a new release server-side.

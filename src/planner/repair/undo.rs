@@ -9,7 +9,7 @@ use super::RELEASES_AT_ONCE;
 use crate::clients::backups::records;
 use crate::clients::backups::spool::{Change, Spool};
 use crate::clients::cluster::Cluster;
-use crate::clients::storage::record_target;
+use crate::clients::storage::Store;
 use crate::release::Entry;
 use crate::repair::outcome::{RecordWrite, Release, Slot};
 use crate::repair::undo::undo;
@@ -18,7 +18,7 @@ use crate::util::error::{Error, Result};
 pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec<Release>> {
     let mut saved: BTreeMap<(String, String), Vec<(u64, Slot)>> = BTreeMap::new();
     let header = records::open(path, spool, |change, slot| {
-        record_target(&change.before)?;
+        Store::holding(cluster, &change.before)?;
         let entry = Entry::from_metadata(&change.before)
             .ok_or_else(|| Error::input("it is not a release record"))?;
         saved
@@ -67,10 +67,8 @@ pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec
 
 async fn record(cluster: &Cluster, spool: &Spool, slot: Slot, release: &mut Release) -> Result<()> {
     let (saved, revision) = (spool.change(slot)?, release.revision);
-    let current = cluster.get(&record_target(&saved.before)?).await;
-    let Some(current) =
-        current.map_err(|error| cluster.explain("cannot read the record", &error))?
-    else {
+    let store = Store::holding(cluster, &saved.before)?;
+    let Some(current) = store.current(&saved.before).await? else {
         release.warnings.push(format!(
             "Revision {revision} is no longer stored, so there is nothing to restore."
         ));

@@ -78,6 +78,7 @@ impl Session {
         let state = ReleaseState {
             release: history.name.clone(),
             namespace: history.namespace.clone(),
+            storage_namespace: history.namespace.clone(),
             target_namespace,
             context: self.cluster.context().to_owned(),
             operation: Operation::Revert,

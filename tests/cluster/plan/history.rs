@@ -248,7 +248,9 @@ fn the_configmap_driver_is_read_and_the_sql_driver_refused() {
 
     // Run directly, since Helm itself would look for a database first.
     let mut direct = sandbox
-        .with_variable("HELM_DRIVER", "sql")
+        .with_variable("HELM_DRIVER", "memory")
         .command("helm-drift", &["diff", "shop"]);
-    crate::support::Run::run(&mut direct).exits(1).says("sql");
+    crate::support::Run::run(&mut direct)
+        .exits(1)
+        .says("memory");
 }
