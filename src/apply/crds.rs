@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::writer::{ESTABLISH_TIMEOUT, Writer, refusal, wait_until};
 use crate::findings::advice;
+use crate::k8s::api::{Request, Verb};
 use crate::os::terminal::{self, Progress};
 use crate::planner::writes::CrdWrite;
 use crate::util::error::{Error, Result};
@@ -20,7 +21,7 @@ pub async fn apply(writer: Writer<'_>, crds: &[CrdWrite]) -> Result<()> {
         let (Some(request), id) = (request, target.id()) else {
             continue;
         };
-        let written = writer.write(request).await;
+        let written = writer.write(&refreshed(writer, request).await?).await;
         written.map_err(|error| {
             refusal(target, &error)
                 .context(format!("cannot apply {id}"))
@@ -57,6 +58,18 @@ pub async fn apply(writer: Writer<'_>, crds: &[CrdWrite]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A forced replacement names the version that it replaces, which a migration has moved on. Like
+/// Helm's own, it replaces whatever is there.
+async fn refreshed(writer: Writer<'_>, request: &Request) -> Result<Request> {
+    let mut request = request.clone();
+    if let Verb::Replace(object) = &mut request.verb
+        && let Some(live) = writer.read(&request.target).await?
+    {
+        object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+    Ok(request)
 }
 
 fn is_established(crd: &Value) -> bool {

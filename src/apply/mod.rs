@@ -1,9 +1,12 @@
 //! The only code that changes a cluster, or starts a Helm or a kubectl that does. It has a file for
 //! each kind of write.
 
+mod claims;
 mod converge;
 mod crds;
 mod file;
+mod migrate;
+mod ownership;
 mod prune;
 mod recreate;
 mod repair;
@@ -40,6 +43,11 @@ pub async fn apply(plan: &Approved<Plan>, repairs: &mut Vec<Repaired>) -> Result
                     return Ok(Outcome::RepairFailed);
                 }
             }
+            Write::Ownership(write) => {
+                repairs.push(ownership::apply(writer()?, write).await?);
+            }
+            Write::Migrate(write) => migrate::apply(writer()?, write).await?,
+            Write::Expand(write) => claims::apply(writer()?, write).await?,
             Write::Crds(crds) => crds::apply(writer()?, crds).await?,
             Write::Run(write) => {
                 let running = run::apply(&write.launch, plan);

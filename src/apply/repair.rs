@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::writer::Writer;
 use crate::clients::backups::records;
+use crate::clients::backups::spool::Spool;
 
 use crate::os::terminal::{self, Progress};
 use crate::planner::repair::RELEASES_AT_ONCE;
@@ -33,10 +34,16 @@ impl Repaired {
 /// A release's records go oldest first, so that a lock is the last thing to be lifted, and a
 /// failure stops that release.
 pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
+    let slots: Vec<Slot> = repair
+        .releases
+        .iter()
+        .flatten()
+        .map(|(_, slot)| *slot)
+        .collect();
     let backup = repair
         .backup
         .as_ref()
-        .map(|backup| save(writer, repair, backup))
+        .map(|backup| save(writer, &repair.spool, &slots, backup))
         .transpose()?;
     let _progress = Progress::start("Writing the records");
     let write_release = async |records: &Vec<(u64, Slot)>| {
@@ -56,18 +63,18 @@ pub async fn apply(writer: Writer<'_>, repair: &Repair) -> Result<Repaired> {
     Ok(Repaired { backup, releases })
 }
 
-fn save(writer: Writer<'_>, repair: &Repair, backup: &Backup) -> Result<(PathBuf, String)> {
-    let slots: Vec<Slot> = repair
-        .releases
-        .iter()
-        .flatten()
-        .map(|(_, slot)| *slot)
-        .collect();
+pub fn save(
+    writer: Writer<'_>,
+    spool: &Spool,
+    slots: &[Slot],
+    backup: &Backup,
+) -> Result<(PathBuf, String)> {
     let path = records::save(
         backup.file.as_deref(),
         writer.cluster,
-        &repair.spool,
-        &slots,
+        spool,
+        slots,
+        &backup.releases,
     )?;
     let (command, flags) = &backup.undo;
     let undo = format!("{command}{}{flags}", shell_word(&path.to_string_lossy()));

@@ -57,7 +57,7 @@ impl<'a> Writer<'a> {
     }
 
     /// False if the object is no longer what the request takes it for.
-    pub async fn write_unless_changed(&self, request: &Request) -> Result<bool> {
+    async fn write_unless_changed(&self, request: &Request) -> Result<bool> {
         let Err(error) = self.write(request).await else {
             return Ok(true);
         };

@@ -12,7 +12,7 @@ use crate::os::terminal::{self, foreground, prompt};
 use crate::plan::digest::Agreement;
 use crate::plan::revert;
 use crate::planner::writes::Write;
-use crate::planner::{Basis, Plan};
+use crate::planner::{Basis, Plan, Preview};
 use crate::report::Report;
 use crate::util::error::{Error, Exit, Result};
 
@@ -159,14 +159,32 @@ impl Reviewer<'_> {
         self.ask(plan, &report).await
     }
 
+    fn moved(&self, Preview { findings, pins, .. }: &Preview) -> Vec<String> {
+        let expected = &self.policy.expected;
+        let saved = expected
+            .saved_for(&findings.name, &findings.namespace)
+            .or(expected.saved.first());
+        saved
+            .map(|it| it.moved(&self.output.masked(findings), pins))
+            .unwrap_or_default()
+    }
+
     async fn ask(&self, plan: &Plan, report: &Report) -> Result<Answer> {
         if plan.previews().iter().any(|preview| preview.is_forbidden) {
             terminal::say("Nothing was changed.");
             return Ok(Answer::Stop(Exit::Blocked));
         }
         let mut answer = Answer::Yes;
+        let catalog = plan
+            .target
+            .as_ref()
+            .map(|it| it.connection.discovered())
+            .unwrap_or_default();
         for (findings, preview) in report.releases().iter().zip(plan.previews()) {
-            if let Some(veto) = self.policy.veto(findings, &preview.settings) {
+            if let Some(veto) = self
+                .policy
+                .veto(findings, &preview.settings, || self.moved(preview))
+            {
                 terminal::say(&veto.message);
                 return Ok(Answer::Stop(veto.exit));
             }
@@ -175,9 +193,12 @@ impl Reviewer<'_> {
                     "this is the plan that --expect names, but the digest is not pinned to this cluster",
                 );
             }
+            if findings.skipped {
+                return Ok(Answer::Stop(Exit::Done));
+            }
             match self
                 .policy
-                .question(findings, &preview.settings, prompt::possible())
+                .question(findings, &preview.settings, &catalog, prompt::possible())
                 .ask()
                 .await?
             {

@@ -2,7 +2,8 @@
 //! else.
 
 use super::confirm::Reviewer;
-use super::flags::{ConsentFlags, ExpectFlag, OutputFlags, PlanFlags, SessionFlags};
+use super::expect::ExpectFlags;
+use super::flags::{ConsentFlags, OutputFlags, PlanFlags, SessionFlags};
 use super::output::Output;
 use super::plan_flags;
 use crate::clients::helm::Args;
@@ -33,10 +34,13 @@ pub struct Crds {
     /// Render the chart for this release, which gets to own the templated CRDs
     #[arg(long, value_name = "RELEASE")]
     release: Option<String>,
+    /// Rewrite a CRD's objects, so that a stored version can go. That cannot be undone
+    #[arg(long)]
+    migrate_storage: bool,
     #[command(flatten)]
     consent: ConsentFlags,
     #[command(flatten)]
-    expect: ExpectFlag,
+    expect: ExpectFlags,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -47,12 +51,13 @@ impl Crds {
     pub async fn run(self, mut args: Args) -> Result<Exit> {
         args.refuse_unknown_flags("helm drift crds")?;
         let policy = Policy {
-            expected: self.expect.digests(),
+            expected: self.expect.expected(self.consent.dry_run)?,
             ..self.consent.policy()?
         };
         let (flags, _) = plan_flags::resolve(&PlanFlags::default(), &args, &Settings::default())?;
         let flags = Flags {
             will_write: !self.consent.dry_run,
+            migrate_storage: self.migrate_storage,
             ..flags
         };
         let (helm, snapshot) = self.session.pin(&mut args)?;
@@ -71,8 +76,13 @@ impl Crds {
             output: Output::new(&self.output, &planner.session, &planner.args),
             policy: &policy,
         };
-        reviewer
-            .run_as_result(async || planner.plan(&found).await, self.consent.dry_run)
-            .await
+        let plan = async || {
+            let plan = planner.plan(&found).await?;
+            self.expect
+                .save(plan.previews(), &planner.session, &reviewer.output)
+                .await?;
+            Ok(plan)
+        };
+        reviewer.run_as_result(plan, self.consent.dry_run).await
     }
 }

@@ -21,7 +21,7 @@ Examples:
   helm drift diff -A --server-side=true
   helm drift diff -A -o prometheus
   helm drift diff shop ./chart -f prod.yaml --set image.tag=1.5.0
-  helm drift diff shop repo/shop --version 1.5.0 -o markdown";
+  helm drift diff shop repo/shop --version 1.5.0 -o markdown --save-plan plan.json";
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -58,7 +58,13 @@ impl Diff {
 
     async fn drift(&self, args: &Args) -> Result<Exit> {
         args.refuse_unknown_flags("helm drift diff")?;
-        if let Some(flag) = args.flag_for_a_chart(&["repo", "install"]) {
+        if let Some(flag) = args.flag_for_a_chart(&["repo", "install"]).or(self
+            .guard
+            .expect
+            .save_plan
+            .as_ref()
+            .map(|_| "save-plan"))
+        {
             return Err(Error::usage(format!("--{flag} needs a chart"))
                 .hint("to plan an upgrade, run `helm drift diff RELEASE CHART`"));
         }

@@ -45,22 +45,22 @@ pub enum Drift {
     #[command(args = operands([arg!(<RELEASE> "The release"), arg!(<CHART> "The chart, as Helm takes it")]))]
     #[command(after_help = epilogue("  helm drift upgrade shop ./chart -f prod.yaml --wait
   helm drift upgrade shop ./chart --recreate --allow recreate
-  helm drift upgrade shop ./chart --yes --expect 5f3c0a9e41d27b68"))]
+  helm drift upgrade shop ./chart --yes --expect plan.json"))]
     Upgrade(Guard),
     /// Show what `helm install` will do, ask, then run it
     #[command(args = operands([arg!([NAME] "The new release, unless Helm generates its name"), arg!(<CHART> "The chart, as Helm takes it")]))]
-    #[command(allow_missing_positional = true, mut_args = hiding(&["fix-apis"]))]
+    #[command(allow_missing_positional = true, mut_args = hiding(&["fix-apis", "skip-unchanged"]))]
     #[command(after_help = epilogue("  helm drift install shop ./chart -n prod --create-namespace
   helm drift install shop ./chart --take-ownership --dry-run"))]
     Install(Guard),
     /// Show what `helm rollback` will do, ask, then run it
     #[command(args = operands([arg!(<RELEASE> "The release"), arg!([REVISION] "The default is the one before the last")]))]
-    #[command(mut_args = hiding(&["crds"]), after_help = epilogue("  helm drift rollback shop
+    #[command(mut_args = hiding(&["crds", "skip-unchanged"]), after_help = epilogue("  helm drift rollback shop
   helm drift rollback shop 6 --dry-run"))]
     Rollback(Guard),
     /// Show what `helm uninstall` will do, ask, then run it
     #[command(aliases = ["un", "del", "delete"], args = operands([arg!(<RELEASE> ... "The releases")]))]
-    #[command(mut_args = hiding(&["recreate", "crds", "converge", "include-tests", "target-version"]), after_help = epilogue("  helm drift uninstall shop --dry-run
+    #[command(mut_args = hiding(&["recreate", "crds", "converge", "include-tests", "target-version", "skip-unchanged", "migrate-storage", "expand-claims"]), after_help = epilogue("  helm drift uninstall shop --dry-run
   helm drift uninstall shop --allow delete-data"))]
     Uninstall(Guard),
     /// Show why a release is failed or unhealthy, and the way back

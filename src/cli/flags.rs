@@ -129,7 +129,8 @@ pub struct ConsentFlags {
     /// Agree to a plan without risks
     #[arg(short, long)]
     yes: bool,
-    /// Accept replace, recreate, take-ownership, delete-data or crd-data-loss
+    /// Accept replace, recreate, take-ownership, delete-data or crd-data-loss. For one object,
+    /// write delete-data=pvc/cache
     #[arg(long, value_name = "RISKS")]
     allow: Vec<String>,
 }
@@ -171,25 +172,6 @@ impl FailOnFlag {
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Consent")]
-pub struct ExpectFlag {
-    /// Run only if the plan still has this digest
-    #[arg(long, value_name = "DIGEST")]
-    expect: Vec<String>,
-}
-
-impl ExpectFlag {
-    /// An empty value, as from an unset variable, matches no plan.
-    pub fn digests(&self) -> Vec<String> {
-        self.expect
-            .iter()
-            .flat_map(|digests| digests.split(','))
-            .map(|it| it.trim().to_lowercase())
-            .collect()
-    }
-}
-
 #[derive(clap::Args, Clone, Copy, Default, PartialEq)]
 #[command(next_help_heading = "Plan")]
 pub struct PlanFlags {
@@ -199,9 +181,18 @@ pub struct PlanFlags {
     /// Delete and create again what an immutable field blocks
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub recreate: Option<bool>,
+    /// With --recreate, also grow a StatefulSet's existing claims. That cannot be undone
+    #[arg(long)]
+    pub expand_claims: bool,
     /// What to do with the chart's CRDs before Helm runs
     #[arg(long, value_name = "POLICY")]
     pub crds: Option<CrdPolicy>,
+    /// Rewrite a CRD's objects, so that a stored version can go. That cannot be undone
+    #[arg(long)]
+    pub migrate_storage: bool,
+    /// Make no revision if the chart, the values, the hooks and the objects would all stay
+    #[arg(long)]
+    pub skip_unchanged: bool,
     /// Afterwards, set the fields that Helm leaves different from the chart
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub converge: Option<bool>,

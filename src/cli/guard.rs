@@ -2,16 +2,18 @@
 //! it.
 
 use super::confirm::{self, Ending, Reviewer};
-use super::flags::{ConsentFlags, ExpectFlag, FailOnFlag, OutputFlags, PlanFlags, SessionFlags};
+use super::expect::ExpectFlags;
+use super::flags::{ConsentFlags, FailOnFlag, OutputFlags, PlanFlags, SessionFlags};
 use super::output::Output;
 use super::{plan_flags, waiting};
 use crate::apply::Repaired;
-use crate::clients::helm::Args;
-use crate::consent::policy::Policy;
+use crate::clients::helm::{Args, Verb};
+use crate::consent::Answer;
+use crate::consent::policy::{Expected, Policy};
 use crate::findings::Findings;
 use crate::os::interrupt;
 use crate::os::terminal::{self, Stream};
-use crate::planner::{HelmPlanner, Plan};
+use crate::planner::{HelmPlanner, Plan, Preview};
 use crate::report::Format;
 use crate::util::error::{Exit, Result};
 
@@ -24,7 +26,7 @@ pub struct Guard {
     #[command(flatten)]
     consent: ConsentFlags,
     #[command(flatten)]
-    expect: ExpectFlag,
+    pub expect: ExpectFlags,
     #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
@@ -42,10 +44,9 @@ pub fn epilogue(examples: &str) -> String {
 
 impl Guard {
     pub async fn run(self, args: Args) -> Result<Exit> {
-        let (expected, ignores_blockers) = (self.expect.digests(), self.plan.ignore_blockers);
         let policy = Policy {
-            expected,
-            ignores_blockers,
+            expected: self.expect.expected(self.consent.dry_run)?,
+            ignores_blockers: self.plan.ignore_blockers,
             strictness: self.fail_on.strictness()?,
             ..self.consent.policy()?
         };
@@ -53,6 +54,12 @@ impl Guard {
             return self.preview(args).await;
         }
         let planner = self.session.planner(args).await?;
+        if are_all_uninstalled(&planner, &policy.expected).await? {
+            terminal::say(
+                "This plan was already applied: the release is uninstalled. Nothing was changed.",
+            );
+            return Ok(Exit::Done);
+        }
         let reviewer = Reviewer {
             output: Output::new(&self.output, &planner.session, &planner.args),
             policy: &policy,
@@ -62,8 +69,21 @@ impl Guard {
                 .plan(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
                 .await
         };
-        let review =
-            async |plan: &Plan, has_changed| reviewer.before_program(plan, has_changed).await;
+        let review = async |plan: &Plan, has_changed| {
+            for preview in plan.previews() {
+                if let Some(saved) = policy
+                    .expected
+                    .saved_for(&preview.findings.name, &preview.findings.namespace)
+                    && let Some(revision) = planner.session.applied_as(saved, preview).await?
+                {
+                    terminal::say(&format!(
+                        "This plan was already applied as revision {revision}. Nothing was changed."
+                    ));
+                    return Ok(Answer::Stop(Exit::Done));
+                }
+            }
+            reviewer.before_program(plan, has_changed).await
+        };
         let follow =
             async |plan: &Plan| waiting::follow(plan, &planner.session, &reviewer.output).await;
         let ending = confirm::run_and_follow(plan, review, follow).await?;
@@ -78,17 +98,34 @@ impl Guard {
             .preview(&|settings| plan_flags::resolve(&self.plan, &planner.args, settings))
             .await?;
         planner.session.warn_of_unknown_kinds().await;
-        let (findings, steps): (Vec<_>, Vec<_>) = predictions
-            .into_iter()
-            .map(|it| (it.findings, it.steps))
-            .unzip();
+        let mut previews: Vec<Preview> = predictions.into_iter().map(Preview::from).collect();
         let output = Output::new(&self.output, &planner.session, &planner.args);
+        self.expect
+            .save(&previews, &planner.session, &output)
+            .await?;
+        let findings = previews
+            .iter_mut()
+            .map(|it| std::mem::take(&mut it.findings))
+            .collect();
         let report = output.report(findings, Vec::new());
         let exit = output.finish_strictly(&report, &strictness);
         // The process is about to end, and freeing a chart's CRDs node by node would hold that up.
-        std::mem::forget((report, steps));
+        std::mem::forget((report, previews));
         exit
     }
+}
+
+/// Whether this is the retry of an uninstall, for which no plan can be made any more.
+async fn are_all_uninstalled(planner: &HelmPlanner, expected: &Expected) -> Result<bool> {
+    let HelmPlanner { session, args, .. } = planner;
+    for release in args.positionals() {
+        let saved = expected.saved_for(release, session.cluster.storage_namespace());
+        match saved.filter(|_| args.verb() == Verb::Uninstall) {
+            Some(saved) if session.is_uninstalled(saved).await? => {}
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
 /// Says how the cluster differs from the plan once Helm has succeeded, or why it has failed.

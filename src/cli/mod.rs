@@ -6,6 +6,7 @@ mod confirm;
 mod crds;
 mod diff;
 mod drift;
+mod expect;
 mod flags;
 mod guard;
 mod helm_diff;

@@ -56,6 +56,12 @@ impl<'a> Output<'a> {
         )
     }
 
+    /// The findings without any secret, whatever the flags say.
+    pub fn masked(&self, findings: &Findings) -> Findings {
+        let disclosure = Self::disclosure(&OutputFlags::default(), self.config, self.args);
+        Report::new(vec![findings.clone()], Vec::new(), &disclosure).releases()[0].clone()
+    }
+
     pub fn show(&self, report: &Report, format: Format, stream: Stream) -> Result<()> {
         let look = Look {
             colour: self.flags.colours(stream),

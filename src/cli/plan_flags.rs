@@ -47,10 +47,16 @@ pub fn resolve(
         crds: ours
             .crds
             .or(settings.crds.filter(|_| !args.is_set("skip-crds"))),
+        migrate_storage: ours.migrate_storage,
+        expand_claims: ours.expand_claims,
+        skip_unchanged: ours.skip_unchanged,
         will_write: false,
         is_plain_helm: false,
         merges_locally: false,
     };
+    if flags.expand_claims && !flags.recreate {
+        return Err(Error::usage("--expand-claims needs --recreate, without which a StatefulSet's claim template cannot change").hint("add --recreate"));
+    }
     let note = note_on_config(ours, args, &flags, settings);
     Ok((flags, note))
 }

@@ -21,7 +21,7 @@ pub use fail_on::{FailOn, WarningReason};
 pub use mapping::{ApiKind, KubeVersion, Mapping, MappingSource};
 pub use rule::Rule;
 pub use selector::Selector;
-pub use yaml::{parse_yaml, read_text};
+pub use yaml::{check_size, parse_yaml, read_text};
 
 use crate::util::error::Result;
 use file::File;

@@ -175,7 +175,6 @@ fn a_mistake_is_named_with_its_line() {
         "releases:\n  a/b: {allow: [replace]}",
         "releases:\n  a/*: {}",
         "releases:\n  a/b: {}\n  a/b: {force: true}",
-        "releases:\n  a/b: &b {}\n  a/c: {<<: *b}",
         "mappings:\n- to: {apiVersion: a/v1}",
         "mappings:\n- {from: {apiVersion: a/v1}, removedIn: 25}",
         "force: true\n---\nforce: false",

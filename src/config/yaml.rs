@@ -55,7 +55,7 @@ pub fn parse_yaml<Shape: DeserializeOwned>(text: &str, source_name: &str) -> Res
     .map_err(|error| explain(&error, source_name))
 }
 
-fn check_size(bytes: usize, name: &str) -> Result<()> {
+pub fn check_size(bytes: usize, name: &str) -> Result<()> {
     if bytes > MAX_BYTES {
         return Err(Error::input(format!(
             "{name} is larger than the limit of {} MiB",

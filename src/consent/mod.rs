@@ -1,5 +1,6 @@
 //! The one loop of plan, show, ask and plan again, and the [`Approved`] plan that only it gives.
 
+pub mod allowance;
 pub mod fail_on;
 pub mod policy;
 pub mod question;

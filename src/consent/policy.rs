@@ -3,13 +3,16 @@
 
 use std::collections::BTreeSet;
 
+use super::allowance::{self, Allowance};
 use super::fail_on::Strictness;
 use super::question::Question;
-use crate::config::{RiskReason, Settings};
-use crate::findings::{Cause, Findings, Operation};
+use crate::config::Settings;
+use crate::findings::{Cause, Findings, Operation, Risk};
+use crate::k8s::api::Catalog;
 use crate::plan::digest::{self, Agreement};
+use crate::plan::saved::SavedPlan;
 use crate::util::error::{Exit, Result};
-use crate::util::text::{count, some_of};
+use crate::util::text::{count, inert, some_of};
 
 pub const ALLOW_VARIABLE: &str = "HELM_DRIFT_ALLOW";
 pub const IGNORE_BLOCKERS_VARIABLE: &str = "HELM_DRIFT_IGNORE_BLOCKERS";
@@ -18,12 +21,11 @@ pub const IGNORE_BLOCKERS_VARIABLE: &str = "HELM_DRIFT_IGNORE_BLOCKERS";
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     pub yes: bool,
-    pub allowed: BTreeSet<RiskReason>,
+    pub allowed: Vec<Allowance>,
     /// `None` leaves it to the config.
     pub ignores_blockers: Option<bool>,
     pub strictness: Strictness,
-    /// The digests that may run; any, if there are none.
-    pub expected: Vec<String>,
+    pub expected: Expected,
     /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables
     /// stand in for flags.
     pub is_hooked: bool,
@@ -36,11 +38,28 @@ pub struct Veto {
     pub exit: Exit,
 }
 
-/// Reads a list with commas, such as `replace,delete-data`.
-pub fn risks(list: &str) -> Result<BTreeSet<RiskReason>> {
+/// What `--expect` names.
+#[derive(Debug, Clone, Default)]
+pub struct Expected {
+    /// The digests that may run; any, if there are none.
+    pub digests: Vec<String>,
+    /// The files that some of those come from.
+    pub saved: Vec<SavedPlan>,
+}
+
+impl Expected {
+    pub fn saved_for(&self, release: &str, namespace: &str) -> Option<&SavedPlan> {
+        self.saved
+            .iter()
+            .find(|it| it.name == release && it.namespace == namespace)
+    }
+}
+
+/// Reads `--allow`, or its variable.
+pub fn risks(list: &str) -> Result<Vec<Allowance>> {
     list.split(',')
         .map(str::trim)
-        .filter(|name| !name.is_empty())
+        .filter(|it| !it.is_empty())
         .map(str::parse)
         .collect()
 }
@@ -53,12 +72,19 @@ impl Policy {
     /// How the nearest of the expected digests relates to the plan.
     pub fn agreement(&self, plan: &Findings) -> Option<Agreement> {
         self.expected
+            .digests
             .iter()
             .map(|expected| digest::agreement(expected, plan))
             .max()
     }
 
-    pub fn veto(&self, plan: &Findings, settings: &Settings) -> Option<Veto> {
+    /// `moved` says how the plan differs from a saved one.
+    pub fn veto(
+        &self,
+        plan: &Findings,
+        settings: &Settings,
+        moved: impl FnOnce() -> Vec<String>,
+    ) -> Option<Veto> {
         if self.is_blocked(plan, settings) {
             let way = if self.is_hooked {
                 format!("set {IGNORE_BLOCKERS_VARIABLE}=1")
@@ -84,6 +110,18 @@ impl Policy {
         let reason = match self.agreement(plan)? {
             Agreement::Same | Agreement::Unpinned => return None,
             Agreement::OtherCluster => "the plan that --expect names was made for another cluster.",
+            Agreement::OtherPlan if !self.expected.saved.is_empty() => {
+                let lines: String = moved()
+                    .iter()
+                    .map(|it| format!("  - {}\n", inert(it)))
+                    .collect();
+                return Some(Veto {
+                    message: format!(
+                        "Nothing was changed: this is no longer the saved plan.\n{lines}Review it again, and save the new plan."
+                    ),
+                    exit: Exit::Declined,
+                });
+            }
             Agreement::OtherPlan => {
                 "this is not the plan that --expect names. The cluster, the chart, the values, a flag, a live object \
                  or the version of helm-drift is another."
@@ -98,7 +136,13 @@ impl Policy {
     }
 
     /// `can_ask` says that a person is at the terminal.
-    pub fn question(&self, plan: &Findings, settings: &Settings, can_ask: bool) -> Question {
+    pub fn question(
+        &self,
+        plan: &Findings,
+        settings: &Settings,
+        catalog: &Catalog,
+        can_ask: bool,
+    ) -> Question {
         let Findings {
             name,
             namespace,
@@ -131,32 +175,30 @@ impl Policy {
             );
         }
 
-        let risks: BTreeSet<_> = plan.risks.iter().map(|risk| risk.reason).collect();
-        let is_open =
-            |risk: &&RiskReason| !self.allowed.contains(risk) && !settings.allow.contains(risk);
-        let open: Vec<_> = risks
-            .iter()
-            .filter(is_open)
-            .map(ToString::to_string)
-            .collect();
+        let is_allowed = |risk: &Risk| self.allowed.iter().any(|it| it.covers(risk, plan, catalog));
+        let is_open = |risk: &&Risk| !is_allowed(risk) && !settings.allow.contains(&risk.reason);
+        let open: Vec<_> = plan.risks.iter().filter(is_open).collect();
         if !open.is_empty() {
             let flag = if self.is_hooked {
                 format!("{ALLOW_VARIABLE}=")
             } else {
                 "--allow ".to_owned()
             };
-            let text = format!("{text} This accepts {}.", open.join(", "));
+            let reasons: BTreeSet<_> = open.iter().map(|it| it.reason).collect();
+            let reasons: Vec<_> = reasons.iter().map(ToString::to_string).collect();
+            let remedies: BTreeSet<_> = open.iter().filter_map(|it| it.remedy.clone()).collect();
             return Question::Risky {
-                text,
+                text: format!("{text} This accepts {}.", reasons.join(", ")),
                 word: name.clone(),
-                flag: flag + &open.join(","),
+                remedies: Vec::from_iter(remedies),
+                flag: flag + &allowance::narrowest(&open, plan, catalog),
             };
         }
         // `--allow` answers any plan whose risks it covers, so that a command which was cut short
         // can be run again. The config's standing permission is no answer.
         let answered = match self.is_hooked {
             true => reverted == 0 || !can_ask,
-            false => self.yes || !self.allowed.is_empty() && risks.is_subset(&self.allowed),
+            false => self.yes || !self.allowed.is_empty() && plan.risks.iter().all(is_allowed),
         };
         Question::Routine { text, answered }
     }
@@ -165,13 +207,18 @@ impl Policy {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::findings::{Blocker, BlockerReason, Risk, Subject};
+    use crate::config::RiskReason;
+    use crate::findings::{Blocker, BlockerReason, Subject};
+
+    fn reasons(list: &str) -> impl Iterator<Item = RiskReason> {
+        list.split_terminator(',').map(|it| it.parse().unwrap())
+    }
 
     fn plan_with(list: &str) -> Findings {
         let risk = |reason| Risk::new(reason, Subject::release("shop"), "".into());
         Findings {
             name: "shop".into(),
-            risks: risks(list).unwrap().into_iter().map(risk).collect(),
+            risks: reasons(list).map(risk).collect(),
             ..Findings::default()
         }
     }
@@ -179,10 +226,10 @@ mod tests {
     /// The flag that a risky question names, or whether a routine one is answered.
     fn asked(policy: &Policy, list: &str, configured: &str) -> Result<bool, String> {
         let settings = Settings {
-            allow: Vec::from_iter(risks(configured).unwrap()),
+            allow: reasons(configured).collect(),
             ..Settings::default()
         };
-        match policy.question(&plan_with(list), &settings, true) {
+        match policy.question(&plan_with(list), &settings, &Catalog::default(), true) {
             Question::Routine { answered, .. } => Ok(answered),
             Question::Risky { flag, .. } => Err(flag),
         }
@@ -195,7 +242,10 @@ mod tests {
             ..Policy::default()
         };
         assert_eq!(asked(&yes, "", ""), Ok(true));
-        assert_eq!(asked(&yes, "replace", ""), Err("--allow replace".into()));
+        assert_eq!(
+            asked(&yes, "replace", ""),
+            Err("--allow replace=release/shop".into())
+        );
         let allow = Policy {
             allowed: risks("replace").unwrap(),
             ..Policy::default()
@@ -206,8 +256,28 @@ mod tests {
         );
         assert_eq!(
             asked(&allow, "replace,delete-data", ""),
-            Err("--allow delete-data".into())
+            Err("--allow delete-data=release/shop".into())
         );
+    }
+
+    #[test]
+    fn an_allowance_for_one_object_covers_no_other() {
+        let allowing = |list| Policy {
+            allowed: risks(list).unwrap(),
+            ..Policy::default()
+        };
+        assert_eq!(
+            asked(&allowing("replace=release/sh*"), "replace", ""),
+            Ok(true)
+        );
+        for other in [
+            "replace=release/cart",
+            "replace=pvc",
+            "recreate=release/shop",
+        ] {
+            assert!(asked(&allowing(other), "replace", "").is_err(), "{other}");
+        }
+        assert!(risks("replace=").is_err() && risks("replace=pvc/").is_err());
     }
 
     #[test]
@@ -229,7 +299,7 @@ mod tests {
         assert_eq!(asked(&hooked, "", ""), Ok(true));
         assert_eq!(
             asked(&hooked, "recreate", ""),
-            Err("HELM_DRIFT_ALLOW=recreate".into())
+            Err("HELM_DRIFT_ALLOW=recreate=release/shop".into())
         );
     }
 
@@ -248,6 +318,7 @@ mod tests {
                         ignore_blockers,
                         ..Settings::default()
                     },
+                    Vec::new,
                 )
                 .map(|veto| veto.exit)
         };
@@ -275,7 +346,10 @@ mod tests {
         assert_eq!(
             exit(
                 Policy {
-                    expected: vec!["".into()],
+                    expected: Expected {
+                        digests: vec!["".into()],
+                        saved: Vec::new()
+                    },
                     ..Policy::default()
                 },
                 true

@@ -9,10 +9,11 @@ pub enum Question {
     /// A y/N question. `answered` is true when a flag such as `--yes` has answered it.
     Routine { text: String, answered: bool },
     /// Something will be lost, so `word` has to be typed. `flag` is the way to agree without a
-    /// terminal.
+    /// terminal, and `remedies` are ways on that lose nothing.
     Risky {
         text: String,
         word: String,
+        remedies: Vec<String>,
         flag: String,
     },
 }
@@ -22,8 +23,10 @@ impl Question {
     pub async fn ask(&self) -> Result<Answer> {
         let agreed = match self {
             Self::Routine { answered: true, .. } => return Ok(Answer::Yes),
-            Self::Routine { .. } if !prompt::possible() => return Ok(cannot_ask("--yes")),
-            Self::Risky { flag, .. } if !prompt::possible() => return Ok(cannot_ask(flag)),
+            Self::Routine { .. } if !prompt::possible() => return Ok(cannot_ask(&[], "--yes")),
+            Self::Risky { remedies, flag, .. } if !prompt::possible() => {
+                return Ok(cannot_ask(remedies, flag));
+            }
             Self::Routine { text, .. } => prompt::confirm(text).await?,
             Self::Risky { text, word, .. } => {
                 prompt::line(text, &format!("Type {word} to go ahead"))
@@ -40,9 +43,16 @@ impl Question {
     }
 }
 
-fn cannot_ask(flag: &str) -> Answer {
-    terminal::say(&format!(
-        "Nothing was changed: there is no terminal to ask on. To go ahead, give {flag}."
-    ));
+fn cannot_ask(remedies: &[String], flag: &str) -> Answer {
+    let way_on = format!("To go ahead, give {flag}.");
+    let sentences = ["Nothing was changed: there is no terminal to ask on."].into_iter();
+    let sentences = sentences
+        .chain(remedies.iter().map(String::as_str))
+        .chain([way_on.as_str()]);
+    terminal::say(&sentences.collect::<Vec<_>>().join(if remedies.is_empty() {
+        " "
+    } else {
+        "\n"
+    }));
     Answer::Stop(Exit::Declined)
 }

@@ -3,6 +3,7 @@
 use super::Findings;
 use crate::k8s::api::context::is_in_kubeconfig;
 use crate::k8s::object::ObjectId;
+use crate::release::ownership::Owner;
 use crate::util::text::shell_word;
 
 /// A command of ours for this release, as in `helm drift revert shop -n prod`. `rest` follows the
@@ -26,6 +27,23 @@ pub fn release_fix(release: &str, namespace: &str, context: &str) -> String {
         "kubectl release-fix {}{}",
         shell_word(release),
         whereabouts(Some(namespace), context)
+    )
+}
+
+/// The command that moves these objects from one release to another.
+pub fn hand_over(objects: &[&ObjectId], from: Owner<'_>, to: Owner<'_>, context: &str) -> String {
+    let moves = objects
+        .iter()
+        .map(|id| format!(" --move {}", shell_word(&qualified_name(id))));
+    let successor = match to.namespace == from.namespace {
+        true => to.release.to_owned(),
+        false => format!("{}/{}", to.namespace, to.release),
+    };
+    format!(
+        "{}{} --to {}",
+        release_fix(from.release, from.namespace, context),
+        moves.collect::<String>(),
+        shell_word(&successor)
     )
 }
 

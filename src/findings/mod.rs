@@ -17,7 +17,7 @@ pub use self::anchor::Anchor;
 pub use self::contents::Contents;
 pub use self::diagnosis::{Diagnosis, PodTrouble, Revision, Unhealthy};
 pub use self::kept::{Kept, KeptField};
-pub use self::object::{Action, Cause, Change, ObjectReport, Source};
+pub use self::object::{Action, Cause, Change, ObjectReport, Pin, Source};
 pub use self::trouble::{Blocker, BlockerReason, Risk, Subject, Unread, Warning};
 pub use self::values::ValueChange;
 use crate::release::Status;
@@ -51,6 +51,9 @@ pub struct Findings {
     pub digest: Option<String>,
     #[serde(skip)]
     pub anchor: Option<Anchor>,
+    /// Nothing would change, so `--skip-unchanged` leaves Helm out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
     /// Why Helm would fail.
     pub blockers: Vec<Blocker>,
     /// What would be lost.

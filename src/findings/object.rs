@@ -34,6 +34,9 @@ pub struct ObjectReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     pub changes: Vec<Change>,
+    /// For a CRD, how its versions and their schemas change, or would if it were applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub crd_changes: Vec<String>,
     /// How many differences the ignore rules hide.
     #[serde(skip_serializing_if = "is_zero")]
     pub hidden: usize,
@@ -52,6 +55,18 @@ pub struct ObjectReport {
     /// In drift, which version of the live object was compared.
     #[serde(skip)]
     pub stamp: Option<u64>,
+    /// Its share of the plan's digest.
+    #[serde(skip)]
+    pub pin: Option<Pin>,
+}
+
+/// The hashes are quick ones, and may be of Secrets, so they are never shown as they are.
+#[derive(Debug, Clone, Serialize)]
+pub struct Pin {
+    /// What is done to the object, in words that do not depend on who planned it.
+    pub step: &'static str,
+    pub sent: String,
+    pub overwritten: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -60,7 +75,7 @@ pub enum Source {
     Manifest,
     Hook,
     Crds,
-    /// The Namespace of `--create-namespace`.
+    /// The Namespace of `--create-namespace`, or a claim of `--expand-claims`.
     Flag,
 }
 
@@ -137,12 +152,14 @@ impl ObjectReport {
             events: Vec::new(),
             notes: Vec::new(),
             changes: Vec::new(),
+            crd_changes: Vec::new(),
             hidden: 0,
             after: None,
             before: None,
             stated: None,
             is_leftover: false,
             stamp: None,
+            pin: None,
         }
     }
 
@@ -218,6 +235,11 @@ impl Change {
                 .as_ref()
                 .map_or(self.stored.is_some(), |it| it != "helm");
         self.cause == Cause::Ignored && !self.is_not_taken && is_edited
+    }
+
+    /// Whether a CRD's `crd_changes` tell of it.
+    pub fn is_of_versions(&self) -> bool {
+        self.path.is_under(&["spec", "versions"])
     }
 
     /// Whether it is the chart's change to a label. A selector's is not one.

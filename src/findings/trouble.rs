@@ -51,6 +51,9 @@ pub struct Risk {
     #[serde(flatten)]
     pub subject: Subject,
     pub message: String,
+    /// A way on that loses nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -131,6 +134,7 @@ impl Risk {
             reason,
             subject: subject.into(),
             message,
+            remedy: None,
         }
     }
 }

@@ -9,15 +9,17 @@
 //! release's record, which only those can read who can read the Secrets too, or else comes from a
 //! hash that is too slow to guess with.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use ring::digest::{Context, SHA256};
+use ring::digest::SHA256;
 use ring::{hmac, pbkdf2};
 use serde_json::{Value, json};
 
-use super::{Flags, Intent, PredictedStep, Strategy};
-use crate::findings::{Anchor, Findings, ObjectReport, Operation, Source};
+use super::{InputHashes, Intent, PredictedStep, Strategy};
+use crate::findings::{Anchor, Findings, ObjectReport, Operation, Pin, Source};
 use crate::k8s::object::normalize;
+use crate::release::Record;
 use crate::util::parallel;
 
 const BYTES: usize = 8;
@@ -38,62 +40,98 @@ pub enum Agreement {
     Same,
 }
 
-/// `findings.objects` belong to `steps`, in order, and ignore rules have not been applied.
-pub fn of(findings: &Findings, steps: &[PredictedStep], strategy: &Strategy) -> Option<String> {
-    let anchor = strategy.state.anchor.as_ref()?;
-    let mut hash = Context::new(&SHA256);
-    let mut add = |json: String| hash.update(json.as_bytes());
-    add(json!([
-        findings.name,
-        findings.namespace,
+/// The parts of a digest that concern the whole release. They are not sealed yet.
+#[derive(Debug, Clone, Default)]
+pub struct Pins {
+    pub inputs: InputHashes,
+    pub flags: BTreeMap<String, Value>,
+    /// Our own flags, which count through what they do to the steps.
+    pub workarounds: BTreeMap<String, Value>,
+    /// See [`super::ReleaseState::renders`].
+    pub renders: Vec<Record>,
+}
+
+impl Pins {
+    pub fn of(strategy: &Strategy) -> Self {
+        let Strategy {
+            flags: ours, state, ..
+        } = strategy;
+        let workarounds = [
+            ("recreate", json!(ours.recreate)),
+            ("converge", json!(ours.converge)),
+            ("fix-apis", json!(ours.fix_apis)),
+            ("crds", json!(ours.crds)),
+            ("migrate-storage", json!(ours.migrate_storage)),
+            ("expand-claims", json!(ours.expand_claims)),
+        ];
+        Self {
+            inputs: state.inputs.clone(),
+            flags: flags(strategy),
+            workarounds: given(workarounds),
+            renders: state.renders.clone(),
+        }
+    }
+}
+
+/// Gives the findings their digest, and each object its share of it. `findings.objects` belong to
+/// `steps`, in order, and ignore rules have not been applied.
+pub fn add(findings: &mut Findings, steps: &[PredictedStep], strategy: &Strategy) {
+    let state = &strategy.state;
+    let Some(anchor) = &state.anchor else { return };
+    let pairs: Vec<_> = steps.iter().zip(&findings.objects).collect();
+    let pins = parallel::map(&pairs, |(step, report)| pin(step, report));
+    let risks = findings
+        .risks
+        .iter()
+        .map(|it| json!([it.reason, it.subject.kind, it.subject.name]));
+    let plan = json!([
+        [
+            &findings.name,
+            &findings.namespace,
+            &state.inputs.chart,
+            &state.inputs.values
+        ],
         findings.operation,
         findings.revision,
-        findings.method
-    ])
-    .to_string());
-    add(json!([strategy.state.inputs, flags(strategy)]).to_string());
-    let is_covered = |step: &PredictedStep| match step.source {
-        Source::Manifest => true,
-        Source::Crds | Source::Hook => step.intent != Intent::Leave,
-        // Not every account can read the Namespace, and its flag is covered.
-        Source::Flag => false,
-    };
-    let covered: Vec<_> = steps
-        .iter()
-        .zip(&findings.objects)
-        .filter(|(step, _)| is_covered(step))
-        .collect();
-    parallel::map(&covered, |(step, report)| {
-        describe(step, report).to_string()
-    })
-    .into_iter()
-    .for_each(&mut add);
-    findings.risks.iter().for_each(|risk| {
-        add(json!([risk.reason, risk.subject.kind, risk.subject.name]).to_string())
-    });
-    Some(sealed(hash.finish().as_ref(), anchor))
+        findings.method,
+        state.is_repaired_first,
+        flags(strategy),
+        pins.iter().flatten().collect::<Vec<_>>(),
+        risks.collect::<Vec<_>>()
+    ]);
+    findings.digest = Some(sealed(hash(plan.to_string().as_bytes()).as_bytes(), anchor));
+    findings
+        .objects
+        .iter_mut()
+        .zip(pins)
+        .for_each(|(object, pin)| object.pin = pin);
+}
+
+/// A hash that nobody can test a guess against who lacks `key`.
+pub fn keyed_hash(key: &str, input: &[u8]) -> String {
+    hex(&hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), input).as_ref()[..BYTES])
+}
+
+/// A hash that is too slow to guess with.
+pub fn slow_hash(salt: &str, input: &[u8]) -> String {
+    let mut slow = [0; BYTES];
+    pbkdf2::derive(
+        pbkdf2::PBKDF2_HMAC_SHA256,
+        SLOW_ROUNDS,
+        salt.as_bytes(),
+        input,
+        &mut slow,
+    );
+    hex(&slow)
 }
 
 fn sealed(plan: &[u8], anchor: &Anchor) -> String {
     let cluster = match anchor {
-        Anchor::Record(uid) => {
-            return hex(
-                &hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, uid.as_bytes()), plan).as_ref()
-                    [..BYTES],
-            );
-        }
+        Anchor::Record(uid) => return keyed_hash(uid, plan),
         Anchor::Namespace(uid) => hash(uid.as_bytes())[..2 * CLUSTER_BYTES].to_owned(),
         Anchor::MissingNamespace | Anchor::UnreadableNamespace => ANY_CLUSTER.to_owned(),
     };
-    let mut slow = [0; BYTES - CLUSTER_BYTES];
-    pbkdf2::derive(
-        pbkdf2::PBKDF2_HMAC_SHA256,
-        SLOW_ROUNDS,
-        b"helm-drift digest",
-        plan,
-        &mut slow,
-    );
-    hex(&slow) + &cluster
+    slow_hash("helm-drift digest", plan)[..2 * (BYTES - CLUSTER_BYTES)].to_owned() + &cluster
 }
 
 pub fn agreement(expected: &str, findings: &Findings) -> Agreement {
@@ -123,60 +161,100 @@ fn hex(bytes: &[u8]) -> String {
 
 /// Helm's flags that change what is written or deleted. Those that only wait, or undo a failure, do
 /// not count: a review runs without them. Our workarounds show in the steps.
-fn flags(strategy: &Strategy) -> Value {
-    let Flags {
-        no_hooks,
-        take_ownership,
-        orphans,
-        keep_history,
-        labels,
-        others,
-        ..
-    } = &strategy.flags;
-    let by_operation = match strategy.operation() {
-        Operation::Install => json!([strategy.flags.create_namespace, strategy.flags.skip_crds]),
-        Operation::Upgrade | Operation::Rollback => json!(strategy.flags.history_max),
-        _ => Value::Null,
-    };
-    json!([
-        strategy.forces_conflicts(),
-        no_hooks,
-        take_ownership,
-        orphans,
-        keep_history,
-        labels,
-        others,
-        by_operation
-    ])
+fn flags(strategy: &Strategy) -> BTreeMap<String, Value> {
+    let (flags, operation) = (&strategy.flags, strategy.operation());
+    let installs = operation == Operation::Install;
+    let prunes = matches!(operation, Operation::Upgrade | Operation::Rollback);
+    let mut named = given([
+        ("force-conflicts", json!(strategy.forces_conflicts())),
+        ("no-hooks", json!(flags.no_hooks)),
+        ("take-ownership", json!(flags.take_ownership)),
+        ("cascade=orphan", json!(flags.orphans)),
+        ("keep-history", json!(flags.keep_history)),
+        (
+            "create-namespace",
+            json!(installs && flags.create_namespace),
+        ),
+        ("skip-crds", json!(installs && flags.skip_crds)),
+        ("history-max", json!(prunes.then_some(flags.history_max))),
+        (
+            "labels",
+            json!(Some(&flags.labels).filter(|it| !it.is_empty())),
+        ),
+    ]);
+    for flag in &flags.others {
+        let name = flag
+            .split('=')
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches('-');
+        let values = named.entry(name.to_owned()).or_insert(json!([]));
+        values
+            .as_array_mut()
+            .into_iter()
+            .for_each(|it| it.push(json!(flag)));
+    }
+    named
 }
 
-fn describe(step: &PredictedStep, report: &ObjectReport) -> Value {
-    let Some(mut new) = step.new.as_deref().map(normalize) else {
-        return json!([report.kind, report.namespace, report.name, report.action]);
+fn given(flags: impl IntoIterator<Item = (&'static str, Value)>) -> BTreeMap<String, Value> {
+    let given = flags
+        .into_iter()
+        .filter(|(_, value)| !value.is_null() && *value != false);
+    given
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
+}
+
+fn pin(step: &PredictedStep, report: &ObjectReport) -> Option<Pin> {
+    let word = match (step.source, step.intent) {
+        // Not every account can read the Namespace, and its flag is covered.
+        (Source::Flag, _) | (Source::Crds | Source::Hook, Intent::Leave) => return None,
+        // Whether an earlier run's hook object is still there changes nothing about what runs.
+        (Source::Hook, _) => "run",
+        (_, Intent::Leave) => "pass over",
+        (_, Intent::Keep) => "leave behind",
+        (_, Intent::Delete) => "delete",
+        _ if step.live.is_none() => "create",
+        (_, Intent::Recreate) => "recreate",
+        _ if !step.converged.is_empty() => "converge",
+        _ => "apply",
     };
+    let mut new = step.new.as_deref().map(normalize).unwrap_or_default();
     // From the back, so that removing an item does not move the next one.
     for path in step.volatile.iter().rev() {
         path.remove(&mut new);
     }
-    // Whether an earlier run's hook object is still there changes nothing about what runs.
-    if step.source == Source::Hook {
-        return json!([step.hook.events, new]);
-    }
-    let overwritten = report
+    let name = step
+        .new
+        .is_none()
+        .then_some((&report.kind, &report.namespace, &report.name));
+    let changes = report
         .changes
         .iter()
-        .filter(|change| change.is_write() && !change.volatile);
-    let overwritten: Vec<_> = overwritten
-        .filter_map(|change| Some((change.path.to_string(), change.live.as_ref()?)))
+        .filter(|it| step.source != Source::Hook && it.is_write() && !it.volatile);
+    let overwritten: Vec<_> = changes
+        .filter_map(|it| Some((it.path.to_string(), it.live.as_ref()?)))
         .collect();
-    json!([
-        new,
-        step.creates(),
-        step.live.is_some(),
-        step.is_applied_before_helm,
-        !step.converged.is_empty(),
-        overwritten
-    ])
+    let claims: Vec<_> = step
+        .expansions
+        .iter()
+        .map(|it| (&it.claim.name, &it.from))
+        .collect();
+    let hash_of = |part: Value| hash(part.to_string().as_bytes());
+    Some(Pin {
+        step: word,
+        sent: hash(
+            (new.to_string()
+                + &json!([name, step.hook.events, step.is_applied_before_helm]).to_string())
+                .as_bytes(),
+        ),
+        overwritten: hash_of(json!([
+            overwritten,
+            claims,
+            step.migration.as_ref().map(|it| &it.dropped)
+        ])),
+    })
 }
 
 #[cfg(test)]

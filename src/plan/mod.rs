@@ -5,6 +5,7 @@
 //! [`PredictedStep`]. [`run`] corrects the steps for each other, and [`explain`] turns them into
 //! findings. [`warn`] and [`values`] say what that means for the service.
 
+pub mod claims;
 pub mod converge;
 pub mod crd;
 pub mod digest;
@@ -15,15 +16,19 @@ pub mod helm;
 pub mod remedy;
 pub mod revert;
 pub mod run;
+pub mod saved;
 pub mod server;
 mod step;
 pub mod surprises;
 #[cfg(test)]
 mod tests;
+pub mod unchanged;
 pub mod values;
 pub mod warn;
 
 pub use helm::behaviour::Behaviour;
-pub use helm::strategy::{Flags, ReleaseState, Strategy};
+pub use helm::strategy::{Flags, InputHashes, ReleaseState, Strategy};
 
-pub use step::{DeletePolicy, Foreseen, HookRun, Intent, PredictedStep, Problem, Step};
+pub use step::{
+    DeletePolicy, Expansion, Foreseen, HookRun, Intent, Migration, PredictedStep, Problem, Step,
+};

@@ -1,12 +1,14 @@
 //! The words for each blocker: what is wrong, and the way out.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
-use super::{PredictedStep, Problem, Step, Strategy};
+use super::{PredictedStep, Problem, Step, Strategy, claims};
 use crate::findings::{Blocker, BlockerReason, Method, Operation, Source, advice, word};
 use crate::k8s::object::{ObjectId, Shape};
 use crate::release::ownership::Owner;
 use crate::repair;
+use crate::util::text::shell_word;
 
 pub const USE_ANOTHER_ACCOUNT: &str = "Use an account that may deploy this release.";
 pub const REINSTALL: &str =
@@ -15,7 +17,7 @@ pub const CLEAR_HOOK_FIRST: &str =
     "Add before-hook-creation to its hook-delete-policy, or give --no-hooks.";
 
 /// "Add FLAG", for a flag of ours. A plain Helm has none of those.
-fn add_our(flag: &str, strategy: &Strategy) -> String {
+pub fn add_our(flag: &str, strategy: &Strategy) -> String {
     let verb = if strategy.state.via_upgrade {
         "upgrade".to_owned()
     } else {
@@ -136,13 +138,49 @@ pub fn not_owned(rival: Option<Owner<'_>>, strategy: &Strategy) -> Problem {
     let message = rival.map_or("it exists, and no release owns it".to_owned(), |rival| {
         format!("it belongs to {rival}")
     });
-    let adopt = if strategy.helm.has_take_ownership {
-        "Add --take-ownership to adopt it"
-    } else {
-        "Adopt it with --take-ownership, which needs Helm 3.17"
+    // With a rival, the blocker first says how to hand the object over.
+    let adopt = match (rival, strategy.helm.has_take_ownership) {
+        (Some(_), true) => "Otherwise add --take-ownership",
+        (None, true) => "Add --take-ownership to adopt it",
+        (_, false) => "Adopt it with --take-ownership, which needs Helm 3.17",
     };
     Problem::early(BlockerReason::NotOwned, message)
         .remedy(format!("{adopt}, or give the chart's object another name."))
+}
+
+/// The sentence on how `rival` gives up what this run wants of it.
+pub fn hand_over(rival: Owner<'_>, steps: &[impl Borrow<Step>], strategy: &Strategy) -> String {
+    let (state, owner) = (&strategy.state, strategy.owner());
+    let is_wanted = |step: &&Step| {
+        step.source == Source::Manifest
+            && step.writes()
+            && step.live.as_deref().and_then(Owner::of) == Some(rival)
+    };
+    let wanted: Vec<_> = steps
+        .iter()
+        .map(Borrow::borrow)
+        .filter(is_wanted)
+        .map(|it| &it.id)
+        .collect();
+    let moving = format!(
+        "To have that release give it up, first run `{}`.",
+        advice::hand_over(&wanted, rival, owner, &state.context)
+    );
+    if strategy.operation() != Operation::Install || rival.namespace != owner.namespace {
+        return moving;
+    }
+    format!(
+        "{moving} If this is that release under a new name, run `{} --rename {}` instead, and then upgrade it.",
+        advice::release_fix(rival.release, rival.namespace, &state.context),
+        shell_word(owner.release)
+    )
+}
+
+pub fn keep_moved_crd(strategy: &Strategy) -> String {
+    format!(
+        "The chart now has it in crds/. {}, which keeps it.",
+        add_our("--crds update", strategy)
+    )
 }
 
 /// "or remove it first with …", unless that would lose data.
@@ -319,9 +357,10 @@ pub fn recreation(step: &PredictedStep, waits_for_hooks: bool) -> String {
             } else {
                 ", then restarts the pods one by one"
             };
-            format!(
-                "it keeps the pods and claims{rolls}. Existing claims stay as they are; only new ones follow the new template"
-            )
+            let claims = claims::growth(step).unwrap_or_else(|| {
+                "Existing claims stay as they are; only new ones follow the new template".to_owned()
+            });
+            format!("it keeps the pods and claims{rolls}. {claims}")
         }
         "Job" if step.id.group() == "batch" => {
             "its pods and their logs go, and the Job runs again".to_owned()

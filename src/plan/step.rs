@@ -4,11 +4,12 @@ use std::borrow::Borrow;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::findings::{BlockerReason, Change, Source};
 use crate::k8s::api::{Resource, Target};
-use crate::k8s::object::{ObjectId, Path, Shape};
+use crate::k8s::object::{ObjectId, Path, Shape, normalize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -102,6 +103,12 @@ pub struct Step {
     pub awaits_crd: bool,
     /// `--crds` has us write it.
     pub is_applied_before_helm: bool,
+    /// A CRD that has left the templates for `crds/`. Of our write, only the annotation that keeps it
+    /// from Helm's deletion is sent.
+    pub is_only_annotated: bool,
+    /// The versions that a CRD gives up, and that Helm needs in order to read the stored manifest.
+    pub served_until_helm: Vec<Value>,
+    pub migration: Option<Migration>,
     /// Empty for anything but a hook.
     pub hook: HookRun,
     /// The place of its first write or deletion in the run's timeline.
@@ -111,6 +118,31 @@ pub struct Step {
     /// In a revert, the fields whose manager alone changes, each with the one that has it now.
     pub handed_back: Vec<(Path, String)>,
     pub foreseen: Foreseen,
+}
+
+/// `--migrate-storage` for one CRD.
+#[derive(Debug, Clone, Serialize)]
+pub struct Migration {
+    /// The stored versions that the new CRD lacks.
+    pub dropped: Vec<String>,
+    /// The objects at the version in which they are stored anew.
+    pub resource: Resource,
+    /// What `spec.versions` has to be meanwhile, unless it is so already.
+    pub interim_versions: Option<Value>,
+    /// How many there were when the plan was made.
+    #[serde(skip)]
+    pub objects: usize,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Expansion {
+    pub claim: Target,
+    pub uid: String,
+    pub from: Value,
+    pub to: Value,
+    /// Why the claim stays as it is.
+    pub refusal: Option<String>,
+    pub unverified_reason: Option<String>,
 }
 
 /// When a hook runs, and how it differs from the last revision's.
@@ -152,6 +184,8 @@ pub struct PredictedStep {
     pub instances: Option<Result<Vec<Value>, String>>,
     /// The claims and other holders of data that Kubernetes deletes along with this step.
     pub collected: Vec<ObjectId>,
+    /// A StatefulSet's claims that `--expand-claims` is to grow.
+    pub expansions: Vec<Expansion>,
 }
 
 impl Step {
@@ -170,6 +204,9 @@ impl Step {
             crd: None,
             awaits_crd: false,
             is_applied_before_helm: false,
+            is_only_annotated: false,
+            served_until_helm: Vec::new(),
+            migration: None,
             hook: HookRun::default(),
             turn: 0,
             is_cleared_by_hook: false,
@@ -230,6 +267,10 @@ impl PredictedStep {
         }
     }
 
+    pub fn changes_object(&self) -> bool {
+        self.live.as_deref().map(normalize) != self.remaining().map(normalize)
+    }
+
     /// Whether a workload's pods are replaced.
     pub fn restarts(&self) -> bool {
         let (Some(live), Some(after)) = (&self.live, &self.after) else {
@@ -270,6 +311,7 @@ impl From<Step> for PredictedStep {
             may_yet_be_deleted: false,
             instances: None,
             collected: Vec::new(),
+            expansions: Vec::new(),
         }
     }
 }

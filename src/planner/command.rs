@@ -10,7 +10,7 @@ use crate::clients::helm::{Args, Helm, Verb, Workspace};
 use crate::config::Settings;
 use crate::findings::Operation;
 use crate::os::terminal::Progress;
-use crate::plan::{Flags, Strategy, surprises};
+use crate::plan::{Flags, Strategy, claims, surprises};
 use crate::util::error::{Error, Result};
 
 /// Gives a release's flags for its settings, and a note on those that came from the config.
@@ -69,6 +69,14 @@ impl HelmPlanner {
             let (prediction, repair) = self.predict(release, choose, true).await?;
             writes.extend(repair.and_then(|repair| repair.write(&self.session.cluster)));
             writes.extend(Write::crds(&prediction.steps, &prediction.strategy));
+            writes.extend(
+                prediction
+                    .steps
+                    .iter()
+                    .flat_map(claims::growing)
+                    .cloned()
+                    .map(Write::Expand),
+            );
             predictions.push(prediction);
         }
         let steps = || predictions.iter().flat_map(|prediction| &prediction.steps);
@@ -82,7 +90,15 @@ impl HelmPlanner {
             launch: self.helm.launch(&args),
             recreations,
         }));
+        writes.extend(
+            predictions
+                .iter()
+                .filter_map(|it| Write::crds_after_helm(&it.steps, &it.strategy)),
+        );
         writes.extend(steps().filter_map(Write::converge));
+        if predictions.iter().any(|it| it.findings.skipped) {
+            writes.clear();
+        }
         let previews = predictions.into_iter().map(Preview::from).collect();
         Ok(Plan::new(
             &self.session.cluster,

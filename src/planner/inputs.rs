@@ -14,7 +14,7 @@ use crate::k8s::object::ObjectId;
 use crate::os::background::in_background;
 use crate::os::terminal::Progress;
 use crate::plan::run::pairing::{self, Manifests};
-use crate::plan::{Behaviour, ReleaseState, Strategy, digest};
+use crate::plan::{Behaviour, InputHashes, ReleaseState, Strategy, digest, unchanged};
 use crate::release::{Record, manifest};
 use crate::util::error::Result;
 use crate::util::helm_version::Version;
@@ -72,7 +72,7 @@ impl Session {
 
         let Gathered {
             next,
-            strategy,
+            mut strategy,
             old,
             new,
             crds,
@@ -94,6 +94,16 @@ impl Session {
             )
             .await?;
             manifests.hooks = rendering::hooks(next, second.as_ref(), &changed, &strategy)?;
+            strategy.state.renders = [next].into_iter().chain(&second).cloned().collect();
+            strategy.state.repeats_last_revision = strategy.flags.skip_unchanged
+                && !strategy.state.is_repaired_first
+                && stored
+                    .wait()
+                    .await
+                    .deployed_last()
+                    .is_some_and(|(entry, last)| {
+                        unchanged::repeats(entry, last, &changed, &strategy)
+                    });
             manifests.new = rendering::with_volatile(new, next, second.as_ref()).await?;
         }
         let rendering = outline.zip(next.clone()).map(|(outline, first)| Rendering {
@@ -223,6 +233,7 @@ impl Session {
             followed_is_server_side: followed.is_some_and(Record::is_server_side),
             baseline_is_server_side: stored.baseline.as_ref().is_some_and(Record::is_server_side),
             history_is_clean: stored.history_is_clean,
+            is_repaired_first: !request.repaired.is_empty(),
             server_minor,
             ..ReleaseState::default()
         };
@@ -284,25 +295,21 @@ impl Session {
     }
 }
 
-/// A hash of what `next` is made from. It tells two plans apart even where all that differs is
-/// volatile.
+/// Hashes of what `next` is made from.
 fn fingerprint(
     request: &PlanRequest<'_>,
     chart: Option<&ChartFiles>,
     next: Option<&Record>,
-) -> String {
+) -> InputHashes {
     let given = next
         .map(Record::values)
         .filter(|values| values.as_object().is_some_and(|values| !values.is_empty()));
     let stored_revision = next.filter(|_| !request.has_chart()).map(Record::revision);
     // With this flag the last chart's defaults count instead of the new one's.
     let reuses = request.args.is_set("reuse-values");
-    let inputs = json!([
-        chart.map(ChartFiles::fingerprint),
-        given,
-        reuses,
-        stored_revision,
-        !request.repaired.is_empty()
-    ]);
-    digest::hash(inputs.to_string().as_bytes())
+    let hash = |input: Value| digest::hash(input.to_string().as_bytes());
+    InputHashes {
+        chart: hash(json!([chart.map(ChartFiles::fingerprint), stored_revision])),
+        values: hash(json!([given, reuses])),
+    }
 }

@@ -1,6 +1,7 @@
 //! Reads, renders and makes dry runs, and gives a [`Plan`]. Nothing here holds an approval, so
 //! nothing can write.
 
+mod claims;
 mod command;
 mod contents;
 pub mod crds;
@@ -12,6 +13,7 @@ mod garbage;
 mod inputs;
 mod keep;
 pub mod kubectl;
+mod migration;
 mod objects;
 mod plan;
 mod predict;
@@ -23,6 +25,7 @@ pub mod resolve;
 mod revert;
 pub mod revisions;
 mod rules;
+mod saved;
 mod selection;
 mod upgrade;
 mod values;
@@ -37,6 +40,7 @@ pub use command::HelmPlanner;
 pub use files::YamlFile;
 pub use keep::KeepRequest;
 pub use plan::{Basis, Plan, Preview};
+pub use predict::NO_PERMISSION;
 pub use records::Stored;
 pub use revert::{RevertRequest, Scope};
 pub use selection::Selection;

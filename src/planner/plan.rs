@@ -42,7 +42,7 @@ pub struct TargetCluster {
 pub enum Basis {
     /// One for each release, or one for a command that concerns none.
     Previews(Vec<Preview>),
-    Repairs(outcome::Report),
+    Repairs(Box<outcome::Report>),
     /// A shim could make no plan, for this reason, and offers to run the command as it is.
     Unplanned(Error),
 }
@@ -59,6 +59,8 @@ pub struct Preview {
     pub settings: Settings,
     #[serde(skip)]
     pub flags: Flags,
+    #[serde(skip)]
+    pub pins: digest::Pins,
 }
 
 impl Plan {
@@ -141,7 +143,7 @@ impl Preview {
             objects,
             ..
         } = &self.findings;
-        let mut facts = vec![json!([revision, digest])];
+        let mut facts = vec![json!([revision, digest, self.findings.skipped])];
         // A risk's message names the objects that it would cost.
         facts.extend(risks.iter().map(|risk| json!(risk)));
         facts.extend(blockers.iter().map(|it| json!([it.reason, it.subject])));

@@ -10,6 +10,7 @@ use crate::findings::{BlockerReason, Operation, Source, Unread};
 use crate::k8s::api::{Reply, Request, Target, Verb};
 use crate::k8s::object::secret;
 use crate::k8s::patch::apply;
+use crate::plan::crd::migration;
 use crate::plan::explain::not_taken;
 use crate::plan::helm::request::{self, HelmRequest};
 use crate::plan::run::ordering::RunOrder;
@@ -254,6 +255,12 @@ impl<'a> Predictor<'a> {
                         .map(|warning| format!("the server warns: {warning}")),
                 );
             }
+            Err(Rejection::Refused(problems)) if migration::resolves(step, &problems) => self
+                .merge_locally(
+                    step,
+                    sent,
+                    "the server takes it only once its objects are migrated",
+                ),
             Err(Rejection::Refused(problems)) if step.intent == Intent::Delete => {
                 self.refuse_deletion(step, problems)
             }

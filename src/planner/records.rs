@@ -309,6 +309,13 @@ impl Stored {
         records
     }
 
+    /// The last revision of an upgrade, if it is deployed.
+    pub fn deployed_last(&self) -> Option<(&Entry, &Record)> {
+        let (entry, last) = (self.history.as_ref()?.last(), self.last.as_ref()?);
+        let is_deployed = [entry.status, last.status()] == [Status::Deployed; 2];
+        (self.operation == Operation::Upgrade && is_deployed).then_some((entry, last))
+    }
+
     /// The namespace that the record which Helm goes by names, if its records are in another.
     pub fn target_namespace(&self) -> Option<&str> {
         target_namespace(self.baseline.as_ref()?, self.history.as_ref()?)

@@ -17,10 +17,11 @@ use crate::k8s::api::Resource;
 use crate::k8s::object::{ObjectId, compare};
 use crate::os::background::in_background;
 use crate::os::terminal::Progress;
+use crate::plan::digest::Pins;
 use crate::plan::run::pairing::{self, Manifests};
 use crate::plan::run::quota::Ledger;
 use crate::plan::run::{addresses, sequence};
-use crate::plan::{Flags, PredictedStep, Step, Strategy, crd, explain, remedy};
+use crate::plan::{Flags, PredictedStep, Step, Strategy, crd, explain, remedy, unchanged};
 use crate::release::Record;
 use crate::util::error::Result;
 
@@ -65,6 +66,7 @@ impl From<Prediction> for Preview {
             findings,
             is_forbidden,
             steps,
+            pins: Pins::of(&strategy),
             settings: strategy.settings,
             flags: strategy.flags,
         }
@@ -177,6 +179,12 @@ impl Session {
             stored.baseline.as_ref().zip(next.as_ref()).map(Into::into),
         )
         .await;
+        if plan.findings.is_sound() && unchanged::is_skipped(&plan.steps, &plan.strategy) {
+            let findings = &mut plan.findings;
+            (findings.skipped, findings.next_revision) = (true, None);
+            findings.risks.clear();
+            findings.warnings.clear();
+        }
         let (owner, rules) = (plan.strategy.owner(), &plan.strategy.settings.ignore);
         leftover::add(
             &mut plan.findings,
@@ -271,6 +279,17 @@ impl Session {
         ledger.settle(steps, &sequence::timeline(steps, strategy), strategy);
         let predictor = Predictor::new(&self.cluster, strategy, steps);
         join_all(steps.iter_mut().map(|step| predictor.converge(step))).await;
+        join_all(
+            steps
+                .iter_mut()
+                .map(|step| self.check_migration(step, strategy)),
+        )
+        .await;
+        if strategy.flags.expand_claims {
+            findings
+                .unread
+                .extend(self.attach_expansions(steps, &predictor).await);
+        }
         join_all(
             steps
                 .iter_mut()

@@ -7,19 +7,24 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::clients::backups::spool::Spool;
-use crate::findings::{Action, ObjectReport};
-use crate::k8s::api::{Request, Target, Verb};
-use crate::k8s::object::{Path, normalize};
+use crate::findings::{Action, ObjectReport, Source};
+use crate::k8s::api::{Request, Resource, Target, Verb};
+use crate::k8s::object::Path;
 use crate::os::launch::Launch;
+use crate::plan::crd::{self, migration};
 use crate::plan::helm::request;
-use crate::plan::{Intent, PredictedStep, Strategy, revert};
+use crate::plan::{Expansion, Intent, PredictedStep, Strategy, revert};
 use crate::repair::outcome::{Release, Slot};
+use crate::repair::ownership::Party;
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Write {
     Repair(Repair),
+    Ownership(Handover),
+    Migrate(StorageMigration),
     Crds(Vec<CrdWrite>),
+    Expand(Expansion),
     Run(Run),
     Converge(Convergence),
     Revert(Reversion),
@@ -45,6 +50,28 @@ pub struct Backup {
     pub file: Option<PathBuf>,
     /// The command that takes the repair back, before and after the file's name.
     pub undo: (String, String),
+    /// Only for a change of ownership.
+    pub releases: Vec<Party>,
+}
+
+/// Moves objects, or renames or forgets a release.
+#[derive(Serialize)]
+pub struct Handover {
+    /// In the order in which they are made.
+    pub changes: Vec<Slot>,
+    /// What each one is made to, at which version.
+    pub facts: Vec<Value>,
+    pub backup: Option<Backup>,
+    #[serde(skip)]
+    pub spool: Spool,
+}
+
+#[derive(Serialize)]
+pub struct StorageMigration {
+    pub crd: Target,
+    /// Has the CRD store the version of `resource`, unless it does already.
+    pub interim: Option<Request>,
+    pub resource: Resource,
 }
 
 /// One object of `--crds`.
@@ -110,6 +137,9 @@ impl Write {
                 .flatten()
                 .map(|it| json!(["repair", it.0]))
                 .collect(),
+            Self::Ownership(it) => it.facts.clone(),
+            Self::Migrate(it) => vec![json!(["migrate", it])],
+            Self::Expand(it) => vec![json!(["expand", it.claim, it.uid, it.to])],
             Self::Crds(crds) => crds.iter().map(|crd| json!(["crds", crd.target])).collect(),
             Self::Run(Run {
                 launch,
@@ -162,24 +192,34 @@ impl Write {
         })
     }
 
-    /// The requests are those that the plan tried.
-    pub(super) fn crds(steps: &[PredictedStep], strategy: &Strategy) -> Option<Self> {
-        let accepted = steps
-            .iter()
-            .filter(|step| step.is_applied_before_helm && step.problems.is_empty());
-        let crds = accepted.filter_map(|step| {
-            let changes =
-                step.live.as_deref().map(normalize) != step.after.as_deref().map(normalize);
-            let request = changes.then(|| crd_request(step, strategy)).flatten();
-            Some(CrdWrite {
-                target: step.target.clone()?,
-                request,
-                exists: step.live.is_some(),
-            })
+    /// All that is done to CRDs before Helm runs. The requests are those that the plan tried.
+    pub(super) fn crds(steps: &[PredictedStep], strategy: &Strategy) -> Vec<Self> {
+        let migrations = accepted(steps).filter_map(|step| {
+            Some(Self::Migrate(StorageMigration {
+                crd: step.target.clone()?,
+                interim: migration::interim_request(step, strategy),
+                resource: step.migration.as_ref()?.resource.clone(),
+            }))
         });
-        Some(crds.collect::<Vec<_>>())
-            .filter(|crds| !crds.is_empty())
-            .map(Self::Crds)
+        let early = accepted(steps).filter(|step| step.is_applied_before_helm);
+        let crds = early.filter_map(|step| CrdWrite::of(step, &step.served_until_helm, strategy));
+        migrations.chain(Self::of_crds(crds.collect())).collect()
+    }
+
+    /// Drops the versions that were served only for Helm's sake. Helm itself does so for a
+    /// templated CRD.
+    pub(super) fn crds_after_helm(steps: &[PredictedStep], strategy: &Strategy) -> Option<Self> {
+        let unfinished = accepted(steps)
+            .filter(|it| it.source == Source::Crds && !it.served_until_helm.is_empty());
+        Self::of_crds(
+            unfinished
+                .filter_map(|step| CrdWrite::of(step, &[], strategy))
+                .collect(),
+        )
+    }
+
+    fn of_crds(crds: Vec<CrdWrite>) -> Option<Self> {
+        (!crds.is_empty()).then_some(Self::Crds(crds))
     }
 
     pub(super) fn converge(step: &PredictedStep) -> Option<Self> {
@@ -244,12 +284,36 @@ impl Recreation {
     }
 }
 
-fn crd_request(step: &PredictedStep, strategy: &Strategy) -> Option<Request> {
-    let sent = request::for_step(step, strategy).ok()?;
-    let mut request = sent.request(step)?;
-    // Helm would fold its old field manager in first. The plan found no conflict with anyone else.
-    if let Verb::Apply { force, .. } = &mut request.verb {
-        *force |= sent.migrates;
+fn accepted(steps: &[PredictedStep]) -> impl Iterator<Item = &PredictedStep> {
+    steps.iter().filter(|step| step.problems.is_empty())
+}
+
+impl CrdWrite {
+    /// `old_versions` go on being served.
+    fn of(step: &PredictedStep, old_versions: &[Value], strategy: &Strategy) -> Option<Self> {
+        let sent = request::for_step(step, strategy).ok()?;
+        let mut request = sent.request(step).filter(|_| step.changes_object());
+        let verb = request.as_mut().map(|it| &mut it.verb);
+        // Helm would fold its old field manager in first. The plan found no conflict with anyone else.
+        let body = match verb {
+            Some(Verb::Apply { object, force }) => {
+                *force |= sent.migrates;
+                Some(object)
+            }
+            Some(Verb::Patch(_, body) | Verb::Replace(body)) => Some(body),
+            _ => None,
+        };
+        if let Some((body, new)) = body
+            .zip(step.new.as_deref())
+            .filter(|_| !old_versions.is_empty())
+        {
+            body["spec"]["versions"] = crd::versions_with(new, old_versions);
+        }
+
+        Some(Self {
+            target: step.target.clone()?,
+            request,
+            exists: step.live.is_some(),
+        })
     }
-    Some(request)
 }

@@ -4,13 +4,13 @@
 
 use serde_json::{Map, Value};
 
-use crate::k8s::object::{ObjectId, annotation, label};
+use crate::k8s::object::{ObjectId, Path, annotation, label};
 
 /// The annotation that saves an object from deletion.
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const METADATA_MAPS: [&str; 2] = ["labels", "annotations"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,6 +69,11 @@ impl std::fmt::Display for Owner<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "release {} in {}", self.release, self.namespace)
     }
+}
+
+/// Gives the object the policy that saves it from Helm's deletion.
+pub fn keep(object: &mut Value) {
+    Path::of_fields(&["metadata", "annotations", RESOURCE_POLICY]).set(object, "keep".into());
 }
 
 /// Gives the object the namespace that it will live in, or none if it is cluster-scoped.

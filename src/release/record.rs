@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::raw::RawObject;
 use super::{Status, codec};
@@ -158,6 +158,16 @@ impl Record {
         record
     }
 
+    #[must_use]
+    pub fn with_name(&self, name: &str) -> Self {
+        let mut record = Self {
+            name: name.to_owned(),
+            ..self.clone()
+        };
+        Arc::make_mut(&mut record.fields).set("name", name);
+        record
+    }
+
     /// Whether its operation did not go through. A failed rollback marks the revision before it
     /// superseded, even one that had failed too, and then only its description tells.
     pub fn has_failed(&self) -> bool {
@@ -228,6 +238,19 @@ impl Record {
             .iter()
             .filter_map(decoded)
             .collect()
+    }
+
+    /// The chart without the times of its files and of its schema, which Helm 4 stores too.
+    pub fn chart_content(&self) -> Value {
+        let chart: Value = self.fields.read("chart").unwrap_or_default();
+        let files = ["templates", "files"].map(|part| {
+            let files = items(&chart[part]).iter();
+            files
+                .map(|it| [&it["name"], &it["data"]])
+                .collect::<Vec<_>>()
+        });
+        let defaults = chart["values"].as_object().filter(|it| !it.is_empty());
+        json!([chart["metadata"], defaults, chart["schema"], files])
     }
 
     fn chart_part(&self, name: &str) -> Value {

@@ -5,6 +5,7 @@ mod convert;
 pub mod mapfile;
 mod mask;
 pub mod outcome;
+pub mod ownership;
 mod removals;
 mod revision;
 mod rules;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::ownership::Ownership;
 use super::undo::Part;
 use super::{Action, ApiType, Finding, Obstacle, Source};
 use crate::release::Status;
@@ -20,6 +21,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo: Option<String>,
     pub releases: Vec<Release>,
+    /// Only for a change of ownership, which leaves `releases` empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ownership: Option<Ownership>,
     #[serde(skip)]
     pub is_undo: bool,
 }
@@ -34,6 +38,7 @@ impl Report {
             backup: None,
             undo: None,
             releases,
+            ownership: None,
             is_undo: false,
         }
     }

@@ -65,6 +65,18 @@ impl Page {
             false => repeats::within(object, changes),
         };
         fields.retain(|(change, _)| !change.path.steps().is_empty());
+        // What somebody did by hand keeps its own row, with its author.
+        let is_told = |change: &Change| {
+            change.is_of_versions()
+                && (change.cause == Cause::Chart || object.source == Source::Crds)
+        };
+        fields.retain(|(change, _)| {
+            self.is_unabridged || object.crd_changes.is_empty() || !is_told(change)
+        });
+        object
+            .crd_changes
+            .iter()
+            .for_each(|it| self.indented(Style::new(), it));
         let mut room = if is_crd {
             MOST_CRD_CHANGES
         } else {

@@ -64,8 +64,11 @@ pub fn of<'a>(release: &'a Findings, focus: &Focus, blank: &Page) -> Vec<Entry<'
         let changes = repeats.own_changes(object);
         let is_update = matches!(object.action, Action::Update | Action::Replace)
             || object.is_changed_hook() && object.action != Action::Fail;
-        let is_said_elsewhere =
-            changes.is_empty() && is_update && !object.restarts && object.notes.is_empty();
+        let is_said_elsewhere = changes.is_empty()
+            && is_update
+            && !object.restarts
+            && object.notes.is_empty()
+            && object.crd_changes.is_empty();
         let (title, importance) = (
             sentences::title(object, release),
             importance(object, release),
@@ -195,27 +198,10 @@ impl Page {
             "! The cluster stays different from crds/",
         );
         for object in crds {
-            let is_new_field = |change: &&Change| {
-                change.live.is_none()
-                    && change
-                        .chart
-                        .as_ref()
-                        .is_some_and(|it| it.get("type").is_some())
-            };
-            let missing: Vec<_> = object
-                .changes
-                .iter()
-                .filter(is_new_field)
-                .filter_map(|it| it.path.last_field().map(String::from))
-                .collect();
-            let differences = count(object.changes.len(), "difference");
-            let state = match (&object.before, &missing[..]) {
+            let state = match (&object.before, &object.crd_changes[..]) {
                 (None, _) => "not in the cluster".to_owned(),
-                (_, []) => differences,
-                _ => format!(
-                    "{differences}; lacks {}",
-                    some_of(&missing, sentences::MOST_NAMED)
-                ),
+                (_, []) => count(object.changes.len(), "difference"),
+                _ => format!("in crds/, {}", sentences::crd_changes(object)),
             };
             self.indented(Style::new(), &format!("{}  {state}", object.id()));
         }

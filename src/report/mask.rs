@@ -164,6 +164,11 @@ fn masked_object(object: &ObjectReport, mask: &Mask, rules: &[Rule]) -> ObjectRe
             .as_deref()
             .map(|why| mask.wording(why)),
         notes: object.notes.iter().map(|note| mask.message(note)).collect(),
+        crd_changes: object
+            .crd_changes
+            .iter()
+            .map(|it| mask.wording(it))
+            .collect(),
         changes: object
             .changes
             .iter()
@@ -252,7 +257,7 @@ fn hide_in_remarks(findings: &mut Findings, mask: &Mask) {
     let risks = findings
         .risks
         .iter_mut()
-        .map(|it| (&mut it.subject.name, &mut it.message, None));
+        .map(|it| (&mut it.subject.name, &mut it.message, it.remedy.as_mut()));
     let unread = findings
         .unread
         .iter_mut()

@@ -11,6 +11,7 @@ pub mod lines;
 pub mod markdown;
 mod mask;
 pub mod metrics;
+pub mod ownership;
 mod page;
 pub mod repair;
 mod repeats;
@@ -28,12 +29,13 @@ use serde::Serialize;
 
 pub use focus::Focus;
 pub use mask::Disclosure;
-pub use summary::{field, warnings};
+pub use summary::field;
 pub use words::DIFF_TIMEOUT;
 
 use self::metrics::{Extent, Metrics};
 use crate::findings::{Findings, Operation, Unread};
 use crate::k8s::yaml;
+use crate::redact::HIDDEN;
 use crate::util::error::{Error, Result};
 use crate::util::text::{escaped_in_json, steers_terminal};
 
@@ -108,6 +110,26 @@ impl Report {
     /// A page for its details. Whoever asks for certain objects wants all of them.
     fn blank_page(&self, look: Look, focus: &Focus) -> page::Page {
         page::Page::new(look, self.shows_objects || !focus.only.is_empty())
+    }
+
+    /// Hides every value of these kinds' objects, secret or not.
+    #[must_use]
+    pub fn without_content_of(mut self, kinds: &[String]) -> Self {
+        let objects = self.releases.iter_mut().flat_map(|it| &mut it.objects);
+        for object in objects.filter(|it| kinds.contains(&it.kind)) {
+            (object.before, object.stated, object.after) = (None, None, None);
+            let values = object
+                .changes
+                .iter_mut()
+                .flat_map(|it| [&mut it.stored, &mut it.live, &mut it.after, &mut it.chart]);
+            values.flatten().for_each(|it| *it = HIDDEN.into());
+        }
+        self
+    }
+
+    /// The blockers, risks, warnings and reverted edits alone, if there are any.
+    pub fn bad_news(&self, look: Look) -> String {
+        text::bad_news(self, look)
     }
 
     pub fn has_blockers(&self) -> bool {

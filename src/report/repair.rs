@@ -5,16 +5,19 @@ use std::collections::BTreeSet;
 use console::Style;
 use jiff::Timestamp;
 
-use super::Look;
 use super::markdown::fenced;
 use super::page::Page;
+use super::{Look, ownership};
 use crate::release::Status;
 use crate::repair::Obstacle;
 use crate::repair::outcome::{Object, Problem, Release, Report, Stuck};
-use crate::util::text::{ago, count, inert, some_of};
+use crate::util::text::{ago, count, inert, revisions, some_of};
 
 /// What was found, and what would be written.
 pub fn findings(report: &Report) -> String {
+    if let Some(it) = &report.ownership {
+        return ownership::findings(it, &report.context);
+    }
     let mut text = table(report).map(|it| it + "\n").unwrap_or_default();
     for release in report
         .releases
@@ -32,6 +35,9 @@ pub fn findings(report: &Report) -> String {
 
 /// What was written. `shown` is the number of errors that each release had beforehand.
 pub fn results(report: &Report, shown: &[usize]) -> String {
+    if let Some(it) = &report.ownership {
+        return ownership::results(it);
+    }
     let mut lines = Vec::new();
     for (release, shown) in report.releases.iter().zip(shown) {
         for problem in &release.errors[*shown..] {
@@ -63,7 +69,10 @@ pub fn markdown(report: &Report) -> String {
         );
         text.push('\n');
     }
-    text += &format!("{}\n", totals(report));
+    text += &match &report.ownership {
+        Some(it) => ownership::markdown(it, &report.context),
+        None => format!("{}\n", totals(report)),
+    };
     if report
         .releases
         .iter()
@@ -281,21 +290,6 @@ fn problem_lines(problem: &Problem) -> Vec<String> {
         .into_iter()
         .chain(remedy)
         .collect()
-}
-
-/// "revision 2", "revisions 1-3, 7".
-fn revisions(numbers: &[u64]) -> String {
-    let runs = numbers
-        .chunk_by(|one, next| one.checked_add(1) == Some(*next))
-        .map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
-    format!(
-        "revision{} {}",
-        if numbers.len() == 1 { "" } else { "s" },
-        runs.collect::<Vec<_>>().join(", ")
-    )
 }
 
 fn totals(report: &Report) -> String {

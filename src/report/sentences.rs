@@ -252,6 +252,10 @@ pub fn verdict(release: &Findings) -> Option<String> {
             "Helm is likely to time out, waiting for the pods of {}.",
             some_of(&stalled, MOST_NAMED)
         )),
+        _ if release.skipped => Some(format!(
+            "Nothing would change, so the upgrade is skipped, and revision {} stays.",
+            release.revision
+        )),
         _ if let Some(diagnosis) = &release.diagnosis => {
             Some(match (trouble(release), diagnosis.unhealthy.len()) {
                 (None, 0) => "The release is deployed, and its workloads are ready.".to_owned(),
@@ -291,6 +295,20 @@ fn has_warning(release: &Findings, reason: WarningReason) -> bool {
 /// The release's status, unless that is deployed.
 fn trouble(release: &Findings) -> Option<Status> {
     release.status.filter(|status| *status != Status::Deployed)
+}
+
+/// The first of a CRD's changes, on one line.
+pub fn crd_changes(object: &ObjectReport) -> String {
+    let (named, rest) = object
+        .crd_changes
+        .split_at(object.crd_changes.len().min(MOST_NAMED));
+    let rest = (!rest.is_empty()).then(|| count(rest.len(), "more change"));
+    named
+        .iter()
+        .cloned()
+        .chain(rest)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 /// The flag that shows all of one object.

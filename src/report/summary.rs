@@ -100,7 +100,11 @@ pub fn of(release: &Findings, now: Option<Timestamp>) -> Vec<Topic> {
         ),
         ("Hooks", Tone::Plain, hooks(release)),
         ("Access", Tone::Plain, rights(release)),
-        ("CRDs", Tone::Caution, stale_crds(release)),
+        (
+            "CRDs",
+            Tone::Caution,
+            [changed_crds(release), stale_crds(release)].concat(),
+        ),
         (
             "Values",
             Tone::Plain,
@@ -158,15 +162,24 @@ fn risks(release: &Findings) -> Vec<String> {
     let risks = release
         .risks
         .iter()
-        .map(|it| ((it.reason, &it.message), it.subject.to_string()));
-    let sentence = |((reason, message), names): ((RiskReason, &String), Vec<String>)| match reason {
-        RiskReason::Replace => format!("{reason}: {}: {message}.", some_of(&names, MOST_NAMED)),
-        _ => format!("{reason}: {}: {message}.", names.join(", ")),
-    };
-    grouped(risks).into_iter().map(sentence).collect()
+        .map(|it| ((it.reason, &it.message, &it.remedy), it.subject.to_string()));
+    let sentences = grouped(risks)
+        .into_iter()
+        .map(|((reason, message, remedy), names)| {
+            let names = match reason {
+                RiskReason::Replace => some_of(&names, MOST_NAMED),
+                _ => names.join(", "),
+            };
+            let remedy = remedy.as_ref().map(|it| format!(" {it}"));
+            format!(
+                "{reason}: {names}: {message}.{}",
+                remedy.unwrap_or_default()
+            )
+        });
+    sentences.collect()
 }
 
-pub fn warnings(release: &Findings) -> Vec<String> {
+fn warnings(release: &Findings) -> Vec<String> {
     let warnings = release
         .warnings
         .iter()
@@ -352,7 +365,7 @@ fn hooks(release: &Findings) -> Vec<String> {
     let running = release
         .objects
         .iter()
-        .filter(|_| release.operation != Operation::Compare);
+        .filter(|_| release.operation != Operation::Compare && !release.skipped);
     let mut events = grouped(running.flat_map(|object| {
         object
             .events
@@ -409,6 +422,16 @@ fn rights(release: &Findings) -> Vec<String> {
     )
 }
 
+fn changed_crds(release: &Findings) -> Vec<String> {
+    let changed =
+        objects(release).filter(|it| it.action != Action::None && !it.crd_changes.is_empty());
+    at_most(
+        changed
+            .map(|it| format!("{}: {}", it.name, sentences::crd_changes(it)))
+            .collect(),
+    )
+}
+
 fn stale_crds(release: &Findings) -> Vec<String> {
     let stale = release
         .objects
@@ -460,7 +483,7 @@ fn the_rest(release: &Findings) -> Vec<String> {
     };
     let unnamed = objects(release)
         .filter(is_changed)
-        .filter(|it| !it.restarts && access::change(it).is_none());
+        .filter(|it| !it.restarts && access::change(it).is_none() && it.crd_changes.is_empty());
     let unnamed = unnamed
         .filter(|it| release.operation == Operation::Compare || !restarts_through_operator(it));
     let (relabelled, changed): (Vec<_>, Vec<_>) = unnamed.partition(|it| {

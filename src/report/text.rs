@@ -26,6 +26,32 @@ pub fn report(report: &Report, look: Look, focus: &Focus) -> String {
     page.text()
 }
 
+pub fn bad_news(report: &Report, look: Look) -> String {
+    let mut page = Page::new(look, false);
+    for release in &report.releases {
+        let mut topics = summary::of(release, look.now);
+        topics.retain(|it| ["Blockers", "Risks", "Warnings", "Reverts"].contains(&it.label));
+        if !topics.is_empty() {
+            page.lines.push(String::new());
+            page.say(
+                Style::new().bold(),
+                &format!("helm-drift: {}", sentences::heading(release)),
+            );
+            page.topics(&topics);
+        }
+        if let Some(verdict) = sentences::verdict(release).filter(|_| !release.blockers.is_empty())
+        {
+            page.gap();
+            page.say(Style::new().red().bold(), &verdict);
+        }
+    }
+    if page.lines.is_empty() {
+        String::new()
+    } else {
+        page.text()
+    }
+}
+
 impl Page {
     fn releases(&mut self, report: &Report) {
         let read = report.releases.iter().map(|it| {

@@ -80,6 +80,21 @@ pub fn some_of(names: &[String], most: usize) -> String {
     }
 }
 
+/// "revision 2", "revisions 1-3, 7".
+pub fn revisions(numbers: &[u64]) -> String {
+    let runs = numbers
+        .chunk_by(|one, next| one.checked_add(1) == Some(*next))
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+    format!(
+        "revision{} {}",
+        if numbers.len() == 1 { "" } else { "s" },
+        runs.collect::<Vec<_>>().join(", ")
+    )
+}
+
 /// "at 2026-01-02 03:04 UTC", which stays true.
 pub fn at_minute(time: Timestamp) -> String {
     time.strftime("at %Y-%m-%d %H:%M UTC").to_string()

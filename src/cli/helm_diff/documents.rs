@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::options::Options;
-use crate::k8s::object::{ObjectId, annotation};
+use crate::k8s::object::{ObjectId, annotation, label};
 use crate::k8s::yaml;
 use crate::release::manifest;
 use crate::util::error::Result;
@@ -50,6 +50,13 @@ impl Document {
     }
 
     fn written(object: Value, namespace: &str, text: String, source: Option<&str>) -> Self {
+        let (object, text) = match without_flux_labels(&object) {
+            Some(bare) => {
+                let text = yaml::rewrite(&text, &object, &bare).trim_end().to_owned();
+                (bare, text)
+            }
+            None => (object, text),
+        };
         let id = ObjectId::of(&object);
         let name = Name {
             api: if id.group().is_empty() {
@@ -101,6 +108,25 @@ impl Document {
             source: self.source.clone(),
         }
     }
+}
+
+/// Flux puts these on every object, and no chart has them.
+fn without_flux_labels(object: &Value) -> Option<Value> {
+    const LABELS: [&str; 2] = [
+        "helm.toolkit.fluxcd.io/name",
+        "helm.toolkit.fluxcd.io/namespace",
+    ];
+    let mut bare = LABELS
+        .iter()
+        .any(|it| label(object, it).is_some())
+        .then(|| object.clone())?;
+    let metadata = bare["metadata"].as_object_mut()?;
+    let labels = metadata.get_mut("labels")?.as_object_mut()?;
+    labels.retain(|key, _| !LABELS.contains(&key.as_str()));
+    if labels.is_empty() {
+        metadata.remove("labels");
+    }
+    Some(bare)
 }
 
 fn emit(object: &Value) -> String {

@@ -6,6 +6,7 @@ mod fields;
 mod go_regex;
 mod options;
 mod output;
+mod remarks;
 mod upgrade;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use self::compare::Entry;
 use self::documents::Documents;
-use self::options::{FOR_CHARTS, FOR_UPGRADE, Flags, Options};
+use self::options::{FOR_CHARTS, FOR_UPGRADE, Flags, Format, Options};
 use super::complete;
 use super::flags::{OutputFlags, stated_namespace};
 use super::output::{Output, print};
@@ -32,7 +33,7 @@ use clap::arg;
 
 /// The helm-diff release whose interface this follows. helmfile checks the number before it passes
 /// some flags.
-pub const INTERFACE_VERSION: &str = "3.15.11";
+pub const INTERFACE_VERSION: &str = "3.15.13";
 
 pub const INVOKED_AS: &str = "helm diff";
 
@@ -143,9 +144,20 @@ pub async fn run(mut words: Vec<String>) -> Result<Exit> {
     if !matches!(command, HelmDiff::Upgrade { .. }) {
         args.refuse_unknown_flags(INVOKED_AS)?;
     }
-    let comparison = |flags: Flags| -> Result<Comparison> {
+    let is_upgrade = matches!(command, HelmDiff::Upgrade { .. });
+    let comparison = |mut flags: Flags| -> Result<Comparison> {
+        flags.session.storage_namespace = flags
+            .session
+            .storage_namespace
+            .or(variable("STORAGE_NAMESPACE"));
         let mut options = Options::read(&flags, variable)?;
         options.three_way |= args.is_set("take-ownership");
+        if options.format == Format::Markdown && (!is_upgrade || flags.uses_no_cluster()) {
+            return Err(Error::usage(
+                "--output markdown shows the plan of an upgrade against a cluster",
+            )
+            .hint("use --output diff, simple, json or structured"));
+        }
         Ok(Comparison {
             args,
             flags,

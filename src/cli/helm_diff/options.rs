@@ -1,5 +1,6 @@
 //! helm-diff's flags and variables.
 
+use clap::ValueEnum;
 use regex::Regex;
 
 use super::go_regex;
@@ -9,7 +10,13 @@ use crate::clients::helm::{dry_run_pretends, parse_bool};
 use crate::util::error::{Error, Result};
 
 /// Only an upgrade has these.
-pub const FOR_UPGRADE: &[&str] = &["three-way-merge", "allow-unreleased", "dry-run", "fail-on"];
+pub const FOR_UPGRADE: &[&str] = &[
+    "three-way-merge",
+    "three-way-merge-mode",
+    "allow-unreleased",
+    "dry-run",
+    "fail-on",
+];
 /// Only a command that renders a chart has these.
 pub const FOR_CHARTS: &[&str] = &["include-crds", "kube-version", "api-versions"];
 
@@ -21,6 +28,9 @@ pub struct Flags {
     /// Compare the live objects with what they will be
     #[arg(long, num_args = 0, default_missing_value = "true")]
     three_way_merge: Option<bool>,
+    /// Who merges: the API server, this program, or with auto the server where it may
+    #[arg(long, value_name = "MODE")]
+    three_way_merge_mode: Option<MergeMode>,
     /// Take a missing release for an empty one, as --install does
     #[arg(long)]
     pub allow_unreleased: bool,
@@ -30,7 +40,7 @@ pub struct Flags {
     /// Exit with 2 when there are changes
     #[arg(long)]
     pub detailed_exitcode: bool,
-    /// diff, simple, json or structured
+    /// diff, simple, json, structured, or for an upgrade markdown
     #[arg(short = 'o', long = "output", value_name = "FORMAT")]
     format: Option<String>,
     /// Unchanged lines around each change. The default is all
@@ -117,6 +127,16 @@ pub enum Format {
     Simple,
     Json,
     Structured,
+    /// Ours, and not helm-diff's.
+    Markdown,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum MergeMode {
+    #[default]
+    Auto,
+    Server,
+    Client,
 }
 
 #[derive(Debug, Default)]
@@ -127,6 +147,7 @@ pub struct Options {
     /// `None` leaves it to the terminal.
     pub colour: Option<bool>,
     pub three_way: bool,
+    pub merge_mode: MergeMode,
     pub normalize: bool,
     pub include_tests: bool,
     pub strip_trailing_cr: bool,
@@ -154,6 +175,13 @@ impl Options {
             Some(when) => Some(parse_bool(when) != Some(false)),
             None => variable("COLOR").and_then(|when| parse_bool(&when)),
         };
+        let merge_mode = match (flags.three_way_merge_mode, variable("THREE_WAY_MERGE_MODE")) {
+            (None, Some(mode)) => MergeMode::from_str(&mode, true).map_err(|_| {
+                Error::usage(format!("HELM_DIFF_THREE_WAY_MERGE_MODE cannot be {mode:?}"))
+                    .hint("use auto, server or client")
+            })?,
+            (mode, _) => mode.unwrap_or_default(),
+        };
         let secrets = flags.suppress_secrets.then(|| "Secret".to_owned());
         Ok(Self {
             format: format(
@@ -163,6 +191,7 @@ impl Options {
             context: context.and_then(|lines| lines.try_into().ok()),
             colour,
             three_way: switch(flags.three_way_merge, "THREE_WAY_MERGE"),
+            merge_mode,
             normalize: switch(flags.normalize_manifests, "NORMALIZE_MANIFESTS"),
             include_tests: flags.include_tests,
             strip_trailing_cr: flags.strip_trailing_cr,
@@ -181,11 +210,12 @@ impl Options {
 
 fn format(name: Option<&str>, has_template: bool) -> Result<Format> {
     let refuse = |problem: String| {
-        Err(Error::usage(problem).hint("use --output diff, simple, json or structured"))
+        Err(Error::usage(problem).hint("use --output diff, simple, json, structured or markdown"))
     };
     match name.map(str::trim).unwrap_or_default() {
         "" | "diff" | "text" => Ok(Format::Diff),
         "simple" => Ok(Format::Simple),
+        "markdown" => Ok(Format::Markdown),
         "template" if has_template => {
             refuse("--output template is not supported with HELM_DIFF_TPL".to_owned())
         }

@@ -26,6 +26,8 @@ pub fn render(entries: &[Entry], options: &Options, colour: bool) -> Result<Stri
             .map(|entry| header(entry, false, &style))
             .chain([totals(entries)])
             .collect(),
+        // It shows the plan instead.
+        Format::Markdown => String::new(),
         Format::Json => json(&entries.iter().map(summary).collect::<Vec<_>>())?,
         Format::Structured => json(&entries.iter().map(structured).collect::<Vec<_>>())?,
     })

@@ -3,25 +3,21 @@
 
 use super::compare::Entry;
 use super::documents::{self, Document, Documents};
+use super::options::{Format, MergeMode};
 use super::{Comparison, whole_release};
 use crate::cli::flags::PlanFlags;
-use crate::cli::output::{check_complete, objects_to};
 use crate::cli::plan_flags;
 use crate::clients::helm::{Helm, Workspace};
 use crate::config::{KubeVersion, Settings};
 use crate::consent::fail_on::Strictness;
-use crate::findings::{
-    Action, BlockerReason, Cause, Change, Findings, ObjectReport, Operation, Source, word,
-};
+use crate::findings::{Action, BlockerReason, Change, Findings, ObjectReport, Operation, Source};
 use crate::k8s::object::normalize;
 use crate::os::terminal::{self, Progress};
 use crate::plan::Flags;
-use crate::planner::{HelmPlanner, PlanRequest, Prediction, Revisions, Session};
+use crate::planner::{HelmPlanner, NO_PERMISSION, PlanRequest, Prediction, Revisions, Session};
 use crate::release::Record;
 use crate::release::ownership::Owner;
-use crate::report::{self, Report};
-use crate::util::error::{Exit, Result};
-use crate::util::text::count;
+use crate::util::error::{Error, Exit, Result};
 
 impl Comparison {
     pub(super) async fn upgrade(mut self) -> Result<Exit> {
@@ -86,7 +82,13 @@ impl Comparison {
             }
         };
         let entries = match &plan {
-            Err(error) if self.options.three_way => return Err(error.clone()),
+            Err(error) if self.needs_plan() => return Err(error.clone()),
+            Ok(plan)
+                if self.options.three_way
+                    && let Some(error) = self.unconfirmed(plan) =>
+            {
+                return Err(error);
+            }
             Ok(plan) if self.options.three_way => {
                 self.live_against_plan(&session, release, plan, stored.first(), &rendered)?
             }
@@ -100,7 +102,8 @@ impl Comparison {
         };
         let exit = self.show(&entries)?;
         match plan.and_then(|plan| self.remark_on(&session, plan, &strictness)) {
-            Err(error) if self.options.three_way => return Err(error),
+            Err(error) if self.needs_plan() => return Err(error),
+
             Err(error) => terminal::warn(&format!(
                 "the live objects were not checked: {}",
                 error.message
@@ -109,6 +112,28 @@ impl Comparison {
             Ok(false) => {}
         }
         Ok(exit)
+    }
+
+    fn needs_plan(&self) -> bool {
+        self.options.three_way || self.options.format == Format::Markdown
+    }
+
+    /// With `--three-way-merge-mode server`, a missing permission is an error.
+    fn unconfirmed(&self, plan: &Findings) -> Option<Error> {
+        let objects = plan
+            .objects
+            .iter()
+            .filter(|it| it.source == Source::Manifest && it.before.is_some());
+        let object = objects
+            .filter(|_| self.options.merge_mode == MergeMode::Server)
+            .find(|it| it.unverified_because.as_deref() == Some(NO_PERMISSION))?;
+        Some(
+            Error::cluster(format!(
+                "the server cannot merge a {}: {NO_PERMISSION}",
+                object.kind
+            ))
+            .hint("use an account that may, or --three-way-merge-mode auto"),
+        )
     }
 
     /// Manifests can be compared even where no plan can be made.
@@ -149,6 +174,7 @@ impl Comparison {
         };
         let flags = Flags {
             is_plain_helm: true,
+            merges_locally: self.options.merge_mode == MergeMode::Client,
             ..plan_flags::resolve(&ours, args, &settings)?.0
         };
         let request = PlanRequest {
@@ -268,58 +294,6 @@ impl Comparison {
             Action::Create | Action::Delete | Action::Fail
         ) || object.changes.iter().any(Change::is_write);
         changes && (object.source != Source::Crds || self.flags.include_crds)
-    }
-
-    /// Says on stderr what the plan knows and helm-diff's output has no place for. True if the user
-    /// has asked to fail on some of it.
-    fn remark_on(
-        &self,
-        session: &Session,
-        plan: Findings,
-        strictness: &Strictness,
-    ) -> Result<bool> {
-        let report = Report::new(vec![plan], Vec::new(), &self.disclosure(&session.config));
-        for plan in report.releases() {
-            for blocker in &plan.blockers {
-                let (subject, reason) = (blocker.subject.to_string(), word(blocker.reason));
-                terminal::warn(&format!(
-                    "the upgrade would fail on {subject} ({reason}): {}. {}",
-                    blocker.message, blocker.remedy
-                ));
-            }
-            report::warnings(plan)
-                .iter()
-                .for_each(|it| terminal::warn(it));
-            let reverted = plan.changes(Cause::Reverted).count();
-            if reverted > 0 && !self.options.three_way {
-                terminal::warn(&format!(
-                    "the upgrade would revert {}; --three-way-merge shows which.",
-                    count(reverted, "live edit")
-                ));
-            }
-            let stale = plan.objects.iter().filter(|it| it.is_stale_crd()).count();
-            if stale > 0 && self.flags.include_crds {
-                terminal::warn(&format!(
-                    "Helm will leave {} different from crds/; `helm drift diff` shows how.",
-                    count(stale, "CRD")
-                ));
-            }
-            let mut unverified = plan.objects.iter().filter(|object| {
-                object.source == Source::Manifest && !object.verified && object.before.is_some()
-            });
-            if self.options.three_way
-                && let Some(reason) =
-                    unverified.find_map(|object| object.unverified_because.as_ref())
-            {
-                terminal::warn(&format!(
-                    "some results were merged locally, not confirmed by the server: {reason}"
-                ));
-            }
-        }
-        if objects_to(&report, strictness, &session.config) {
-            return Ok(true);
-        }
-        check_complete(&report).map(|()| false)
     }
 
     /// helmfile always passes the cluster's own version, which needs no comment.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ArgAction;
+use clap::{ArgAction, ArgGroup};
 
 use super::connection::ConnectionFlags;
 use crate::cli::flags::{OutputFlags, SessionFlags};
@@ -11,15 +11,17 @@ use crate::cli::parse::hiding;
 use crate::clients::cluster::parse_duration;
 use crate::clients::helm::dry_run_pretends;
 use crate::config::{KubeVersion, MappingSource};
+use crate::k8s::api::ObjectPattern;
 
-/// Repair releases that are stuck or on removed APIs
+/// Repair releases that are stuck or on removed APIs, or change what they own
 ///
 /// It rewrites the removed APIs in every stored revision, after showing the changes, asking, and
 /// saving a backup.
 ///
-/// Only Helm's records are written, never a live object.
+/// Only --move, --rename and --forget touch a live object, and only its ownership marks.
 #[derive(clap::Parser)]
 #[command(name = "release-fix", display_name = "release-fix", version, after_help = examples("kubectl release-fix"), mut_args = hiding(&["show-objects"]))]
+#[command(group = ArgGroup::new(OWNERSHIP).conflicts_with_all(NOT_WITH_OWNERSHIP))]
 pub struct ReleaseFix {
     /// The release to repair. Without one, every release in the namespace
     #[arg(value_name = "RELEASE")]
@@ -72,6 +74,24 @@ pub struct ReleaseFix {
     #[arg(help_heading = "Stuck operations")]
     pub older_than: Duration,
 
+    /// Hand these objects to the release of --to. A name may have a *
+    #[arg(long = "move", value_name = "KIND/NAME", value_delimiter = ',', requires = "to", group = OWNERSHIP, help_heading = "Ownership")]
+    pub moved: Vec<ObjectPattern>,
+    /// The release that gets the objects of --move, which may be NAMESPACE/RELEASE
+    #[arg(
+        long,
+        value_name = "RELEASE",
+        requires = "moved",
+        help_heading = "Ownership"
+    )]
+    pub to: Option<String>,
+    /// Give the release another name, and keep its history
+    #[arg(long, value_name = "NAME", group = OWNERSHIP, help_heading = "Ownership")]
+    pub rename: Option<String>,
+    /// Delete the release's records, and leave its objects
+    #[arg(long, group = OWNERSHIP, help_heading = "Ownership")]
+    pub forget: bool,
+
     #[command(flatten)]
     pub output: OutputFlags,
     #[command(flatten)]
@@ -79,6 +99,18 @@ pub struct ReleaseFix {
     #[command(flatten)]
     pub session: SessionFlags,
 }
+
+const OWNERSHIP: &str = "ownership";
+const NOT_WITH_OWNERSHIP: [&str; 8] = [
+    "all_namespaces",
+    "selector",
+    "undo",
+    "target_version",
+    "mapfile",
+    "mappings_from",
+    "drop_missing_crds",
+    "unlock",
+];
 
 const NOT_WITH_UNDO: [&str; 8] = [
     "release",
@@ -98,6 +130,7 @@ pub fn examples(command: &str) -> String {
   {command} -A --dry-run                        what is broken in this cluster
   {command} -A --dry-run --target-version 1.32  what will break after the upgrade
   {command} shop --unlock                       end \"another operation is in progress\"
+  {command} shop --move pvc/data --to db        hand an object to another release
   {command} --undo FILE                         take a repair back"
     )
 }

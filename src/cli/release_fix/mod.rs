@@ -3,6 +3,7 @@
 
 mod connection;
 mod flags;
+mod ownership;
 
 use std::sync::Arc;
 
@@ -70,9 +71,22 @@ impl ReleaseFix {
 
     async fn plan(&self, cluster: &Cluster, backup: Option<Backup>) -> Result<Plan> {
         let spool = Spool::default();
-        let releases = match &self.undo {
-            Some(path) => undo::survey(cluster, &spool, path).await?,
-            None => survey_releases(self, cluster, &spool).await?,
+        let releases = match (&self.undo, self.ownership_request()) {
+            (Some(path), _) => match records::open(path, &spool)? {
+                (header, slots) if header.releases.is_empty() => {
+                    undo::survey(cluster, &spool, &header, &slots).await?
+                }
+                (header, slots) => {
+                    let draft = repair::ownership::undo(cluster, &spool, &header, &slots).await?;
+                    return self.plan_of(draft, cluster, None).await;
+                }
+            },
+            (None, Some(request)) => {
+                return self
+                    .plan_of(self.draft(cluster, &request).await?, cluster, backup)
+                    .await;
+            }
+            (None, None) => survey_releases(self, cluster, &spool).await?,
         };
         let (is_undo, target_version) = (
             self.undo.is_some(),
@@ -100,6 +114,15 @@ impl ReleaseFix {
             return Ok(Answer::Stop(Exit::Done));
         }
         self.backup.as_deref().map_or(Ok(()), records::check_free)?;
+        if let Some(ownership) = &report.ownership {
+            let text = format!("{}?", report::ownership::title(ownership));
+            return Question::Routine {
+                text,
+                answered: self.yes,
+            }
+            .ask()
+            .await;
+        }
         let verb = if report.is_undo { "Restore" } else { "Rewrite" };
         let records = count(
             report
@@ -130,6 +153,18 @@ fn record(report: &mut Report, repaired: Repaired) {
         .backup
         .map(|(path, undo)| (path.display().to_string(), undo))
         .unzip();
+    if let Some((ownership, (written, failure))) =
+        report.ownership.as_mut().zip(repaired.releases.first())
+    {
+        ownership
+            .writes
+            .iter_mut()
+            .take(*written)
+            .for_each(|it| it.written = true);
+        ownership.error = failure
+            .as_ref()
+            .map(|it| format!("{it}. {}", it.hint.as_deref().unwrap_or_default()));
+    }
     for (release, (written, failure)) in report.releases.iter_mut().zip(repaired.releases) {
         release
             .records
@@ -235,13 +270,17 @@ fn print_for_programs(report: &Report, format: Format) -> Result<()> {
 }
 
 fn exit(report: &Report, is_detailed: bool) -> Exit {
-    if report.releases.iter().any(Release::has_failed) {
+    let ownership = report.ownership.as_ref();
+    if report.releases.iter().any(Release::has_failed)
+        || ownership.is_some_and(|it| it.error.is_some())
+    {
         Exit::Error
     } else if is_detailed
-        && report
-            .releases
-            .iter()
-            .any(|release| release.needs_repair() && !release.skipped)
+        && (ownership.is_some_and(|it| !it.writes.is_empty())
+            || report
+                .releases
+                .iter()
+                .any(|release| release.needs_repair() && !release.skipped))
     {
         Exit::Differences
     } else {

@@ -11,10 +11,12 @@ use super::spool::{Change, Spool};
 use super::state;
 use crate::clients::cluster::Cluster;
 use crate::repair::outcome::Slot;
+use crate::repair::ownership::Party;
 use crate::util::error::{Error, Result};
 
 const FORMAT: &str = "helm-drift release-fix backup";
-const VERSION: u32 = 1;
+/// Version 2 adds the changes of ownership. Any other backup is still written as version 1.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stamp {
@@ -31,6 +33,9 @@ pub struct Header {
     pub server: String,
     /// How many follow, so that a file cut short is noticed.
     records: usize,
+    /// Only for a change of ownership.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Party>,
 }
 
 /// Fails now if `path` is taken, so that nobody is asked in vain.
@@ -51,6 +56,7 @@ pub fn save(
     cluster: &Cluster,
     spool: &Spool,
     slots: &[Slot],
+    releases: &[Party],
 ) -> Result<PathBuf> {
     let now = Timestamp::now();
     let path = std::path::absolute(path.map_or_else(
@@ -68,12 +74,13 @@ pub fn save(
     let header = Header {
         stamp: Stamp {
             format: FORMAT.to_owned(),
-            version: VERSION,
+            version: if releases.is_empty() { 1 } else { VERSION },
         },
         created: format!("{now:.0}"),
         context: cluster.context().to_owned(),
         server: cluster.server().to_owned(),
         records: slots.len(),
+        releases: releases.to_vec(),
     };
     if let Err(error) = fill(&file, &header, spool, slots) {
         let _ = std::fs::remove_file(&path);
@@ -97,11 +104,7 @@ fn fill(file: &File, header: &Header, spool: &Spool, slots: &[Slot]) -> Result<(
 
 /// Reads the whole file into the spool, so that a damaged one is refused before anything is
 /// written.
-pub fn open(
-    path: &Path,
-    spool: &Spool,
-    mut each: impl FnMut(&Change, Slot) -> Result<()>,
-) -> Result<Header> {
+pub fn open(path: &Path, spool: &Spool) -> Result<(Header, Vec<Slot>)> {
     let name = path.display();
     let file = File::open(path)
         .map_err(|error| Error::from(error).context(format!("cannot read {name}")))?;
@@ -116,9 +119,9 @@ pub fn open(
         .ok()
         .filter(|stamp| stamp.format == FORMAT)
         .ok_or_else(foreign)?;
-    if stamp.version != VERSION {
+    if !(1..=VERSION).contains(&stamp.version) {
         return Err(Error::input(format!(
-            "{name} has format version {}, and this program reads {VERSION}",
+            "{name} has format version {}, and this program reads up to {VERSION}",
             stamp.version
         ))
         .hint("Use the release of helm-drift that made it, or a later one."));
@@ -126,21 +129,22 @@ pub fn open(
     let damaged = |what: String| Error::input(format!("the backup {name} is damaged: {what}"));
     let header =
         Header::deserialize(&first).map_err(|_| damaged("its header is incomplete".to_owned()))?;
-    let mut found = 0;
+    let mut slots = Vec::new();
     for value in values {
-        found += 1;
         let change = value
             .ok()
             .and_then(|value| serde_json::from_value::<Change>(value).ok());
-        let change = change.ok_or_else(|| damaged(format!("record {found} cannot be read")))?;
-        each(&change, spool.keep(&change)?)
-            .map_err(|error| damaged(format!("record {found}: {error}")))?;
+        let change = change.filter(|it| it.is_sound(stamp.version > 1));
+        let change =
+            change.ok_or_else(|| damaged(format!("record {} cannot be read", slots.len() + 1)))?;
+        slots.push(spool.keep(&change)?);
     }
+    let found = slots.len();
     if found != header.records {
         return Err(damaged(format!(
             "it holds {found} of {} records",
             header.records
         )));
     }
-    Ok(header)
+    Ok((header, slots))
 }

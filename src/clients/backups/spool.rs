@@ -10,7 +10,9 @@ use tempfile::SpooledTempFile;
 
 use crate::k8s::api::{Request, Resource, Verb};
 use crate::k8s::object::{ObjectId, text_at};
+use crate::release::Entry;
 use crate::repair::outcome::Slot;
+use crate::repair::ownership::Marks;
 use crate::util::error::{Error, Result};
 
 /// Beyond this they go to a temporary file that has no name, so that even a kill leaves nothing
@@ -33,6 +35,16 @@ impl Change {
         } else {
             &self.before
         }
+    }
+
+    /// Whether it can be a line of a backup.
+    pub fn is_sound(&self, is_of_ownership: bool) -> bool {
+        let sides = [&self.before, &self.after];
+        let is_record = |side: &&Value| Entry::from_metadata(side).is_some();
+        sides.iter().all(is_record)
+            || is_of_ownership
+                && (sides.iter().all(|it| Marks::read(it).is_some())
+                    || sides.iter().any(is_record) && sides.contains(&&Value::Null))
     }
 
     /// For a record that is an object of `resource`. It fails if anything has changed that since

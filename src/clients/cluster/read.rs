@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::Cluster;
 use super::wire::{Answer, Call, JSON, Purpose, collection_path, object_path, unreadable};
 use crate::k8s::api::{ApiError, Resource, Target};
+use crate::k8s::object::ObjectId;
 
 pub const PAGE_SIZE: usize = 500;
 /// An aggregated API may not know the short form, and then sends whole objects.
@@ -136,6 +137,19 @@ impl Cluster {
             Some,
         )
         .await
+    }
+
+    /// The address of every object of a kind, in all namespaces.
+    pub async fn list_names(&self, resource: &Resource) -> Result<Vec<Target>, ApiError> {
+        let listing = Listing {
+            accept: METADATA_ONLY,
+            ..Listing::all(resource, None)
+        };
+        let address = |object: Value| {
+            let id = ObjectId::of(&object);
+            Some(resource.named(&id.namespace.unwrap_or_default(), &id.name))
+        };
+        self.list_as(listing, address).await
     }
 
     pub(super) async fn get_unparsed(&self, target: &Target) -> Result<Option<Answer>, ApiError> {

@@ -65,6 +65,12 @@ impl Store {
         Self::new(cluster, Some(driver))
     }
 
+    /// As `HELM_DRIVER` names it.
+    pub fn driver_name(&self) -> String {
+        self.resource()
+            .map_or("sql".to_owned(), |it| it.kind.to_lowercase())
+    }
+
     /// The kind that holds the records, if they are in the cluster.
     pub fn resource(&self) -> Option<&Resource> {
         match &self.driver {

@@ -1,21 +1,27 @@
 //! CRDs in a plan: which objects wait for them, and which changes to one the server refuses.
 
+pub mod changes;
+pub mod migration;
 pub mod schema;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Intent, PredictedStep, Problem, Step, Strategy, remedy};
 use crate::config::CrdPolicy;
-use crate::findings::{BlockerReason, Source, advice};
-use crate::k8s::object::{ObjectId, Shape, compare, text_at};
+use crate::findings::{BlockerReason, Source};
+use crate::k8s::object::{ObjectId, Shape, compare, normalize, text_at};
 use crate::release::ownership;
-use crate::util::text::shell_word;
 
 /// Ties each custom resource to the CRD that the chart brings for it, and blocks those that nothing
 /// will serve.
 pub fn link(steps: &mut [Step], strategy: &Strategy) {
+    let stored: Vec<_> = steps
+        .iter()
+        .filter_map(|it| it.stored.as_deref())
+        .map(ObjectId::of)
+        .collect();
     for step in steps
         .iter_mut()
         .filter(|step| step.id.is_crd() && step.writes())
@@ -27,10 +33,18 @@ pub fn link(steps: &mut [Step], strategy: &Strategy) {
                 Some(CrdPolicy::Skip) | None => false,
             };
         }
-        if let (Some(live), Some(new)) = (&step.live, &step.new) {
-            step.foreseen
-                .problems
-                .extend(refusals(live, new, &strategy.state.context));
+        let Some((live, new)) = step.live.clone().zip(step.new.clone()) else {
+            continue;
+        };
+        step.foreseen.problems.extend(other_scope(&live, &new));
+        migration::prepare(step, &live, &new, strategy);
+        if step.is_applied_before_helm {
+            let is_needed = |version: &&Value| {
+                stored.iter().any(|id| {
+                    version["name"] == id.version() && defines(&live, id) && !defines(&new, id)
+                })
+            };
+            step.served_until_helm = served(&live).filter(is_needed).cloned().collect();
         }
     }
     let brought: Vec<_> = steps
@@ -69,6 +83,45 @@ pub fn link(steps: &mut [Step], strategy: &Strategy) {
             _ => {}
         }
     }
+}
+
+/// With `--crds`, a CRD that moves from the templates to `crds/` gets the annotation that keeps Helm
+/// from deleting it.
+pub fn keep_moved(steps: &mut Vec<Step>, strategy: &Strategy) {
+    if matches!(strategy.flags.crds, None | Some(CrdPolicy::Skip)) {
+        return;
+    }
+    let is_dropped = |step: &Step| {
+        step.source == Source::Manifest && step.intent == Intent::Delete && step.id.is_crd()
+    };
+    let dropped: Vec<_> = steps
+        .iter()
+        .filter(|it| is_dropped(it))
+        .map(|it| it.id.clone())
+        .collect();
+    let mut kept = Vec::new();
+    for step in steps
+        .iter_mut()
+        .filter(|it| it.source == Source::Crds && dropped.contains(&it.id))
+    {
+        if step.intent == Intent::Leave {
+            step.new = step.live.as_deref().map(normalize).map(Arc::new);
+            (
+                step.intent,
+                step.is_applied_before_helm,
+                step.is_only_annotated,
+            ) = (Intent::Write, true, true);
+        }
+        step.new
+            .iter_mut()
+            .for_each(|new| ownership::keep(Arc::make_mut(new)));
+        step.foreseen.notes.push(
+            "it moves from the templates to crds/, and the annotation keeps Helm from deleting it"
+                .into(),
+        );
+        kept.push(step.id.clone());
+    }
+    steps.retain(|step| !(is_dropped(step) && kept.contains(&step.id)));
 }
 
 /// A CRD that the chart has.
@@ -113,6 +166,14 @@ fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
     crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 
+fn storage_version(crd: &Value) -> Option<&str> {
+    versions(crd).find(|it| it["storage"] == true)?["name"].as_str()
+}
+
+fn version<'a>(crd: &'a Value, name: &str) -> Option<&'a Value> {
+    versions(crd).find(|it| it["name"] == name)
+}
+
 pub(super) fn served(crd: &Value) -> impl Iterator<Item = &Value> {
     versions(crd).filter(|version| version["served"] == true)
 }
@@ -141,55 +202,27 @@ pub fn successor(step: &PredictedStep) -> Option<&Value> {
         .filter(|_| step.id.is_crd() && step.writes())
 }
 
-/// The changes that the server refuses, with the migration that each one needs.
-fn refusals(live: &Value, new: &Value, context: &str) -> Vec<Problem> {
-    let stored = live["status"]["storedVersions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let dropped = stored
-        .filter(|name| versions(new).all(|version| version["name"] != **name))
-        .filter_map(Value::as_str);
-    let refusal = |name| {
-        let message = format!(
-            "it drops {name}, in which objects may still be stored (status.storedVersions)"
-        );
-        Problem::new(BlockerReason::Invalid, message).remedy(storage_migration(live, new, context))
-    };
-    let mut problems: Vec<_> = dropped.map(refusal).collect();
-
-    if let (Some(old), Some(new)) = (text_at(live, "/spec/scope"), text_at(new, "/spec/scope"))
-        && old != new
-    {
-        problems.push(Problem::new(BlockerReason::Immutable, format!("its scope cannot change from {old} to {new}")).remedy(
-            "Migrate by hand: export its objects, delete the CRD (which deletes them), create the new one and import them again.",
-        ));
-    }
-    problems
+/// The `spec.versions` of `new`, while it still serves `old` too.
+pub fn versions_with(new: &Value, old: &[Value]) -> Value {
+    let is_old = |version: &Value| old.iter().any(|it| it["name"] == version["name"]);
+    let old = old.iter().cloned().map(|mut version| {
+        version["storage"] = versions(new)
+            .any(|it| it["name"] == version["name"] && it["storage"] == true)
+            .into();
+        version
+    });
+    versions(new)
+        .filter(|it| !is_old(it))
+        .cloned()
+        .chain(old)
+        .collect()
 }
 
-fn storage_migration(live: &Value, new: &Value, context: &str) -> String {
-    let storage = |crd| {
-        versions(crd)
-            .find(|version| version["storage"] == true)
-            .and_then(|it| it["name"].as_str())
-    };
-    let (id, flags) = (ObjectId::of(live), advice::whereabouts(None, context));
-    let is_kept = |name: &&str| versions(new).any(|version| version["name"] == *name);
-    let (first, kept) = match (
-        storage(live).filter(is_kept),
-        storage(new).unwrap_or_default(),
-    ) {
-        (Some(kept), _) => (String::new(), kept),
-        (None, wanted) => (
-            format!("apply a CRD that has both versions and stores {wanted}, "),
-            wanted,
-        ),
-    };
-    let status = shell_word(&json!({"status": {"storedVersions": [kept]}}).to_string());
-    format!(
-        "Migrate the storage first: {first}rewrite its objects, if it has any, with `kubectl get {} -A -o json{flags} | kubectl replace -f -{flags}`, then run `{} --subresource status --type merge -p {status}`.",
-        shell_word(&id.name),
-        advice::kubectl("patch", &id, context),
-    )
+fn other_scope(live: &Value, new: &Value) -> Option<Problem> {
+    let (old, new) = (text_at(live, "/spec/scope")?, text_at(new, "/spec/scope")?);
+    (old != new).then(|| {
+        Problem::new(BlockerReason::Immutable, format!("its scope cannot change from {old} to {new}")).remedy(
+            "Migrate by hand: export its objects, delete the CRD (which deletes them), create the new one and import them again.",
+        )
+    })
 }

@@ -26,14 +26,21 @@ pub fn losses(live: &Value, new: &Value) -> BTreeSet<Loss> {
                     old["name"].as_str().unwrap_or_default().to_owned(),
                 ));
             }
-            Some(new) => compare_schemas(
-                &old["schema"]["openAPIV3Schema"],
-                &new["schema"]["openAPIV3Schema"],
-                &[],
-                &mut losses,
-            ),
+            Some(new) => losses.extend(losses_between(old, new)),
         }
     }
+    losses
+}
+
+/// What an object of one version can lose when it is only relabelled as another.
+pub fn losses_between(old: &Value, new: &Value) -> BTreeSet<Loss> {
+    let mut losses = BTreeSet::new();
+    compare_schemas(
+        &old["schema"]["openAPIV3Schema"],
+        &new["schema"]["openAPIV3Schema"],
+        &[],
+        &mut losses,
+    );
     losses
 }
 

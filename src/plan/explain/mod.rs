@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::risks::Run;
-use super::{Intent, PredictedStep, Strategy, digest, remedy};
+use super::{Intent, PredictedStep, Strategy, claims, crd, digest, remedy};
 use crate::drift::ignore::Ignoring;
 use crate::findings::{
     Action, Blocker, BlockerReason, Cause, Findings, Method, ObjectReport, Operation, Source, word,
@@ -43,6 +43,7 @@ pub fn conclude(mut findings: Findings, steps: &[PredictedStep], strategy: &Stra
     });
 
     let run = Run {
+        steps,
         has_first_hooks,
         fails_midway: !fails_at_once && steps.iter().any(|step| !step.problems.is_empty()),
     };
@@ -50,16 +51,18 @@ pub fn conclude(mut findings: Findings, steps: &[PredictedStep], strategy: &Stra
         .iter()
         .zip(parallel::map(steps, |step| describe(step, strategy)))
     {
-        findings
-            .blockers
-            .extend(blocker(step, strategy, has_first_hooks));
+        findings.blockers.extend(blocker(step, strategy, run));
         findings
             .risks
             .extend(risks::of(step, &report, strategy, run));
+        let migration = step.migration.as_ref().filter(|_| step.problems.is_empty());
+        findings
+            .notes
+            .extend(migration.map(|it| format!("{}: {}.", step.id, crd::migration::note(it))));
         findings.objects.push(report);
     }
 
-    findings.digest = digest::of(&findings, steps, strategy);
+    digest::add(&mut findings, steps, strategy);
     findings.anchor.clone_from(&strategy.state.anchor);
     findings.notes.extend(
         findings
@@ -76,6 +79,9 @@ pub fn conclude(mut findings: Findings, steps: &[PredictedStep], strategy: &Stra
             Ignoring::new(&strategy.settings.ignore, &step.id, object).apply(report);
         }
     }
+    findings
+        .objects
+        .extend(steps.iter().flat_map(claims::reports));
     findings
 }
 
@@ -117,6 +123,15 @@ fn describe(step: &PredictedStep, strategy: &Strategy) -> ObjectReport {
         ..ObjectReport::new(&step.id, step.source, action)
     };
     report.notes.extend(remarks(step, &report, strategy));
+    let successor = crd::successor(step).or(step.new.as_deref().filter(|_| step.id.is_crd()));
+    if let Some((live, new)) = step
+        .live
+        .as_deref()
+        .zip(successor)
+        .filter(|_| !report.changes.is_empty())
+    {
+        report.crd_changes = crd::changes::describe(live, new);
+    }
     // An object that the release takes from another has this in its risk.
     report
         .notes
@@ -187,6 +202,10 @@ fn remarks(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy) -> 
             "--crds applies it before Helm runs",
         ),
         (
+            !step.served_until_helm.is_empty(),
+            "the stored manifest needs a version that it gives up, so that is served until Helm has run",
+        ),
+        (
             step.stored.is_some() && report.action == Action::Create,
             "it is missing from the cluster, and is created again",
         ),
@@ -214,7 +233,7 @@ fn remarks(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy) -> 
 }
 
 /// One blocker for the object: the first reason that applies, with the others named in its message.
-fn blocker(step: &PredictedStep, strategy: &Strategy, has_first_hooks: bool) -> Option<Blocker> {
+fn blocker(step: &PredictedStep, strategy: &Strategy, run: Run<'_>) -> Option<Blocker> {
     let mut problems: Vec<_> = step.problems.iter().collect();
     problems.sort_by_key(|problem| problem.reason);
     let first = problems.first()?;
@@ -227,8 +246,16 @@ fn blocker(step: &PredictedStep, strategy: &Strategy, has_first_hooks: bool) -> 
         .remedy
         .clone()
         .unwrap_or_else(|| remedy::for_reason(first.reason, step, strategy));
+    let rival = step
+        .live
+        .as_deref()
+        .and_then(|live| strategy.owner().rival(live));
+    let remedy = match rival.filter(|_| first.reason == BlockerReason::NotOwned) {
+        Some(rival) => format!("{} {remedy}", remedy::hand_over(rival, run.steps, strategy)),
+        None => remedy,
+    };
     Some(Blocker {
-        follows_hooks: has_first_hooks
+        follows_hooks: run.has_first_hooks
             && step.source == Source::Manifest
             && problems.iter().all(|it| !it.is_early),
         ..Blocker::new(first.reason, &step.id, message, remedy)

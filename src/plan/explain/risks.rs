@@ -19,7 +19,8 @@ const MOST_NAMED: usize = 8;
 
 /// What the risks of one step depend on in the rest of the plan.
 #[derive(Debug, Clone, Copy)]
-pub struct Run {
+pub struct Run<'a> {
+    pub steps: &'a [PredictedStep],
     pub has_first_hooks: bool,
     /// There is a blocker that Helm meets only once it has begun to write.
     pub fails_midway: bool,
@@ -27,7 +28,12 @@ pub struct Run {
 
 /// `report` is the step's, before ignore rules: they never hide a risk. Nor does a blocker, since a
 /// hook may clear it and a flag may pass it.
-pub fn of(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy, run: Run) -> Vec<Risk> {
+pub fn of(
+    step: &PredictedStep,
+    report: &ObjectReport,
+    strategy: &Strategy,
+    run: Run<'_>,
+) -> Vec<Risk> {
     let Some(live) = &step.live else {
         return Vec::new();
     };
@@ -51,7 +57,13 @@ pub fn of(step: &PredictedStep, report: &ObjectReport, strategy: &Strategy, run:
     ];
     found
         .into_iter()
-        .filter_map(|(reason, message)| Some(Risk::new(reason, &step.id, message?)))
+        .filter_map(|(reason, message)| {
+            let risk = Risk::new(reason, &step.id, message?);
+            Some(Risk {
+                remedy: lossless_way(reason, step, live, strategy, run),
+                ..risk
+            })
+        })
         .collect()
 }
 
@@ -65,7 +77,7 @@ fn taking(step: &PredictedStep, live: &Value, strategy: &Strategy) -> Option<Str
             format!("takes it from {rival}, which will still delete it when it drops the object or is uninstalled")
         }
         Some(rival) if garbage::deletes_live(step, strategy) && !step.is_recreated_by_us() => {
-            format!("deletes an object that now belongs to {rival}{}", how_to_keep(step, strategy))
+            format!("deletes an object that now belongs to {rival}")
         }
         None if joins && step.stored.is_none() && !owner.owns(live) => {
             "takes over an object that was made outside Helm; from now on it is deleted with the release".to_owned()
@@ -104,7 +116,12 @@ pub fn loss_on_failure(step: &PredictedStep, strategy: &Strategy) -> Option<Stri
         .then(|| format!("if Helm fails, its automatic {undoing} deletes this object{data}"))
 }
 
-fn lost_data(step: &PredictedStep, live: &Value, strategy: &Strategy, run: Run) -> Option<String> {
+fn lost_data(
+    step: &PredictedStep,
+    live: &Value,
+    strategy: &Strategy,
+    run: Run<'_>,
+) -> Option<String> {
     let is_deleted = garbage::deletes_live(step, strategy);
     let itself = || deletion(&step.id, live, step.instances.as_ref());
     let reclaims = |volume: &Value| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete";
@@ -133,7 +150,7 @@ fn lost_data(step: &PredictedStep, live: &Value, strategy: &Strategy, run: Run) 
         loss_on_failure(step, strategy).filter(|_| run.fails_midway && itself().is_some()),
     ];
     let losses: Vec<_> = losses.into_iter().flatten().collect();
-    (!losses.is_empty()).then(|| losses.join("; ") + &how_to_keep(step, strategy))
+    (!losses.is_empty()).then(|| losses.join("; "))
 }
 
 /// What goes along with an object that is deleted, or else with the pods that a StatefulSet gives
@@ -153,19 +170,49 @@ pub fn collection(collected: &[ObjectId], is_deleted: bool) -> Option<String> {
     })
 }
 
-/// A sentence on how to save what a deletion takes, or nothing.
-fn how_to_keep(step: &PredictedStep, strategy: &Strategy) -> String {
-    match strategy.operation() {
-        _ if step.intent != Intent::Delete => String::new(),
-        // An uninstall reads the policy from the stored manifest, and the others from the cluster.
-        Operation::Uninstall if step.collected.is_empty() => String::new(),
-        Operation::Uninstall => ". To keep all that it owns, add --cascade orphan".to_owned(),
-        _ => {
-            let annotate =
-                advice::kubectl("annotate --overwrite", &step.id, &strategy.state.context);
-            format!(". To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`")
-        }
-    }
+/// A sentence on how to go on without the loss, if there is a way.
+fn lossless_way(
+    reason: RiskReason,
+    step: &PredictedStep,
+    live: &Value,
+    strategy: &Strategy,
+    run: Run<'_>,
+) -> Option<String> {
+    let (state, owner) = (&strategy.state, strategy.owner());
+    let is_deleted = step.intent == Intent::Delete;
+    let forget = || {
+        advice::release_fix(&state.release, &state.storage_namespace, &state.context) + " --forget"
+    };
+    Some(match (reason, owner.rival(live)) {
+        (RiskReason::TakeOwnership, Some(rival)) if is_deleted => format!(
+            "To leave it to that release, first run `{}`.",
+            advice::hand_over(&[&step.id], owner, rival, &state.context)
+        ),
+        (RiskReason::TakeOwnership, Some(rival)) => remedy::hand_over(rival, run.steps, strategy),
+        (RiskReason::DeleteData, _) if is_deleted => match strategy.operation() {
+            // An uninstall reads the policy from the stored manifest, and the others from the
+            // cluster.
+            Operation::Uninstall if step.collected.is_empty() => {
+                format!(
+                    "To drop the release and keep all its objects, run `{}` instead.",
+                    forget()
+                )
+            }
+            Operation::Uninstall => "To keep all that it owns, add --cascade orphan.".to_owned(),
+            _ if run
+                .steps
+                .iter()
+                .any(|it| it.source == Source::Crds && it.id == step.id) =>
+            {
+                remedy::keep_moved_crd(strategy)
+            }
+            _ => {
+                let annotate = advice::kubectl("annotate --overwrite", &step.id, &state.context);
+                format!("To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`.")
+            }
+        },
+        _ => return None,
+    })
 }
 
 /// Every forced replacement is a risk, since it also drops whatever is added between the plan and

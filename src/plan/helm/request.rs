@@ -8,6 +8,7 @@ use crate::k8s::api::{PatchKind, Propagation, Request, Verb};
 use crate::k8s::object::{Shape, text_at};
 use crate::k8s::patch::{Managers, json, strategic};
 use crate::plan::{Intent, Problem, Step, Strategy};
+use crate::release::ownership;
 
 /// What Helm does for one object.
 #[derive(Debug, Clone, Default)]
@@ -46,6 +47,11 @@ pub fn for_step(step: &Step, strategy: &Strategy) -> Result<HelmRequest, Problem
     };
     let live = step.live.as_deref().filter(|_| !step.creates());
 
+    if step.is_only_annotated {
+        let mut patch = Value::Object(Default::default());
+        ownership::keep(&mut patch);
+        return Ok(sending(Verb::Patch(PatchKind::Merge, patch)));
+    }
     // An apply has no size limit on its record of what it sent, which a large CRD needs.
     let is_our_crd_update =
         step.source == Source::Crds && step.is_applied_before_helm && live.is_some();

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use crate::config::{CrdPolicy, KubeVersion, Settings};
 use crate::findings::{Anchor, Blocker, BlockerReason, Method, Operation};
 use crate::plan::Behaviour;
+use crate::release::Record;
 use crate::release::ownership::Owner;
 
 /// The flags that bear on a plan: Helm's, and our workarounds.
@@ -41,6 +42,9 @@ pub struct Flags {
     pub recreate: bool,
     pub converge: bool,
     pub fix_apis: bool,
+    pub migrate_storage: bool,
+    pub expand_claims: bool,
+    pub skip_unchanged: bool,
     pub crds: Option<CrdPolicy>,
     /// The plan is about to be carried out by this account, so a missing permission is a blocker.
     pub will_write: bool,
@@ -71,11 +75,24 @@ pub struct ReleaseState {
     pub baseline_is_server_side: bool,
     /// No failed or unfinished revision can have written to the objects.
     pub history_is_clean: bool,
+    /// `--fix-apis` has something to repair.
+    pub is_repaired_first: bool,
     pub server_minor: u32,
     /// What ties the digest to the cluster. A plan without one has no digest.
     pub anchor: Option<Anchor>,
-    /// A hash of the chart and the values, or of the revision that a rollback returns to.
-    pub inputs: String,
+    pub inputs: InputHashes,
+    /// The record that Helm will store, then a second render of it, if there is one.
+    pub renders: Vec<Record>,
+    /// The last revision is deployed, and its record has the same content and labels as the new one.
+    pub repeats_last_revision: bool,
+}
+
+/// They tell two plans apart even where all that differs is volatile.
+#[derive(Debug, Clone, Default)]
+pub struct InputHashes {
+    /// Of the chart, or of the revision that a rollback returns to.
+    pub chart: String,
+    pub values: String,
 }
 
 #[derive(Debug, Clone)]

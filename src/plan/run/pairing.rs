@@ -14,7 +14,7 @@ use crate::config::CrdPolicy;
 use crate::drift::leftover::Abandoned;
 use crate::findings::{BlockerReason, Operation, Source};
 use crate::k8s::api::{Live, Target};
-use crate::k8s::object::{ObjectId, Path, annotation, normalize, text_at};
+use crate::k8s::object::{ObjectId, Path, Shape, annotation, normalize, text_at};
 use crate::plan::helm::behaviour::Matching;
 use crate::plan::server::local;
 use crate::plan::{DeletePolicy, HookRun, Intent, Problem, Step, Strategy, crd, remedy};
@@ -87,6 +87,7 @@ pub fn steps(manifests: Manifests, live: &Live, strategy: &Strategy) -> Vec<Step
         .chain(after)
         .collect();
     fold_aliases(&mut steps);
+    crd::keep_moved(&mut steps, strategy);
     crd::link(&mut steps, strategy);
     check_names(&mut steps, strategy);
     sequence::follow(&mut steps, strategy);
@@ -206,6 +207,11 @@ impl Pairing<'_> {
             let namesakes: Vec<_> = namesakes
                 .filter(|old| old.target.is_none() || old.id.namespace == step.id.namespace)
                 .collect();
+            if step.target.is_none() {
+                step.live = namesakes
+                    .iter()
+                    .find_map(|old| at_new_version(old, &step.id));
+            }
             let old = namesakes.iter().find(|old| self.is_same(old, &step));
             if let Some(old) = old {
                 step.stored.clone_from(&old.stored);
@@ -430,6 +436,14 @@ fn keep_marks(new: &mut Value, live: &Value) {
     if let Some(policy) = annotation(live, RESOURCE_POLICY) {
         Path::of_fields(&["metadata", "annotations", RESOURCE_POLICY]).set(new, policy.into());
     }
+}
+
+/// The live object of `old`, as it will read once its CRD serves the version of `id`.
+fn at_new_version(old: &Step, id: &ObjectId) -> Option<Arc<Value>> {
+    let is_custom = old.id.group() == id.group() && !Shape::of(&old.id).is_builtin();
+    let mut live = old.live.clone().filter(|_| is_custom)?;
+    Arc::make_mut(&mut live)["apiVersion"] = id.api_version.as_str().into();
+    Some(live)
 }
 
 fn index_by_name(steps: &[Step]) -> HashMap<String, Vec<&Step>> {

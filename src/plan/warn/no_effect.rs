@@ -6,7 +6,7 @@ use super::{Harm, MOST_NAMED, Scene};
 use crate::findings::{ObjectReport, Operation, Source};
 use crate::k8s::object::{Path, Shape, compare, quantity};
 use crate::k8s::workload::Workload;
-use crate::plan::{Intent, PredictedStep};
+use crate::plan::{Intent, PredictedStep, remedy};
 use crate::util::text::some_of;
 
 pub(super) fn check(scene: &Scene<'_>) -> Vec<Harm> {
@@ -15,14 +15,21 @@ pub(super) fn check(scene: &Scene<'_>) -> Vec<Harm> {
         step.source == Source::Manifest && step.writes() && step.problems.is_empty()
     });
     written
-        .flat_map(|(step, report)| [unresized_claims(step), dropped_fields(scene, step, report)])
+        .flat_map(|(step, report)| {
+            [
+                unresized_claims(step, scene),
+                refused_expansions(step),
+                dropped_fields(scene, step, report),
+            ]
+        })
         .flatten()
         .collect()
 }
 
 /// A claim template counts only for the claims that are yet to be made.
-fn unresized_claims(step: &PredictedStep) -> Option<Harm> {
+fn unresized_claims(step: &PredictedStep, scene: &Scene<'_>) -> Option<Harm> {
     let live = Workload::of(step.live.as_deref()?).filter(|it| it.replicas() > 0)?;
+    let mut can_expand = false;
     let stale = Workload::of(step.remaining()?)?
         .claim_templates()
         .iter()
@@ -34,18 +41,21 @@ fn unresized_claims(step: &PredictedStep) -> Option<Harm> {
                 .find(|it| it["metadata"]["name"] == name)?;
             let [had, has] = [old, new].map(|it| &it["spec"]["resources"]["requests"]["storage"]);
             let class = &old["spec"]["storageClassName"];
-            let state = if !quantity::equal(had, has) {
-                format!("at {}", had.as_str()?)
-            } else if *class != new["spec"]["storageClassName"] {
-                format!(
-                    "in {}",
-                    class
-                        .as_str()
-                        .map_or("their class".to_owned(), |it| format!("the class {it}"))
-                )
-            } else {
-                return None;
-            };
+            let grows = quantity::nanos(had) < quantity::nanos(has);
+            can_expand |= grows && !scene.strategy.flags.expand_claims;
+            let state =
+                if !(quantity::equal(had, has) || grows && scene.strategy.flags.expand_claims) {
+                    format!("at {}", had.as_str()?)
+                } else if *class != new["spec"]["storageClassName"] {
+                    format!(
+                        "in {}",
+                        class
+                            .as_str()
+                            .map_or("their class".to_owned(), |it| format!("the class {it}"))
+                    )
+                } else {
+                    return None;
+                };
             Some(format!("{name}-{}-* stay {state}", step.id.name))
         });
     let stale: Vec<_> = stale.collect();
@@ -53,13 +63,38 @@ fn unresized_claims(step: &PredictedStep) -> Option<Harm> {
         "a claim template counts only for new claims, so the claims {}",
         some_of(&stale, MOST_NAMED)
     );
-    (!stale.is_empty()).then(|| {
-        Harm::new(
-            &step.id,
-            message,
-            "Change each claim itself afterwards, if its storage class allows that.",
-        )
-    })
+    let remedy = match can_expand {
+        true => format!(
+            "{}, which grows them if their storage class allows that.",
+            remedy::add_our(
+                if scene.strategy.flags.is_plain_helm {
+                    "--recreate --expand-claims"
+                } else {
+                    "--expand-claims"
+                },
+                scene.strategy
+            )
+        ),
+        false => {
+            "Change each claim itself afterwards, if its storage class allows that.".to_owned()
+        }
+    };
+    (!stale.is_empty()).then(|| Harm::new(&step.id, message, remedy))
+}
+
+fn refused_expansions(step: &PredictedStep) -> Option<Harm> {
+    let refused = || step.expansions.iter().filter(|it| it.refusal.is_some());
+    let names: Vec<_> = refused().map(|it| it.claim.name.clone()).collect();
+    let message = format!(
+        "--expand-claims cannot grow {}: {}",
+        some_of(&names, MOST_NAMED),
+        refused().next()?.refusal.as_ref()?
+    );
+    Some(Harm::new(
+        &step.id,
+        message,
+        "A claim grows only if it is bound, and its storage class has allowVolumeExpansion.",
+    ))
 }
 
 fn dropped_fields(scene: &Scene<'_>, step: &PredictedStep, report: &ObjectReport) -> Option<Harm> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Neighbours;
 use crate::findings::{ObjectReport, Source};
-use crate::k8s::object::{ObjectId, Shape, group_of, items, normalize, secret};
+use crate::k8s::object::{ObjectId, Shape, group_of, items, secret};
 use crate::k8s::workload::{self, Kind, Workload};
 use crate::plan::{PredictedStep, Strategy};
 use crate::release::Record;
@@ -99,7 +99,7 @@ impl<'a> Scene<'a> {
     /// Whether the run creates, changes or deletes an object that `is_wanted` picks.
     pub(super) fn alters(&self, is_wanted: impl Fn(&ObjectId) -> bool) -> bool {
         let mut wanted = self.steps.iter().filter(|step| is_wanted(&step.id));
-        wanted.any(|step| step.live.as_deref().map(normalize) != step.remaining().map(normalize))
+        wanted.any(PredictedStep::changes_object)
     }
 
     /// The custom resources for which an operator may make objects.

@@ -58,6 +58,7 @@ impl CrdPlanner {
             server_side,
             force_conflicts,
             take_ownership,
+            migrate_storage,
             ..
         } = self.flags;
         let flags = Flags {
@@ -66,6 +67,7 @@ impl CrdPlanner {
             server_side,
             force_conflicts,
             take_ownership,
+            migrate_storage,
             ..Flags::default()
         };
         let state = ReleaseState {
@@ -114,13 +116,12 @@ impl CrdPlanner {
             .objects
             .iter()
             .any(|object| object.action != Action::None);
-        let write = (changes && will_write)
-            .then(|| Write::crds(&prediction.steps, &prediction.strategy))
-            .flatten();
+        let writes =
+            (changes && will_write).then(|| Write::crds(&prediction.steps, &prediction.strategy));
         Ok(Plan::new(
             cluster,
             Basis::Previews(vec![prediction.into()]),
-            write.into_iter().collect(),
+            writes.unwrap_or_default(),
         ))
     }
 

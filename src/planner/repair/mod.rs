@@ -2,6 +2,7 @@
 
 pub mod apis;
 mod diffs;
+pub mod ownership;
 pub mod rules;
 pub mod survey;
 pub mod undo;
@@ -22,7 +23,7 @@ pub fn plan(cluster: &Cluster, report: Report, spool: &Spool, backup: Option<Bac
     let writes = Write::repair(&report.releases, spool, backup)
         .into_iter()
         .collect();
-    Plan::new(cluster, Basis::Repairs(report), writes)
+    Plan::new(cluster, Basis::Repairs(report.into()), writes)
 }
 
 /// `invoked_as` is how the user types release-fix, and `kubeconfig` the file that they named.
@@ -50,5 +51,6 @@ pub fn backup(
     Backup {
         file,
         undo: (format!("{invoked_as} --undo "), flags),
+        releases: Vec::new(),
     }
 }

@@ -1,12 +1,11 @@
 //! Works out what `--undo` restores, without writing anything.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use futures::{StreamExt, stream};
 
 use super::RELEASES_AT_ONCE;
-use crate::clients::backups::records;
+use crate::clients::backups::records::Header;
 use crate::clients::backups::spool::{Change, Spool};
 use crate::clients::cluster::Cluster;
 use crate::clients::storage::Store;
@@ -15,18 +14,21 @@ use crate::repair::outcome::{RecordWrite, Release, Slot};
 use crate::repair::undo::undo;
 use crate::util::error::{Error, Result};
 
-pub async fn survey(cluster: &Cluster, spool: &Spool, path: &Path) -> Result<Vec<Release>> {
+pub async fn survey(
+    cluster: &Cluster,
+    spool: &Spool,
+    header: &Header,
+    slots: &[Slot],
+) -> Result<Vec<Release>> {
     let mut saved: BTreeMap<(String, String), Vec<(u64, Slot)>> = BTreeMap::new();
-    let header = records::open(path, spool, |change, slot| {
-        Store::holding(cluster, &change.before)?;
-        let entry = Entry::from_metadata(&change.before)
-            .ok_or_else(|| Error::input("it is not a release record"))?;
-        saved
-            .entry((entry.namespace, entry.release))
-            .or_default()
-            .push((entry.revision, slot));
-        Ok(())
-    })?;
+    for slot in slots {
+        if let Some(entry) = Entry::from_metadata(&spool.change(*slot)?.before) {
+            saved
+                .entry((entry.namespace, entry.release))
+                .or_default()
+                .push((entry.revision, *slot));
+        }
+    }
     let total: usize = saved.values().map(Vec::len).sum();
     let examine = async |((namespace, name), records): ((String, String), Vec<(u64, Slot)>)| {
         let mut release = Release {

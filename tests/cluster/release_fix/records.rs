@@ -52,10 +52,10 @@ fn nothing_is_written_without_consent() {
         .exits(1)
         .says("no release \"shoq\"");
     sandbox
-        .with_variable("HELM_DRIVER", "sql")
+        .with_variable("HELM_DRIVER", "memory")
         .release_fix(&[])
         .exits(1)
-        .says("\"sql\"");
+        .says("\"memory\"");
     sandbox
         .release_fix(&["shop", "--yes", "--backup", "no/such/folder"])
         .exits(1)

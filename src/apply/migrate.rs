@@ -1,0 +1,124 @@
+//! `--migrate-storage`: has a CRD store one version, writes every object again, and then strikes
+//! the other versions from `status.storedVersions`. Both versions are served until the end, so a
+//! run that is cut short harms nothing, and the next one starts over.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::writer::{ESTABLISH_TIMEOUT, Writer, refusal, wait_until};
+use crate::k8s::api::{ApiError, PatchKind, Request, Target, Verb};
+use crate::k8s::object::{items, version_of};
+use crate::os::terminal::{self, Progress};
+use crate::planner::writes::StorageMigration;
+use crate::util::error::{Error, Result};
+use crate::util::text::count;
+
+/// Until an API server has heard of the new storage version, it writes the old one. This is how
+/// long Kubernetes itself gives several servers to hear of a new CRD.
+const SPREAD_TIME: Duration = Duration::from_secs(5);
+const WRITES_AT_ONCE: usize = 8;
+/// Without a terminal, a line is printed after this many objects.
+const REPORT_EVERY: usize = 500;
+
+pub async fn apply(writer: Writer<'_>, migration: &StorageMigration) -> Result<()> {
+    migrate(writer, migration).await.map_err(|error| {
+        error
+            .context(format!("cannot migrate {}", migration.crd.id()))
+            .hint("no version has been dropped, and nothing is lost; run the same command again to finish")
+    })
+}
+
+async fn migrate(writer: Writer<'_>, migration: &StorageMigration) -> Result<()> {
+    let StorageMigration {
+        crd,
+        interim,
+        resource,
+    } = migration;
+    let version = version_of(&resource.api_version);
+    if let Some(request) = interim {
+        writer
+            .write(request)
+            .await
+            .map_err(|error| refusal(crd, &error))?;
+        terminal::say(&format!("{} now stores {version}.", crd.id()));
+    }
+    let progress = Progress::start(&format!(
+        "Waiting for the {} to be stored as {version}",
+        resource.plural
+    ));
+    let generation = storing(writer, crd, version).await?["metadata"]["generation"].take();
+    tokio::time::sleep(SPREAD_TIME).await;
+    let list = || writer.cluster.list_names(resource);
+    wait_until(ESTABLISH_TIMEOUT, async || {
+        Ok(list().await.err().is_none_or(|it| it.code() != Some(404)))
+    })
+    .await?;
+    let objects = list()
+        .await
+        .map_err(|error| writer.cluster.explain("cannot list its objects", &error))?;
+
+    let mut written = stream::iter(&objects)
+        .map(|it| rewrite(writer, it))
+        .buffer_unordered(WRITES_AT_ONCE);
+    let mut done = 0;
+    while written.try_next().await?.is_some() {
+        done += 1;
+        let state = format!(
+            "Stored {done} of {} {} as {version}",
+            objects.len(),
+            resource.plural
+        );
+        progress.set(&state);
+        if done % REPORT_EVERY == 0 && done < objects.len() {
+            terminal::say(&format!("{state}."));
+        }
+    }
+
+    let current = storing(writer, crd, version).await?;
+    if current["metadata"]["generation"] != generation {
+        return Err(Error::cluster("something changed the CRD meanwhile"));
+    }
+    let trim = json!({"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}, "status": {"storedVersions": [version]}});
+    writer
+        .write(&Request::as_helm(crd, Verb::PatchStatus(trim)))
+        .await
+        .map_err(|error| refusal(crd, &error))?;
+    terminal::say(&format!(
+        "Migrated {} of {} to {version}.",
+        count(objects.len(), "object"),
+        crd.id()
+    ));
+    Ok(())
+}
+
+/// The CRD, which has to store `version`.
+async fn storing(writer: Writer<'_>, crd: &Target, version: &str) -> Result<Value> {
+    let stores_it = |crd: &Value| {
+        items(&crd["spec"]["versions"])
+            .iter()
+            .any(|it| it["name"] == version && it["storage"] == true)
+    };
+    let found = writer.read(crd).await?.filter(stores_it);
+    found.ok_or_else(|| Error::cluster(format!("it no longer stores {version}")))
+}
+
+/// An empty patch changes no field, and has the server encode the object anew.
+async fn rewrite(writer: Writer<'_>, object: &Target) -> Result<()> {
+    let request = Request::as_helm(object, Verb::Patch(PatchKind::Merge, json!({})));
+    let Err(error) = writer.write(&request).await else {
+        return Ok(());
+    };
+    // A server that does not serve the version yet answers 404 too, but names no object.
+    if matches!(&error, ApiError::Refused(it) if it.code == 404 && it.message.contains(&format!("\"{}\" not found", object.name)))
+    {
+        return Ok(());
+    }
+    let place = object
+        .namespace
+        .as_ref()
+        .map(|it| format!(" in {it}"))
+        .unwrap_or_default();
+    Err(refusal(object, &error).context(format!("{}{place}", object.id())))
+}
