@@ -12,6 +12,12 @@ use crate::util::error::Error;
 pub const HOOK_VARIABLE: &str = "HELM_DRIFT_HOOK";
 const OUR_FILE_NAME: &str = "helm-drift";
 
+/// Whether [`HOOK_VARIABLE`] turns the shims off.
+pub fn hook_is_off() -> bool {
+    let setting = std::env::var(HOOK_VARIABLE).unwrap_or_default();
+    ["off", "0", "false"].contains(&setting.to_lowercase().as_str())
+}
+
 /// The file name that this process was started under.
 pub fn own_name() -> String {
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
@@ -73,18 +79,23 @@ pub fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
 
 /// Whether `path` is this program, or a link to any installation of it, even a removed one.
 pub fn is_ours(path: &Path) -> bool {
+    let targets = [path.read_link(), path.canonicalize()];
+    targets
+        .into_iter()
+        .flatten()
+        .any(|target| target.ends_with(OUR_FILE_NAME))
+        || is_this_program(path)
+}
+
+/// Whether `path` leads to the very file that this process runs.
+pub fn is_this_program(path: &Path) -> bool {
     let identity = |path: &Path| {
         path.metadata()
             .ok()
             .map(|metadata| (metadata.dev(), metadata.ino()))
     };
     let own_identity = std::env::current_exe().ok().and_then(|own| identity(&own));
-    let targets = [path.read_link(), path.canonicalize()];
-    targets
-        .into_iter()
-        .flatten()
-        .any(|target| target.ends_with(OUR_FILE_NAME))
-        || (own_identity.is_some() && identity(path) == own_identity)
+    own_identity.is_some() && identity(path) == own_identity
 }
 
 fn is_executable(path: &Path) -> bool {

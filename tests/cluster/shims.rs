@@ -3,11 +3,11 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use crate::support::{Helm, Run, Sandbox, Terminal};
+use crate::support::{Helm, Output, Run, Sandbox, Terminal};
 
 fn with_shims(sandbox: &Sandbox) -> Sandbox {
     let folder = sandbox.folder().join("my shims");
@@ -72,6 +72,110 @@ fn shims_are_installed_and_removed_without_touching_other_files() {
             .count(),
         0
     );
+}
+
+fn status(sandbox: &Sandbox, folder: &[&str]) -> Output {
+    sandbox
+        .drift(&[&["hook", "status"], folder].concat())
+        .succeeds()
+}
+
+#[test]
+fn status_says_whether_each_shim_comes_first_and_what_to_do() {
+    for helm in [Helm::V3_19, Helm::V4_2] {
+        let sandbox = Sandbox::new(helm);
+        status(&sandbox, &[])
+            .says("The helm shim is not installed")
+            .says("The kubectl shim is not installed")
+            .says("run `helm drift hook install`");
+        assert!(!sandbox.home().join(".local").exists());
+
+        sandbox.drift(&["hook", "install"]).succeeds();
+        let default = sandbox.home().join(".local/share/helm-drift/shims");
+        let export = format!("export PATH={}:", default.display());
+        let unused = status(&sandbox, &[]).says("shims is not on PATH");
+        assert_eq!(unused.stdout.matches(&export).count(), 1);
+
+        let (rest, real) = (sandbox.search_path(), helm.folder().join("helm"));
+        let (default, rest, real) = (default.display(), rest.display(), real.display());
+        status(
+            &sandbox.with_variable("PATH", format!("{rest}:{default}")),
+            &[],
+        )
+        .says(&format!("is on PATH, but {real} comes first"))
+        .says(&export);
+
+        let hooked = with_shims(&sandbox);
+        let mark = sandbox.mark();
+        let working = status(&hooked, &[])
+            .says(&format!("my shims' is first on PATH, and guards {real}."))
+            .never_says("\nTo ");
+        assert_eq!(working.stdout.matches("is first on PATH").count(), 2);
+        assert_eq!(sandbox.requests_since(mark).len(), 0);
+        status(&sandbox, &["my shims"]).says("my shims' is not on PATH");
+        status(&hooked.with_variable("HELM_DRIFT_HOOK", "off"), &[]).says("unset HELM_DRIFT_HOOK");
+
+        let no_kubectl = format!("{default}:{}", helm.folder().display());
+        status(&sandbox.with_variable("PATH", no_kubectl), &[]).says("no kubectl behind it");
+    }
+}
+
+#[test]
+fn status_notices_links_to_a_binary_that_is_gone_or_is_another() {
+    let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
+    sandbox.drift(&["hook", "helm-diff"]).succeeds();
+    let old = sandbox.folder().join("old/helm-drift");
+    let links = [
+        sandbox.folder().join("my shims/kubectl"),
+        sandbox.plugin().with_file_name("helm-diff/bin/helm-diff"),
+    ];
+    for link in &links {
+        fs::remove_file(link).unwrap();
+        symlink(&old, link).unwrap();
+    }
+    status(&sandbox, &[]).says("stand-in links to a binary that is gone");
+    status(&sandbox, &["my shims"]).says("my shims' links to a binary that is gone");
+
+    sandbox.write(&old, "#!/bin/sh\n");
+    fs::set_permissions(&old, fs::Permissions::from_mode(0o755)).unwrap();
+    status(&sandbox, &[])
+        .says("It runs another helm-drift")
+        .says("my shims'`")
+        .says("stand-in runs another helm-drift");
+    assert_eq!(
+        links.map(|link| link.read_link().unwrap()),
+        [old.as_path(); 2]
+    );
+
+    sandbox.drift(&["hook", "install", "my shims"]).succeeds();
+    sandbox.drift(&["hook", "helm-diff"]).succeeds();
+    status(&sandbox, &[]).never_says("\nTo ");
+}
+
+#[test]
+fn status_says_what_answers_to_helm_diff() {
+    for helm in [Helm::V3_19, Helm::V4_2] {
+        let sandbox = Sandbox::new(helm);
+        status(&sandbox, &[]).says("`helm drift hook helm-diff` installs it");
+        sandbox.drift(&["hook", "helm-diff"]).succeeds();
+        status(&sandbox, &[]).says("`helm diff` runs helm-drift");
+
+        let folder = sandbox.plugin().with_file_name("helm-diff");
+        let older = "name: diff\nversion: 3.9.0\ncommand: $HELM_PLUGIN_DIR/bin/helm-diff\n";
+        sandbox.write(folder.join("plugin.yaml"), older);
+        status(&sandbox, &[])
+            .says("installed as version 3.9.0")
+            .says("run `helm drift hook helm-diff`");
+        fs::remove_file(folder.join("bin/helm-diff")).unwrap();
+        status(&sandbox, &[]).says(&format!("runs the plugin in {}", folder.display()));
+
+        let mut without_helm = sandbox.command("helm-drift", &["hook", "status"]);
+        without_helm.run().succeeds().says("Only Helm knows");
+        sandbox
+            .drift(&["hook", "status", "--undo"])
+            .exits(1)
+            .says("status [FOLDER]");
+    }
 }
 
 #[test]

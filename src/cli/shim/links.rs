@@ -9,7 +9,7 @@ use super::{cannot, installed_program, shown};
 use crate::os::programs;
 use crate::util::error::{Error, Result};
 
-const SHIMS: [&str; 2] = ["helm", "kubectl"];
+pub const SHIMS: [&str; 2] = ["helm", "kubectl"];
 
 pub fn default_folder() -> Result<PathBuf> {
     let stated = std::env::var_os("XDG_DATA_HOME")
@@ -52,30 +52,48 @@ pub fn install(folder: &Path) -> Result<String> {
             .next()
             .is_some_and(|found| is_shim(&found))
     };
-    let folder = shown(folder);
     let next_step = if SHIMS.into_iter().all(comes_first) {
         "They come first on PATH. A shell that is already open needs `hash -r`.\n".to_owned()
     } else {
-        format!(
-            "To use them, put that folder first on PATH:\n\n\
-             \x20 bash (~/.bashrc), zsh (~/.zshrc):   export PATH={folder}:\"$PATH\"\n\
-             \x20 fish (~/.config/fish/config.fish):  fish_add_path --path --move {folder}\n"
-        )
+        how_to_put_first(folder)
     };
     Ok(format!(
-        "The helm and kubectl shims are in {folder}.\n{next_step}"
+        "The helm and kubectl shims are in {}.\n{next_step}",
+        shown(folder)
     ))
 }
 
-pub fn uninstall(folder: Option<&Path>) -> Result<String> {
+pub fn how_to_put_first(folder: &Path) -> String {
+    let folder = shown(folder);
+    format!(
+        "To use the shims, put their folder first on PATH:\n\n\
+         \x20 bash (~/.bashrc), zsh (~/.zshrc):   export PATH={folder}:\"$PATH\"\n\
+         \x20 fish (~/.config/fish/config.fish):  fish_add_path --path --move {folder}\n"
+    )
+}
+
+/// The shim of that name, whether or not it is in use. One that works goes before one that does not.
+pub fn find(name: &str, folder: Option<&Path>) -> Option<PathBuf> {
+    places(folder)
+        .into_iter()
+        .filter_map(|folder| std::path::absolute(folder.join(name)).ok())
+        .filter(|link| is_shim(link))
+        .min_by_key(|link| !link.exists())
+}
+
+/// Where to look for shims: in the folder that was named, or else in the default one and on PATH.
+fn places(folder: Option<&Path>) -> Vec<PathBuf> {
     let on_path =
         || std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
-    let folders = match folder {
+    match folder {
         Some(folder) => vec![folder.to_owned()],
         None => default_folder().into_iter().chain(on_path()).collect(),
-    };
+    }
+}
+
+pub fn uninstall(folder: Option<&Path>) -> Result<String> {
     let mut removed = String::new();
-    for link in folders
+    for link in places(folder)
         .iter()
         .flat_map(|folder| SHIMS.map(|name| folder.join(name)))
         .filter(|link| is_shim(link))

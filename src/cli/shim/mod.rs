@@ -5,6 +5,7 @@ mod helm;
 mod kubectl;
 mod links;
 mod stand_in;
+mod status;
 
 use std::path::{Path, PathBuf};
 
@@ -26,14 +27,15 @@ Variables:
 Examples:
   helm drift hook install
   helm drift hook install ~/bin
+  helm drift hook status
   HELM_DRIFT_ALLOW=recreate kubectl replace --force -f job.yaml
   helm plugin uninstall diff && helm drift hook helm-diff";
 
 #[derive(clap::Args)]
 pub struct Hook {
-    /// Install or uninstall the helm and kubectl shims, or answer to `helm diff`
+    /// Install or uninstall the helm and kubectl shims, answer to `helm diff`, or say what is hooked
     action: Action,
-    /// Where the shims are. Without one, uninstall looks on PATH and in the default folder
+    /// Where the shims are. Without one, uninstall and status look on PATH and in the default folder
     #[arg(value_name = "FOLDER")]
     folder: Option<PathBuf>,
     /// With helm-diff: stop answering to `helm diff`
@@ -46,6 +48,7 @@ enum Action {
     Install,
     Uninstall,
     HelmDiff,
+    Status,
 }
 
 impl Hook {
@@ -65,9 +68,10 @@ impl Hook {
             (Action::Uninstall, folder, false) => links::uninstall(folder.as_deref())?,
             (Action::HelmDiff, None, false) => stand_in::install()?,
             (Action::HelmDiff, None, true) => stand_in::uninstall()?,
+            (Action::Status, folder, false) => status::describe(folder.as_deref()),
             _ => {
                 return usage(
-                    "hook takes install [FOLDER], uninstall [FOLDER] or helm-diff [--undo]"
+                    "hook takes install [FOLDER], uninstall [FOLDER], status [FOLDER] or helm-diff [--undo]"
                         .to_owned(),
                 );
             }

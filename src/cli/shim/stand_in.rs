@@ -4,6 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::{cannot, installed_program, shown};
 use crate::cli::helm_diff::INTERFACE_VERSION;
 use crate::k8s::yaml;
@@ -14,6 +16,26 @@ use crate::util::error::{Error, Result};
 /// plugin named `diff`, which would disable every plugin.
 const FOLDER: &str = "helm-diff";
 const PROGRAM: &str = "bin/helm-diff";
+
+/// What answers to `helm diff`.
+pub enum DiffPlugin {
+    StandIn { program: PathBuf, version: String },
+    Other { folder: PathBuf },
+}
+
+pub fn diff_plugin() -> Result<Option<DiffPlugin>> {
+    let plugin = plugins_named_diff(&plugin_roots()?).into_iter().next();
+    Ok(plugin.map(|folder| {
+        if !is_stand_in(&folder) {
+            return DiffPlugin::Other { folder };
+        }
+        let manifest = manifest(&folder).unwrap_or_default();
+        DiffPlugin::StandIn {
+            program: folder.join(PROGRAM),
+            version: manifest["version"].as_str().unwrap_or("unknown").to_owned(),
+        }
+    }))
+}
 
 pub fn install() -> Result<String> {
     let roots = plugin_roots()?;
@@ -86,8 +108,6 @@ fn plugin_roots() -> Result<Vec<PathBuf>> {
 }
 
 fn plugins_named_diff(roots: &[PathBuf]) -> Vec<PathBuf> {
-    let manifest =
-        |plugin: &Path| yaml::parse(&fs::read_to_string(plugin.join("plugin.yaml")).ok()?).ok();
     let plugins = roots
         .iter()
         .flat_map(|root| root.read_dir().into_iter().flatten().flatten());
@@ -95,6 +115,10 @@ fn plugins_named_diff(roots: &[PathBuf]) -> Vec<PathBuf> {
         .map(|entry| entry.path())
         .filter(|plugin| manifest(plugin).is_some_and(|it| it["name"] == "diff"))
         .collect()
+}
+
+fn manifest(plugin: &Path) -> Option<Value> {
+    yaml::parse(&fs::read_to_string(plugin.join("plugin.yaml")).ok()?).ok()
 }
 
 fn is_stand_in(plugin: &Path) -> bool {
