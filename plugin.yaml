@@ -5,5 +5,5 @@ usage: see what an upgrade will do before it does it
 description: Show drift, plan an upgrade exactly, ask before harm, and repair stuck releases
 command: $HELM_PLUGIN_DIR/bin/helm-drift
 hooks:
-  install: sh "$HELM_PLUGIN_DIR/install.sh" --hook
+  install: sh "$HELM_PLUGIN_DIR/install.sh" --hook install
   update: sh "$HELM_PLUGIN_DIR/install.sh" --hook

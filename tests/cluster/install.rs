@@ -1,5 +1,8 @@
 //! Installing the plugin outside the checkout, in each way that the manual gives.
 
+mod download;
+mod forge;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,10 +13,15 @@ use crate::support::{Helm, Output, Run, Sandbox, binary, repository};
 
 const HELMS: [Helm; 3] = [Helm::V3_14, Helm::V3_19, Helm::V4_2];
 
-/// A sandbox with no plugin, and the release `shop` edited by hand.
-fn bare(helm: Helm) -> Sandbox {
+fn without_plugin(helm: Helm) -> Sandbox {
     let sandbox = Sandbox::new(helm);
     fs::remove_dir_all(sandbox.plugin()).unwrap();
+    sandbox
+}
+
+/// A sandbox with no plugin, and the release `shop` edited by hand.
+fn bare(helm: Helm) -> Sandbox {
+    let sandbox = without_plugin(helm);
     sandbox
         .helm(&[
             "install",
@@ -42,12 +50,16 @@ fn runs_a_diff(sandbox: &Sandbox) {
 }
 
 fn install(sandbox: &Sandbox, source: &str) -> Output {
+    install_with(sandbox, source, &[])
+}
+
+fn install_with(sandbox: &Sandbox, source: &str, flags: &[&str]) -> Output {
     let unsigned: &[&str] = if sandbox.helm == Helm::V4_2 {
         &["--verify=false"]
     } else {
         &[]
     };
-    sandbox.helm(&[&["plugin", "install", source], unsigned].concat())
+    sandbox.helm(&[&["plugin", "install", source], unsigned, flags].concat())
 }
 
 fn plugins(sandbox: &Sandbox) -> Vec<PathBuf> {
@@ -86,7 +98,16 @@ fn checkout(sandbox: &Sandbox, name: &str) -> String {
         format!("{name}/Cargo.lock"),
         &format!("version = 4\n\n[[package]]\n{package}"),
     );
-    for file in ["plugin.yaml", "plugin.complete", "install.sh", ".gitignore"] {
+    fs::create_dir(Path::new(&folder).join("scripts")).unwrap();
+    for file in [
+        "plugin.yaml",
+        "plugin.complete",
+        "install.sh",
+        "scripts/download",
+        "scripts/package",
+        "LICENSE",
+        ".gitignore",
+    ] {
         fs::copy(repository().join(file), Path::new(&folder).join(file)).unwrap();
     }
     git(sandbox, &folder, &["init", "-q"]);
