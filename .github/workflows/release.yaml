@@ -42,6 +42,8 @@ jobs:
         run: |
           tar -xzf dist/*.tgz -C "$RUNNER_TEMP"
           sh "$RUNNER_TEMP/helm-drift/install.sh" --hook
+      - name: Check that an install from git would take the archive
+        run: git rev-parse HEAD | diff - "$RUNNER_TEMP/helm-drift/COMMIT"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
@@ -65,6 +67,16 @@ jobs:
         run: |
           home=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY
           scripts/package --manifest-only --homepage "$home" --url "$home/releases/download/$GITHUB_REF_NAME"
+      - name: Sign the archives, if the repository has a key
+        run: |
+          if [[ -n $SIGNING_KEY ]]; then
+            scripts/sign dist
+          else
+            echo "::notice::The secret SIGNING_KEY is not set, so the archives are not signed."
+          fi
+        env:
+          SIGNING_KEY: ${{ secrets.SIGNING_KEY }}
+          SIGNING_PASSPHRASE: ${{ secrets.SIGNING_PASSPHRASE }}
       - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
         env:
           GH_TOKEN: ${{ github.token }}

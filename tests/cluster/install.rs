@@ -2,6 +2,7 @@
 
 mod download;
 mod forge;
+mod signing;
 
 use std::fs;
 use std::path::{Path, PathBuf};
