@@ -2,15 +2,17 @@
 //! the other versions from `status.storedVersions`. Both versions are served until the end, so a
 //! run that is cut short harms nothing, and the next one starts over.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::writer::{ESTABLISH_TIMEOUT, Writer, refusal, wait_until};
-use crate::k8s::api::{ApiError, PatchKind, Request, Target, Verb};
+use crate::k8s::api::{PatchKind, Request, Target, Verb};
 use crate::k8s::object::{items, version_of};
 use crate::os::terminal::{self, Progress};
+use crate::plan::crd::migration;
 use crate::planner::writes::StorageMigration;
 use crate::util::error::{Error, Result};
 use crate::util::text::count;
@@ -19,6 +21,8 @@ use crate::util::text::count;
 /// long Kubernetes itself gives several servers to hear of a new CRD.
 const SPREAD_TIME: Duration = Duration::from_secs(5);
 const WRITES_AT_ONCE: usize = 8;
+/// How often an object that a controller keeps changing is tried.
+const ATTEMPTS: usize = 10;
 /// Without a terminal, a line is printed after this many objects.
 const REPORT_EVERY: usize = 500;
 
@@ -35,6 +39,7 @@ async fn migrate(writer: Writer<'_>, migration: &StorageMigration) -> Result<()>
         crd,
         interim,
         resource,
+        gone,
     } = migration;
     let version = version_of(&resource.api_version);
     if let Some(request) = interim {
@@ -55,15 +60,15 @@ async fn migrate(writer: Writer<'_>, migration: &StorageMigration) -> Result<()>
         Ok(list().await.err().is_none_or(|it| it.code() != Some(404)))
     })
     .await?;
-    let objects = list()
-        .await
-        .map_err(|error| writer.cluster.explain("cannot list its objects", &error))?;
+    let unlisted = |error| writer.cluster.explain("cannot list its objects", &error);
+    let objects = list().await.map_err(unlisted)?;
 
     let mut written = stream::iter(&objects)
-        .map(|it| rewrite(writer, it))
+        .map(|it| rewrite(writer, it, gone))
         .buffer_unordered(WRITES_AT_ONCE);
-    let mut done = 0;
-    while written.try_next().await?.is_some() {
+    let (mut done, mut missed) = (0, BTreeSet::new());
+    while let Some(target) = written.try_next().await? {
+        missed.extend(target);
         done += 1;
         let state = format!(
             "Stored {done} of {} {} as {version}",
@@ -76,6 +81,18 @@ async fn migrate(writer: Writer<'_>, migration: &StorageMigration) -> Result<()>
         }
     }
 
+    // A server that does not serve the version yet says "not found" too.
+    if !missed.is_empty()
+        && list()
+            .await
+            .map_err(unlisted)?
+            .iter()
+            .any(|it| missed.contains(it))
+    {
+        return Err(Error::cluster(
+            "an object could not be found, and is there after all",
+        ));
+    }
     let current = storing(writer, crd, version).await?;
     if current["metadata"]["generation"] != generation {
         return Err(Error::cluster("something changed the CRD meanwhile"));
@@ -104,21 +121,36 @@ async fn storing(writer: Writer<'_>, crd: &Target, version: &str) -> Result<Valu
     found.ok_or_else(|| Error::cluster(format!("it no longer stores {version}")))
 }
 
-/// An empty patch changes no field, and has the server encode the object anew.
-async fn rewrite(writer: Writer<'_>, object: &Target) -> Result<()> {
-    let request = Request::as_helm(object, Verb::Patch(PatchKind::Merge, json!({})));
-    let Err(error) = writer.write(&request).await else {
-        return Ok(());
+/// Gives the target back if the object was not found.
+async fn rewrite<'a>(
+    writer: Writer<'_>,
+    target: &'a Target,
+    gone: &[String],
+) -> Result<Option<&'a Target>> {
+    let place = target.namespace.as_ref().map(|it| format!(" in {it}"));
+    let failed = |error: Error| {
+        error.context(format!(
+            "{}{}",
+            target.id(),
+            place.clone().unwrap_or_default()
+        ))
     };
-    // A server that does not serve the version yet answers 404 too, but names no object.
-    if matches!(&error, ApiError::Refused(it) if it.code == 404 && it.message.contains(&format!("\"{}\" not found", object.name)))
-    {
-        return Ok(());
+    for _ in 0..ATTEMPTS {
+        let Some(object) = writer.read(target).await? else {
+            return Ok(Some(target));
+        };
+        let patch = migration::rewriting(&object, gone, &target.resource.api_version);
+        match writer
+            .write(&Request::as_helm(
+                target,
+                Verb::Patch(PatchKind::Merge, patch),
+            ))
+            .await
+        {
+            Ok(_) => return Ok(None),
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+            Err(error) => return Err(failed(refusal(target, &error))),
+        }
     }
-    let place = object
-        .namespace
-        .as_ref()
-        .map(|it| format!(" in {it}"))
-        .unwrap_or_default();
-    Err(refusal(object, &error).context(format!("{}{place}", object.id())))
+    Err(failed(Error::cluster("it keeps changing")))
 }

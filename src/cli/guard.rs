@@ -158,6 +158,8 @@ pub async fn conclude(ending: Ending, planner: &HelmPlanner, output: &Output<'_>
         ));
     }
     if ending.was_approved && ending.exit.code() != 0 && !interrupt::has_come() {
+        // The run may have changed a CRD.
+        planner.session.cluster.forget_discovery();
         for preview in ending.plan.previews() {
             // Helm's own error stands, and a release that it never recorded has nothing to add.
             if let Ok(mut findings) = planner.session.diagnose(&preview.findings.name).await {

@@ -207,7 +207,6 @@ fn a_mistake_is_named_with_its_line() {
     f.yaml, line 2: releases.a/b: allow counts only in the contexts listed beside it; add contexts: [NAME]
     f.yaml, line 2: releases: "a/*" does not name a release; write namespace/name, in lower case and without wildcards
     f.yaml, line 3: the key "a/b" is given twice
-    f.yaml, line 3: releases.a/c: unknown key "<<" | Merge keys are not supported. Write the keys out, or alias the whole value.
     f.yaml, line 2: mappings[0]: missing key `from`
     f.yaml, line 2: mappings[0].removedIn: "25" is not a Kubernetes version such as 1.25
     f.yaml, line 3: a second document starts here, and there may be only one

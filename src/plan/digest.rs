@@ -236,6 +236,11 @@ fn pin(step: &PredictedStep, report: &ObjectReport) -> Option<Pin> {
     let overwritten: Vec<_> = changes
         .filter_map(|it| Some((it.path.to_string(), it.live.as_ref()?)))
         .collect();
+    // The whole object goes, and which of its defaults come back only the server can say.
+    let overwritten = match step.live.as_deref().filter(|_| step.is_recreated_by_us()) {
+        Some(live) => normalize(live),
+        None => json!(overwritten),
+    };
     let claims: Vec<_> = step
         .expansions
         .iter()

@@ -125,6 +125,8 @@ pub struct Step {
 pub struct Migration {
     /// The stored versions that the new CRD lacks.
     pub dropped: Vec<String>,
+    /// Every version that it lacks, stored or not.
+    pub gone: Vec<String>,
     /// The objects at the version in which they are stored anew.
     pub resource: Resource,
     /// What `spec.versions` has to be meanwhile, unless it is so already.

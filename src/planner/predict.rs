@@ -146,6 +146,9 @@ impl<'a> Predictor<'a> {
                     (step.new.clone(), Some("only `helm test` runs it".into()))
             }
             (None, ..) => step.after = step.live.clone(),
+            _ if step.awaits_crd && step.live.is_some() => {
+                self.merge_locally(step, sent, "its version is not served yet")
+            }
             _ if step.awaits_crd => self.merge_locally(step, sent, "its CRD does not exist yet"),
             _ if step.target.is_some() => {
                 self.merge_locally(step, sent, "the server will choose its name")

@@ -72,6 +72,8 @@ pub struct StorageMigration {
     /// Has the CRD store the version of `resource`, unless it does already.
     pub interim: Option<Request>,
     pub resource: Resource,
+    /// The versions that the CRD is about to lose.
+    pub gone: Vec<String>,
 }
 
 /// One object of `--crds`.
@@ -199,6 +201,7 @@ impl Write {
                 crd: step.target.clone()?,
                 interim: migration::interim_request(step, strategy),
                 resource: step.migration.as_ref()?.resource.clone(),
+                gone: step.migration.as_ref()?.gone.clone(),
             }))
         });
         let early = accepted(steps).filter(|step| step.is_applied_before_helm);

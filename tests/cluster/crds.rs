@@ -207,7 +207,7 @@ fn a_change_that_loses_data_needs_its_own_consent_and_an_impossible_one_is_block
                 "--yes",
             ],
         )
-        .says("Migrate the storage");
+        .says("--migrate-storage");
     let mut wider = gadgets.definition(&["kept", "lost"]);
     wider["spec"]["scope"] = "Cluster".into();
     sandbox

@@ -83,7 +83,7 @@ fn the_stand_in_never_makes_a_second_plugin_named_diff() {
     }
     assert_eq!(
         helm(&sandbox, "diff version").succeeds().stdout,
-        "3.15.11\n"
+        "3.15.13\n"
     );
     helm(&sandbox, "drift hook helm-diff --undo").succeeds();
     helm(&sandbox, "diff version")
@@ -125,18 +125,19 @@ fn a_three_way_diff_shows_a_manual_edit_and_settles() {
             .exits(2)
             .says("-   colour: green\n+   colour: blue\n");
         let manifests = diff("--no-color").succeeds();
-        assert_eq!(manifests.stdout, "");
-        if version == Helm::V4_2 {
-            assert!(
-                edited.stderr.contains("conflict") && manifests.stderr.contains("conflict"),
-                "{edited}"
-            );
+        let news = if version == Helm::V4_2 {
+            "conflict"
         } else {
-            assert_eq!(
-                manifests.says("--three-way-merge").stderr.lines().count(),
-                1
-            );
-        }
+            "Reverts"
+        };
+        assert!(
+            manifests.stdout.starts_with("\nhelm-drift: "),
+            "{manifests}"
+        );
+        assert!(
+            edited.stdout.contains(news) && manifests.stdout.contains(news),
+            "{edited}"
+        );
         assert_eq!(sandbox.writes_since(mark), [""; 0]);
     }
 }
@@ -290,8 +291,77 @@ fn helmfile_applies_once_and_then_settles() {
         helmfile(&["diff", "--detailed-exitcode", "--set", "size=large"])
             .exits(2)
             .says("+   size: large");
+
+        sandbox.api.patch(
+            "kubectl-edit",
+            &sandbox.config_map("shop"),
+            json!({"data": {"colour": "green"}}),
+        );
+        let news = if version == Helm::V4_2 {
+            "Blockers  conflict: ConfigMap/shop"
+        } else {
+            "Reverts   ConfigMap/shop data.colour green → blue"
+        };
+        let shown = helmfile(&["diff", "--set", "size=large"]).succeeds();
+        assert!(
+            shown
+                .stdout
+                .split_once("+   size: large")
+                .unwrap()
+                .1
+                .contains(news),
+            "{shown}"
+        );
+        helmfile(&["diff", "--output", "markdown"])
+            .succeeds()
+            .says("### shop")
+            .says("<!-- helm-drift release=");
+        helmfile(&["diff", "--suppress", "ConfigMap"])
+            .succeeds()
+            .says("ConfigMap/shop")
+            .never_says("green");
+        helm(&sandbox, "diff upgrade shop chart --output json")
+            .succeeds()
+            .says("ConfigMap/shop")
+            .json();
+        let mut doomed = sandbox.command(
+            tool("helmfile", "1.5.2").join("helmfile"),
+            &["apply", "--skip-deps", "--set", "extra=Not_a_name"],
+        );
+        doomed
+            .env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1")
+            .env("HELM_DRIFT_FAIL_ON", "blockers");
+        assert_ne!(doomed.run().says("This upgrade would fail").code, Some(0));
         assert_eq!(sandbox.writes_since(mark), [""; 0]);
     }
+}
+
+#[test]
+fn the_merge_mode_decides_whether_the_server_is_asked() {
+    let sandbox = standing_in(Helm::V3_19);
+    helm(&sandbox, "install shop chart").succeeds();
+    let diff = |sandbox: &Sandbox, mode: &str| {
+        helm(
+            &sandbox.with_variable("HELM_DIFF_THREE_WAY_MERGE_MODE", mode),
+            "diff upgrade shop chart --set size=large --three-way-merge",
+        )
+    };
+    let dry_runs = |mode| {
+        let mark = sandbox.mark();
+        diff(&sandbox, mode).succeeds().says("+   size: large");
+        sandbox
+            .requests_since(mark)
+            .iter()
+            .filter(|it| it["requestURI"].to_string().contains("dryRun"))
+            .count()
+    };
+    assert!(dry_runs("client") == 0 && dry_runs("server") > 0);
+    let reader = sandbox.read_only();
+    diff(&reader, "auto").succeeds().says("merged locally");
+    diff(&reader, "server").exits(1).says("may not write");
+    diff(&reader, "other")
+        .exits(1)
+        .says("auto, server or client");
 }
 
 #[test]

@@ -34,9 +34,7 @@ pub fn kubectl() -> Result<Exit> {
 /// Good enough to tell what kind of command this is; the bytes that are not UTF-8 are not passed on
 /// from here.
 fn words_unless_off() -> Option<Vec<String>> {
-    let setting = std::env::var(programs::HOOK_VARIABLE).unwrap_or_default();
-    let is_off = ["off", "0", "false"].contains(&setting.to_lowercase().as_str());
-    (!is_off).then(|| {
+    (!programs::hook_is_off()).then(|| {
         std::env::args_os()
             .skip(1)
             .map(|word| word.to_string_lossy().into_owned())

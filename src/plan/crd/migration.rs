@@ -90,8 +90,12 @@ fn plan(live: &Value, new: &Value, dropped: Vec<String>) -> Result<Migration, St
     });
     let interim = Some(interim.collect::<Value>()).filter(|it| *it != live["spec"]["versions"]);
     let resource = resource_at(live, name).ok_or("the CRD serves no version")?;
+    let gone = versions(live)
+        .filter_map(|it| it["name"].as_str())
+        .filter(|it| version(new, it).is_none());
     Ok(Migration {
         dropped,
+        gone: gone.map(String::from).collect(),
         resource,
         interim_versions: interim,
         objects: 0,
@@ -186,6 +190,28 @@ pub fn interim_request(step: &Step, strategy: &Strategy) -> Option<Request> {
         ),
     };
     Some(Request::as_helm(step.target.as_ref()?, verb))
+}
+
+/// The patch that has the server encode an object anew. It changes no field.
+///
+/// A server-side apply fails for good on an object whose `managedFields` name a version that the
+/// CRD no longer has, so those entries get the version that stays.
+pub fn rewriting(object: &Value, gone: &[String], api_version: &str) -> Value {
+    let is_stale = |entry: &Value| {
+        entry["apiVersion"]
+            .as_str()
+            .is_some_and(|it| gone.iter().any(|gone| gone == version_of(it)))
+    };
+    let metadata = &object["metadata"];
+    let mut entries = items(&metadata["managedFields"]).to_vec();
+    if !entries.iter().any(is_stale) {
+        return json!({});
+    }
+    entries
+        .iter_mut()
+        .filter(|it| is_stale(it))
+        .for_each(|it| it["apiVersion"] = api_version.into());
+    json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": entries}})
 }
 
 /// Whether the server's only objection is one that the migration removes.

@@ -177,6 +177,12 @@ impl Webhook {
         webhook
     }
 
+    /// A CRD's `conversion`, under which each version has the one field of `spec` under its own name.
+    pub fn conversion(&self) -> Value {
+        let client = json!({"url": format!("https://{}/convert", self.address), "caBundle": BASE64_STANDARD.encode(&TLS.0)});
+        json!({"strategy": "Webhook", "webhook": {"clientConfig": client, "conversionReviewVersions": ["v1"]}})
+    }
+
     fn probe(&self) -> (u16, Value) {
         let template = json!({"metadata": {"name": "probe", "labels": {"probe": self.configuration.name}},
             "template": {"spec": {"containers": [{"name": "probe", "image": "probe"}]}}});
@@ -212,21 +218,21 @@ impl Server {
             read_request(&mut stream)?.filter(|_| !self.dead.load(Ordering::SeqCst))
         {
             let request = serde_json::from_slice::<Value>(&call.body)?["request"].take();
-            let decision = if call.address.starts_with("/probe") {
-                Err(PROBE_ANSWER.into())
-            } else {
-                self.review(&request)
-            };
-            let mut response = match decision {
-                Ok(patch) if patch == json!([]) => json!({"allowed": true}),
-                Ok(patch) => {
-                    json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
-                }
-                Err(message) => json!({"allowed": false, "status": {"message": message}}),
+            let (group, kind, mut response) = match call.address.split('?').next() {
+                Some("/convert") => ("apiextensions", "ConversionReview", converted(&request)),
+                Some("/probe") => (
+                    "admission",
+                    "AdmissionReview",
+                    verdict(Err(PROBE_ANSWER.into())),
+                ),
+                _ => (
+                    "admission",
+                    "AdmissionReview",
+                    verdict(self.review(&request)),
+                ),
             };
             response["uid"] = request["uid"].clone();
-            let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-                .to_string();
+            let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "response": response}).to_string();
             let head = format!(
                 "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}",
                 body.len()
@@ -250,6 +256,36 @@ impl Server {
         self.reviews.lock().unwrap().push(review.clone());
         (self.decide)(&review)
     }
+}
+
+fn verdict(decision: Result<Value, String>) -> Value {
+    match decision {
+        Ok(patch) if patch == json!([]) => json!({"allowed": true}),
+        Ok(patch) => {
+            json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
+        }
+        Err(message) => json!({"allowed": false, "status": {"message": message}}),
+    }
+}
+
+fn converted(request: &Value) -> Value {
+    let wanted = text(&request["desiredAPIVersion"]);
+    let convert = |object: &Value| {
+        let mut object = object.clone();
+        let value = object["spec"]
+            .as_object()
+            .and_then(|it| it.values().next().cloned());
+        object["spec"] = json!({wanted.rsplit('/').next().unwrap(): value});
+        object["apiVersion"] = wanted.into();
+        object
+    };
+    let objects: Vec<_> = request["objects"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(convert)
+        .collect();
+    json!({"result": {"status": "Success"}, "convertedObjects": objects})
 }
 
 /// A self-signed certificate for loopback, as PEM, and the settings that serve it.
