@@ -34,7 +34,7 @@ pub enum Row {
     Lines,
     /// The plan for a CRD of 10,000 changed fields, against 1,000
     Crd,
-    /// The plan for 3,000 changed environment variables, against 300
+    /// The plan for 3,000 changed environment variables, and their drift and revert, against 300
     List,
     /// The drift of 500 releases, against helm list
     Fleet,
@@ -118,6 +118,9 @@ impl Bench {
                 &format!("{name}: plan"),
                 [("10 times", &large_plan), ("once", &small_plan)],
             )?;
+            if row == Row::List {
+                self.edited_lists([&large, &small])?;
+            }
             if row == Row::Objects {
                 self.compare(
                     "objects: drift",
@@ -130,6 +133,30 @@ impl Bench {
             .any(|row| self.wants(row))
         {
             self.fleet()?;
+        }
+        Ok(())
+    }
+
+    /// Edits every variable by hand.
+    fn edited_lists(&self, lists: [&Upgrade; 2]) -> Result<()> {
+        for Upgrade { name, .. } in lists {
+            let edit = format!(
+                "kubectl get podtemplate {name} -n {name} -o json | sed 's/version 1/edited/' | kubectl replace -f -"
+            );
+            self.lab
+                .run(&Job::new("bash -o pipefail -c").with([edit]))?;
+        }
+        for (title, command) in [
+            ("list: drift", "diff"),
+            ("list: revert", "revert --dry-run"),
+        ] {
+            let [large, small] = lists.map(|Upgrade { name, .. }| {
+                Job::new(&format!(
+                    "helm drift {command} {name} -n {name} --detailed-exitcode"
+                ))
+                .exits(&[2])
+            });
+            self.compare(title, [("10 times", &large), ("once", &small)])?;
         }
         Ok(())
     }

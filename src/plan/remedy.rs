@@ -176,13 +176,6 @@ pub fn hand_over(rival: Owner<'_>, steps: &[impl Borrow<Step>], strategy: &Strat
     )
 }
 
-pub fn keep_moved_crd(strategy: &Strategy) -> String {
-    format!(
-        "The chart now has it in crds/. {}, which keeps it.",
-        add_our("--crds update", strategy)
-    )
-}
-
 /// "or remove it first with …", unless that would lose data.
 fn or_remove(id: &ObjectId, strategy: &Strategy) -> String {
     match id.holds_data() {

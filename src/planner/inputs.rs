@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::SetOnce;
 
 use super::objects::LiveReader;
+use super::rendering::Exchange;
 use super::values::{Outline, Rendering};
 use super::{PlanRequest, Session, Stored, rendering};
 use crate::clients::helm::{ChartFiles, Verb};
@@ -13,6 +14,7 @@ use crate::findings::Operation;
 use crate::k8s::object::ObjectId;
 use crate::os::background::in_background;
 use crate::os::terminal::Progress;
+use crate::plan::helm::chance::Chance;
 use crate::plan::run::pairing::{self, Manifests};
 use crate::plan::{Behaviour, InputHashes, ReleaseState, Strategy, digest, unchanged};
 use crate::release::{Record, manifest};
@@ -48,7 +50,7 @@ impl Session {
         request: &PlanRequest<'_>,
         progress: &Progress,
     ) -> Result<Inputs> {
-        let (stored, first) = (SetOnce::new(), SetOnce::new());
+        let (stored, exchange) = (SetOnce::new(), Exchange::default());
         let read_records = async {
             progress.set("Reading the release");
             // This is the only place that sets it.
@@ -63,12 +65,15 @@ impl Session {
                 request.args,
                 self.cluster.namespace(),
                 history,
-                &first,
+                &exchange,
             )
         });
         let render = async { OptionFuture::from(render).await.transpose() };
-        let ((), second, gathered) =
-            futures::try_join!(read_records, render, self.gather(request, &stored, &first))?;
+        let ((), second, gathered) = futures::try_join!(
+            read_records,
+            render,
+            self.gather(request, &stored, &exchange)
+        )?;
 
         let Gathered {
             next,
@@ -126,7 +131,7 @@ impl Session {
         &self,
         request: &PlanRequest<'_>,
         stored: &SetOnce<Stored>,
-        first: &SetOnce<Record>,
+        Exchange { chance, first }: &Exchange,
     ) -> Result<Gathered> {
         let read_old = async {
             let Stored {
@@ -141,9 +146,12 @@ impl Session {
         };
 
         let read_crds = async {
-            let chart_crds =
-                OptionFuture::from(request.has_chart().then(|| request.workspace.read_chart()))
-                    .await;
+            let chart = request
+                .has_chart()
+                .then(|| request.workspace.read_chart_and_chance(chance.clone()));
+            let chart_crds = OptionFuture::from(chart).await;
+            // It is still unset if the chart cannot be read, which is reported later.
+            let _ = chance.set(Chance::default());
             // Helm waits for the records, which these large reads would hold up.
             stored.wait().await;
             let reading = self

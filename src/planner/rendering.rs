@@ -1,10 +1,11 @@
 //! Gets the new manifest and hooks, and learns which of their values are volatile.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::select;
+use futures::future::{Either, select};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::SetOnce;
@@ -15,20 +16,30 @@ use crate::clients::helm::{Args, Helm, Verb};
 use crate::k8s::yaml::Allowance;
 use crate::os::background::in_background;
 use crate::plan::explain::hook_changes::{self, ChangedHook, Evidence, MARKED_REVISION, Renders};
+use crate::plan::helm::chance::Chance;
 use crate::plan::helm::volatile;
 use crate::plan::run::pairing::{Hook, Rendered};
 use crate::plan::{DeletePolicy, HookRun, Strategy};
 use crate::release::{self, Record, manifest};
 use crate::util::error::Result;
 
-/// Renders the same inputs twice at once. The render that ends first is put in `first` without
-/// waiting for the other, which is returned. `history` is as for [`Helm::render`].
+/// What the two renders share with the rest of the plan.
+#[derive(Default)]
+pub struct Exchange {
+    /// Set once the chart has been read.
+    pub chance: Arc<SetOnce<Chance>>,
+    /// The render that ends first, which is set without waiting for the other.
+    pub first: SetOnce<Record>,
+}
+
+/// Renders the same inputs twice, and returns the later render. Where nothing is left to chance,
+/// the first stands for both. `history` is as for [`Helm::render`].
 pub async fn twice(
     helm: &Helm,
     args: &Args,
     namespace: &str,
     history: impl Future<Output = Vec<&Record>>,
-    first: &SetOnce<Record>,
+    exchange: &Exchange,
 ) -> Result<Record> {
     let history = history.shared();
     // Helm renders for the namespace that the record names, and its memory driver looks for the
@@ -46,8 +57,8 @@ pub async fn twice(
     };
     tokio::select! {
         biased;
-        named = elsewhere => twice_with(helm, &preview_args(args, Some(named)), history.clone(), first).await,
-        second = async { twice_with(helm, &preview_args(args, None), history.clone(), first).await } => second,
+        named = elsewhere => twice_with(helm, &preview_args(args, Some(named)), history.clone(), exchange).await,
+        second = async { twice_with(helm, &preview_args(args, None), history.clone(), exchange).await } => second,
     }
 }
 
@@ -72,11 +83,26 @@ async fn twice_with(
     helm: &Helm,
     args: &Args,
     history: impl Future<Output = Vec<&Record>> + Clone,
-    first: &SetOnce<Record>,
+    Exchange { chance, first }: &Exchange,
 ) -> Result<Record> {
     let render = || helm.render(args, history.clone());
-    let (one, other) = (pin!(render()), pin!(render()));
-    let (sooner, later) = select(one, other).await.factor_first();
+    let again = async {
+        let chance = chance.wait().await;
+        // With these two, code comes into play that is not in the chart.
+        let is_foreign = args.value("post-renderer").is_some() || args.is_set("reuse-values");
+        if !is_foreign && !chance.is_anywhere {
+            let first = first.wait().await;
+            if !chance.touches(first) {
+                return Ok(first.clone());
+            }
+        }
+        render().await
+    };
+    let (one, other) = (pin!(render()), pin!(again));
+    let (sooner, later) = match select(one, other).await {
+        Either::Left((sooner, later)) => (sooner, later.left_future()),
+        Either::Right((sooner, later)) => (sooner, later.right_future()),
+    };
     let (sooner, rendered_at) = (sooner?, Instant::now());
     // This is the only place that sets it.
     let _ = first.set(sooner.clone());

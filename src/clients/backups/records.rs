@@ -15,8 +15,9 @@ use crate::repair::ownership::Party;
 use crate::util::error::{Error, Result};
 
 const FORMAT: &str = "helm-drift release-fix backup";
-/// Version 2 adds the changes of ownership. Any other backup is still written as version 1.
-const VERSION: u32 = 2;
+/// Its lines can also be marks, or lack one side. An earlier helm-drift must not take it for the other.
+const OWNERSHIP_FORMAT: &str = "helm-drift ownership backup";
+const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Stamp {
@@ -73,8 +74,13 @@ pub fn save(
     let file = file.map_err(|error| failed(error.into()))?;
     let header = Header {
         stamp: Stamp {
-            format: FORMAT.to_owned(),
-            version: if releases.is_empty() { 1 } else { VERSION },
+            format: if releases.is_empty() {
+                FORMAT
+            } else {
+                OWNERSHIP_FORMAT
+            }
+            .to_owned(),
+            version: VERSION,
         },
         created: format!("{now:.0}"),
         context: cluster.context().to_owned(),
@@ -117,11 +123,11 @@ pub fn open(path: &Path, spool: &Spool) -> Result<(Header, Vec<Slot>)> {
     };
     let stamp = Stamp::deserialize(&first)
         .ok()
-        .filter(|stamp| stamp.format == FORMAT)
+        .filter(|stamp| [FORMAT, OWNERSHIP_FORMAT].contains(&stamp.format.as_str()))
         .ok_or_else(foreign)?;
-    if !(1..=VERSION).contains(&stamp.version) {
+    if stamp.version != VERSION {
         return Err(Error::input(format!(
-            "{name} has format version {}, and this program reads up to {VERSION}",
+            "{name} has format version {}, and this program reads {VERSION}",
             stamp.version
         ))
         .hint("Use the release of helm-drift that made it, or a later one."));
@@ -134,7 +140,7 @@ pub fn open(path: &Path, spool: &Spool) -> Result<(Header, Vec<Slot>)> {
         let change = value
             .ok()
             .and_then(|value| serde_json::from_value::<Change>(value).ok());
-        let change = change.filter(|it| it.is_sound(stamp.version > 1));
+        let change = change.filter(|it| it.is_sound(!header.releases.is_empty()));
         let change =
             change.ok_or_else(|| damaged(format!("record {} cannot be read", slots.len() + 1)))?;
         slots.push(spool.keep(&change)?);

@@ -11,7 +11,10 @@ use super::values::{assignments, is_stdin, quote_path, reads_once, split_paths};
 use super::{Args, ChartFiles, Helm, Verb};
 use crate::os::background::in_background;
 use crate::os::terminal::prompt;
+use crate::plan::helm::chance::Chance;
 use crate::util::error::{Error, Result};
+use std::sync::Arc;
+use tokio::sync::SetOnce;
 
 /// The flags that say where repositories are and how to reach them.
 const REPOSITORY_FLAGS: [&str; 5] = [
@@ -73,8 +76,16 @@ impl Workspace {
 
     /// Starts reading the chart's files at once, on a thread of its own.
     pub fn read_chart(&self) -> impl Future<Output = Result<ChartFiles>> + use<> {
+        self.read_chart_and_chance(Arc::default())
+    }
+
+    /// Like [`Self::read_chart`]. It sets `chance` early, unless the chart cannot be read.
+    pub fn read_chart_and_chance(
+        &self,
+        chance: Arc<SetOnce<Chance>>,
+    ) -> impl Future<Output = Result<ChartFiles>> + use<> {
         let chart = self.chart.clone();
-        in_background(move || ChartFiles::read(&chart))
+        in_background(move || ChartFiles::read(&chart, |it| drop(chance.set(it))))
     }
 
     fn path_for(&mut self, name: &str) -> Result<String> {

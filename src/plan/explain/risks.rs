@@ -199,16 +199,20 @@ fn lossless_way(
                 )
             }
             Operation::Uninstall => "To keep all that it owns, add --cascade orphan.".to_owned(),
-            _ if run
-                .steps
-                .iter()
-                .any(|it| it.source == Source::Crds && it.id == step.id) =>
-            {
-                remedy::keep_moved_crd(strategy)
-            }
             _ => {
                 let annotate = advice::kubectl("annotate --overwrite", &step.id, &state.context);
-                format!("To keep it, first run `{annotate} {RESOURCE_POLICY}=keep`.")
+                let annotate = format!("first run `{annotate} {RESOURCE_POLICY}=keep`");
+                match run
+                    .steps
+                    .iter()
+                    .any(|it| it.source == Source::Crds && it.id == step.id)
+                {
+                    true => format!(
+                        "{}, which keeps it, or {annotate}.",
+                        remedy::add_our("--crds update", strategy)
+                    ),
+                    false => format!("To keep it, {annotate}."),
+                }
             }
         },
         _ => return None,

@@ -265,7 +265,7 @@ fn a_blocker_does_not_take_its_objects_risks_away(sandbox: &Sandbox) {
         hooked
             .helm(&upgrade)
             .exits(4)
-            .says("HELM_DRIFT_ALLOW=replace,take-ownership")
+            .says("HELM_DRIFT_ALLOW=replace=cm/mine,replace=cm/theirs,take-ownership=cm/theirs")
     });
 }
 

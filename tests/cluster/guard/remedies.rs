@@ -9,7 +9,7 @@ use crate::support::{Helm, Output, Sandbox};
 
 on_both!(
     blockers_of_the_release_and_of_its_objects,
-    a_dropped_storage_version_is_migrated_by_the_commands_given
+    a_dropped_storage_version_is_migrated_by_the_flag_given
 );
 
 /// The command is refused with `advice`, and succeeds with `flags` added.
@@ -248,7 +248,7 @@ fn a_stored_api_that_is_gone_and_a_crd_that_is_missing() {
     );
 }
 
-fn a_dropped_storage_version_is_migrated_by_the_commands_given(sandbox: &Sandbox) {
+fn a_dropped_storage_version_is_migrated_by_the_flag_given(sandbox: &Sandbox) {
     let gadgets = Gadgets::new(sandbox, "stored");
     let chart = |names: &[&str]| {
         let mut crd = gadgets.definition(&["a"]);
@@ -270,16 +270,13 @@ fn a_dropped_storage_version_is_migrated_by_the_commands_given(sandbox: &Sandbox
         "--allow",
         "crd-data-loss",
     ];
-    let refusal = sandbox
-        .refuses(3, &upgrade)
-        .says("apply a CRD that has both versions and stores v2");
+    sandbox.refuses(3, &upgrade).says("Add --migrate-storage");
     sandbox
-        .helm(&["upgrade", "shop", &chart(&["v1", "v2"])])
-        .succeeds();
-    sandbox
-        .follow(&refusal, "kubectl get")
+        .drift(&[&upgrade[..], &["--migrate-storage"]].concat())
         .succeeds()
-        .says("replaced");
-    sandbox.follow(&refusal, "kubectl patch").succeeds();
-    sandbox.drift(&upgrade).succeeds();
+        .says("The cluster matches the plan");
+    assert_eq!(
+        sandbox.api.list(&format!("{}/v2", gadgets.group), "Gadget")[0]["spec"]["a"],
+        "1"
+    );
 }

@@ -296,7 +296,7 @@ fn a_crd_that_moves_to_crds_is_stopped_before_its_objects_go(sandbox: &Sandbox) 
         "--yes",
     ];
     sandbox
-        .refuses(4, &[&upgrade[..], &["--crds", "update"]].concat())
+        .refuses(4, &upgrade)
         .says("deletes the CRD and with it 1 object");
 
     let refused = sandbox.without_writes(|| sandbox.answering(&upgrade, "Type shop", "y").exits(4));

@@ -9,6 +9,7 @@ use flate2::read::GzDecoder;
 
 use super::fingerprint::Fingerprint;
 use super::ignore::IgnoreRules;
+use crate::plan::helm::chance::Chance;
 
 /// Twice what Helm unpacks for one chart.
 const LARGEST_ARCHIVE_MIB: u64 = 200;
@@ -26,6 +27,7 @@ pub type Files = Vec<(String, Vec<u8>)>;
 pub struct Contents {
     pub files: Files,
     pub fingerprint: Fingerprint,
+    pub chance: Chance,
     /// Of all the files so far.
     size: u64,
 }
@@ -139,6 +141,7 @@ fn take(path: String, source: &mut dyn Read, contents: &mut Contents) -> Result<
         contents
             .fingerprint
             .add(inner, inner.len() == path.len(), &content);
+        contents.chance.add(inner, &content);
     }
     if is_wanted(&path, &content) {
         contents.files.push((path, content));

@@ -19,6 +19,7 @@ use super::render::{ChartSettings, as_yaml_safe_json, field};
 use super::{Args, Helm, private_folder};
 use crate::k8s::object::{ObjectId, items};
 use crate::k8s::yaml::{self, Allowance};
+use crate::plan::helm::chance::Chance;
 use crate::plan::values::unused::ChartOutline;
 use crate::redact::secret_values;
 use crate::release::{Record, manifest};
@@ -46,13 +47,15 @@ struct Chart {
 }
 
 impl ChartFiles {
-    /// Reads a chart's folder or archive. This blocks.
-    pub fn read(location: &Path) -> Result<Self> {
+    /// Reads a chart's folder or archive. This blocks. `on_chance` is called early, before the CRDs
+    /// are parsed.
+    pub fn read(location: &Path, on_chance: impl FnOnce(Chance)) -> Result<Self> {
         let contents = files::read(location).map_err(|error| {
             Error::from(error)
                 .context("cannot read the chart")
                 .hint("check that `helm lint` accepts it")
         })?;
+        on_chance(contents.chance);
         let mut objects = Vec::new();
         let chart = Chart::assemble(contents.files, &mut objects, &mut Allowance::default());
         Ok(Self {
