@@ -36,3 +36,24 @@ pub mod internal {
     pub use crate::k8s::object::{ObjectId, Shape};
     pub use crate::release::{Record, manifest};
 }
+
+/// What the fuzz targets reach into.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::cli::go_regex;
+    pub use crate::clients::backups::{records as backup, spool::Spool};
+    pub use crate::clients::cluster::{Access, contexts, parse_duration};
+    pub use crate::clients::helm::{
+        Args, IgnoreRules, OwnFlag, Verb, find_subcommand, split_paths,
+    };
+    pub use crate::clients::storage::ConnectionString;
+    pub use crate::config::{Config, Selector};
+    pub use crate::consent::allowance::Allowance;
+    pub use crate::k8s::api::ObjectPattern;
+    pub use crate::k8s::object::{FieldPattern, quantity};
+    pub use crate::k8s::yaml;
+    pub use crate::plan::helm::chance::Chance;
+    pub use crate::plan::saved;
+    pub use crate::release::{HookEdit, Record, Status, manifest};
+    pub use crate::repair::mapfile;
+}

@@ -2,7 +2,7 @@
 //! preview stays a dry run.
 #![no_main]
 
-use helm_drift_fuzz::helm::{Args, OwnFlag, Verb, find_subcommand, preview_words};
+use helm_drift::parsers::{Args, OwnFlag, Verb, find_subcommand};
 
 const OWN: [OwnFlag; 2] = [OwnFlag::switch("yes").short('y'), OwnFlag::valued("allow")];
 
@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|line: &str| {
         if matches!(verb, Verb::Rollback | Verb::Uninstall) {
             continue;
         }
-        let Some(preview) = preview_words(&args) else {
+        let Ok(preview) = args.preview_words() else {
             continue;
         };
         let mentions = preview

@@ -3,7 +3,7 @@
 #![no_main]
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use helm_drift_fuzz::release::{HookEdit, Record, Status};
+use helm_drift::parsers::{HookEdit, Record, Status};
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,8 +2,8 @@
 //! and reads back so.
 #![no_main]
 
-use helm_drift_fuzz::k8s::yaml::{Allowance, emit, parse, rewrite};
-use helm_drift_fuzz::release::manifest;
+use helm_drift::parsers::manifest;
+use helm_drift::parsers::yaml::{Allowance, edit, emit, parse, rewrite};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = manifest::objects(text);
@@ -28,6 +28,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             continue;
         }
         if let Some((old_text, old)) = previous.replace((document.text, value.clone())) {
+            if let Some(edited) = edit(old_text, &value) {
+                assert_eq!(
+                    parse(&edited).as_ref(),
+                    Ok(&value),
+                    "{old_text:?} edited to {edited:?}"
+                );
+            }
             let rewritten = rewrite(old_text, &old, &value);
             let read: Vec<_> = manifest::documents(&rewritten)
                 .iter()

@@ -25,6 +25,8 @@ mod waiting;
 mod watch;
 mod why;
 
+pub use helm_diff::go_regex;
+
 use std::process::ExitCode;
 
 use self::parse::Parsed;

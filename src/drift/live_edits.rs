@@ -1,5 +1,7 @@
 //! Where a live object departs from what a manifest states, and whose doing that is.
 
+use std::collections::{HashMap, HashSet};
+
 use serde_json::Value;
 
 use crate::findings::{Cause, Change};
@@ -71,6 +73,7 @@ pub fn between(shape: Shape<'_>, stated: &Value, live: &Value, people: &[String]
         managers: Managers::of(live),
         people,
         edits: Vec::new(),
+        repeats_a_key: HashMap::new(),
     };
     for difference in compare::by_meaning(shape, &stated, &held) {
         match difference.right {
@@ -101,6 +104,8 @@ struct Finder<'a> {
     managers: Managers<'a>,
     people: &'a [String],
     edits: Vec<Edit>,
+    /// For each list of `stated` that has been looked at, by its address.
+    repeats_a_key: HashMap<*const Value, bool>,
 }
 
 impl Finder<'_> {
@@ -119,7 +124,7 @@ impl Finder<'_> {
     /// A field that the manifest states is different, or gone.
     fn departure(&mut self, difference: &Difference<'_>) {
         let path = &difference.path;
-        let is_ambiguous = crosses_repeated_key(self.shape, self.stated, path);
+        let is_ambiguous = self.crosses_repeated_key(path);
         if difference.is_reorder
             && (is_ambiguous
                 || !path
@@ -280,19 +285,25 @@ fn is_scaling(path: &Path, manager: &Manager<'_>) -> bool {
     manager.subresource == Some("scale") || is_autoscaler && path.pointer() == "/spec/replicas"
 }
 
-fn crosses_repeated_key(mut shape: Shape<'_>, stated: &Value, path: &Path) -> bool {
-    let mut value = Some(stated);
-    path.steps().iter().any(|step| {
-        value = value.and_then(|value| step.find(value));
-        shape = shape.step(step);
-        let (Some(key), Some(Value::Array(items))) = (shape.patch_rule().merge_key, value) else {
-            return false;
-        };
-        items
-            .iter()
-            .map(|item| key_field(item, key))
-            .collect::<std::collections::HashSet<_>>()
-            .len()
-            < items.len()
-    })
+impl Finder<'_> {
+    fn crosses_repeated_key(&mut self, path: &Path) -> bool {
+        let (mut shape, stated) = (self.shape, self.stated);
+        let mut value = Some(stated);
+        path.steps().iter().any(|step| {
+            value = value.and_then(|value| step.find(value));
+            shape = shape.step(step);
+            let (Some(key), Some(Value::Array(items))) = (shape.patch_rule().merge_key, value)
+            else {
+                return false;
+            };
+            *self.repeats_a_key.entry(items.as_ptr()).or_insert_with(|| {
+                items
+                    .iter()
+                    .map(|item| key_field(item, key))
+                    .collect::<HashSet<_>>()
+                    .len()
+                    < items.len()
+            })
+        })
+    }
 }

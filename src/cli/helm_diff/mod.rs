@@ -3,7 +3,7 @@
 mod compare;
 mod documents;
 mod fields;
-mod go_regex;
+pub mod go_regex;
 mod options;
 mod output;
 mod remarks;

@@ -420,7 +420,7 @@ impl Args {
     ///
     /// No word in it can undo the dry run, whatever the unknown flags turn out to swallow: ours
     /// comes first, each known flag is one word, and no other word starts with `--dry-run`.
-    pub(super) fn preview_words(&self) -> Result<Vec<String>> {
+    pub fn preview_words(&self) -> Result<Vec<String>> {
         const LEFT_OUT: [&str; 7] = [
             "dry-run",
             "output",

@@ -20,7 +20,7 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 pub use args::{Args, dry_run_pretends};
-pub use chart::ChartFiles;
+pub use chart::{ChartFiles, IgnoreRules};
 pub use flags::{OwnFlag, Verb, find_subcommand, parse_bool};
 pub use values::{is_stdin, reads_once, split_paths};
 pub use workspace::{Workspace, private_folder};

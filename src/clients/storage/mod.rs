@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub use self::connection_string::ConnectionString;
 pub use self::sql::Database;
 use super::cluster::Cluster;
 use crate::config::Selector;

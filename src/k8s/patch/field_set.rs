@@ -2,6 +2,8 @@
 //!
 //! See `ToJSON` in structured-merge-diff's `fieldpath/serialize.go`.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::k8s::object::{ListKind, Path, Shape, Step, key_field};
@@ -138,6 +140,50 @@ fn narrow<'a>(
     child: impl Fn(&'a Value) -> Option<&'a Value>,
 ) -> Vec<&'a Value> {
     sets.iter().copied().filter_map(child).collect()
+}
+
+/// Finds the values that the members of a field set name, without a search for each.
+pub struct Members<'a> {
+    value: &'a Value,
+    /// By the names of the key fields, and then by their values.
+    items: HashMap<Vec<String>, HashMap<Vec<Value>, &'a Value>>,
+}
+
+impl<'a> Members<'a> {
+    pub fn of(value: &'a Value) -> Self {
+        Self {
+            value,
+            items: HashMap::new(),
+        }
+    }
+
+    pub fn find(&mut self, member: &str) -> Option<&'a Value> {
+        let (names, key): (Vec<String>, Vec<Value>) = match member.split_at_checked(2)? {
+            ("f:", name) => return self.value.get(name),
+            ("v:", item) => (vec![String::new()], vec![serde_json::from_str(item).ok()?]),
+            ("k:", key) => serde_json::from_str::<Map<String, Value>>(key)
+                .ok()?
+                .into_iter()
+                .unzip(),
+            _ => return None,
+        };
+        let items = self.value.as_array()?;
+        let index = self.items.entry(names).or_insert_with_key(|names| {
+            let key_of = |item| {
+                names
+                    .iter()
+                    .map(|name| key_field(item, name).clone())
+                    .collect()
+            };
+            // Of two items with one key, the first counts.
+            items
+                .iter()
+                .rev()
+                .map(|item| (key_of(item), item))
+                .collect()
+        });
+        index.get(&key).copied()
+    }
 }
 
 fn field<'a>(set: &'a Value, name: &str) -> Option<&'a Value> {

@@ -1,9 +1,12 @@
 //! Gives Helm the fields that another manager owns at the chart's own value, by editing
 //! `managedFields`. No value changes.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
-use super::handover::{stated_value, unite};
+use super::field_set::Members;
+use super::handover::unite;
 use crate::k8s::object::{ObjectId, Path, Shape, Step, compare, normalize};
 
 pub struct HandedBack {
@@ -75,10 +78,13 @@ impl Walk<'_> {
         path: &Path,
     ) -> Option<Value> {
         let (members, mut taken) = (set.as_object_mut()?, Map::new());
-        let children = compare::children(shape, stated);
+        let children = compare::children(shape, stated).into_iter();
+        let children: HashMap<_, _> = children.map(|it| (std::ptr::from_ref(it.2), it)).collect();
+        let mut named = Members::of(stated);
         members.retain(|member, node| {
-            let child = stated_value(member, stated)
-                .and_then(|value| children.iter().find(|it| std::ptr::eq(it.2, value)));
+            let child = named
+                .find(member)
+                .and_then(|value| children.get(&std::ptr::from_ref(value)));
             let Some((step, shape, value)) = child else {
                 return true;
             };

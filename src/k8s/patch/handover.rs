@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Managers, field_set};
-use crate::k8s::object::{Path, Step};
+use super::Managers;
+use super::field_set::Members;
 
 /// The `managedFields` in which Helm applied what `manager` wrote and `stated` has. `None` if
 /// `manager` owns nothing.
@@ -36,9 +36,9 @@ pub fn to_helm(object: &Value, manager: &str, stated: &Value) -> Option<Value> {
 
 /// The members of `set` for which `stated` has a value; `None` if there are none.
 fn stated_part(set: &Value, stated: &Value) -> Option<Value> {
-    let mut part = Map::new();
+    let (mut part, mut members) = (Map::new(), Members::of(stated));
     for (member, node) in set.as_object()? {
-        let Some(value) = stated_value(member, stated) else {
+        let Some(value) = members.find(member) else {
             continue;
         };
         let is_item = !member.starts_with("f:");
@@ -56,25 +56,6 @@ fn stated_part(set: &Value, stated: &Value) -> Option<Value> {
         }
     }
     (!part.is_empty()).then_some(Value::Object(part))
-}
-
-pub(super) fn stated_value<'a>(member: &str, stated: &'a Value) -> Option<&'a Value> {
-    if let Some(name) = member.strip_prefix("f:") {
-        return stated.get(name);
-    }
-    let only = json!({member: {}});
-    let mut items = stated.as_array()?.iter().enumerate();
-    let is_named = |index, item| {
-        field_set::claim(
-            &only,
-            &Path::default().child(Step::positional(index, item)),
-            stated,
-        )
-        .is_some()
-    };
-    items
-        .find(|(index, item)| is_named(*index, item))
-        .map(|(_, item)| item)
 }
 
 pub(super) fn unite(set: &mut Value, other: Value) {

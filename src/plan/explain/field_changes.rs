@@ -9,6 +9,7 @@ use super::not_taken;
 use crate::drift::live_edits::{self, Edit};
 use crate::drift::{self};
 use crate::findings::{Cause, Change, Source};
+use crate::k8s::object::Overlaps;
 use crate::k8s::object::compare::{self, Difference};
 use crate::k8s::object::{Path, Shape, bookkeeping, normalize};
 use crate::plan::helm::request;
@@ -151,10 +152,12 @@ impl<'a> Explainer<'a> {
         let known = differences
             .iter()
             .filter(|difference| !self.is_placeholder(&difference.path));
+        let edited = Overlaps::among(self.edits.iter().map(|it| &it.change.path));
         let explained = known.map(|difference| {
-            let undone = self
-                .edits
-                .iter()
+            let undone = edited
+                .candidates(&difference.path)
+                .into_iter()
+                .map(|it| &self.edits[it])
                 .filter(|edit| self.undoes(difference, edit, &after))
                 .min_by_key(|edit| edit.is_routine);
             let cause = if undone.is_some() {

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use self::files::{Files, SETTINGS};
+pub use self::ignore::IgnoreRules;
 use super::render::{ChartSettings, as_yaml_safe_json, field};
 use super::{Args, Helm, private_folder};
 use crate::k8s::object::{ObjectId, items};

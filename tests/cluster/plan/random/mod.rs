@@ -3,7 +3,8 @@
 //! or uninstall at the end.
 //!
 //! `DRIFT_TEST_TRIPLES` sets how many, and `DRIFT_TEST_SEED` the first seed. Each triple has a seed
-//! of its own, so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one.
+//! of its own, so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one. For another Kubernetes,
+//! point `DRIFT_TEST_LAB` at a lab of that version.
 
 mod quota;
 mod shapes;
@@ -103,7 +104,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     // Subplots draw from numbers of their own, so that a change to them leaves each seed its first
     // objects.
     let (random, aside) = (&mut Rng::with_seed(seed), &mut Rng::with_seed(!seed));
-    let (route, mut helm, flags) = SETUPS[seed as usize % SETUPS.len()];
+    let (mut route, mut helm, flags) = SETUPS[seed as usize % SETUPS.len()];
     let mut subplots = Subplots::default();
     if !RARE_IN_FIELDS.contains(&seed) {
         subplots = Subplots::draw(aside);
@@ -112,6 +113,13 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         } else {
             helm
         };
+    }
+    // Each setup of Helm 3.17 is Helm 3.14's in every other round.
+    if helm == Helm::V3_17
+        && (seed as usize / SETUPS.len()) % 2 == 1
+        && !RARE_IN_FIELDS.contains(&seed)
+    {
+        (route, helm) = (Route::Helm3_14, Helm::V3_14);
     }
     let namespace = format!("{}-{seed}", sandbox.namespace);
     let [sandbox, reader] =
@@ -166,11 +174,13 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     subplots.quota.inspect(|quota| quota.impose(sandbox, room));
 
     let new_chart = chart_of(|story| story.new.clone());
-    let take: &[&str] = if random.u8(..4) > 0 && stories.iter().any(|it| it.stray.is_some()) {
-        &["--take-ownership"]
-    } else {
-        &[]
-    };
+    let take: &[&str] =
+        if random.u8(..4) > 0 && helm != Helm::V3_14 && stories.iter().any(|it| it.stray.is_some())
+        {
+            &["--take-ownership"]
+        } else {
+            &[]
+        };
     let arguments = [&[RELEASE, &new_chart], flags, take].concat();
     let (upgrade, mut wrong) = judge(sandbox, reader, Verb::Upgrade, &arguments);
     // A rollback may free and then take what a quota limits.
