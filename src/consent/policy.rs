@@ -28,7 +28,7 @@ pub struct Policy {
     pub expected: Expected,
     /// The user typed plain `helm` or `kubectl`: a routine plan needs no answer, and variables
     /// stand in for flags.
-    pub is_hooked: bool,
+    pub is_shim: bool,
 }
 
 /// Why a plan is not even asked about.
@@ -86,7 +86,7 @@ impl Policy {
         moved: impl FnOnce() -> Vec<String>,
     ) -> Option<Veto> {
         if self.is_blocked(plan, settings) {
-            let way = if self.is_hooked {
+            let way = if self.is_shim {
                 format!("set {IGNORE_BLOCKERS_VARIABLE}=1")
             } else {
                 "give --ignore-blockers".to_owned()
@@ -157,7 +157,7 @@ impl Policy {
         };
         let mut text = format!("{} {name}{place} (context {context})?", operation.title());
         let reverted = plan.changes(Cause::Reverted).count();
-        if self.is_hooked && reverted > 0 {
+        if self.is_shim && reverted > 0 {
             text = format!("This undoes {}. {text}", count(reverted, "live edit"));
         }
 
@@ -179,7 +179,7 @@ impl Policy {
         let is_open = |risk: &&Risk| !is_allowed(risk) && !settings.allow.contains(&risk.reason);
         let open: Vec<_> = plan.risks.iter().filter(is_open).collect();
         if !open.is_empty() {
-            let flag = if self.is_hooked {
+            let flag = if self.is_shim {
                 format!("{ALLOW_VARIABLE}=")
             } else {
                 "--allow ".to_owned()
@@ -196,7 +196,7 @@ impl Policy {
         }
         // `--allow` answers any plan whose risks it covers, so that a command which was cut short
         // can be run again. The config's standing permission is no answer.
-        let answered = match self.is_hooked {
+        let answered = match self.is_shim {
             true => reverted == 0 || !can_ask,
             false => self.yes || !self.allowed.is_empty() && plan.risks.iter().all(is_allowed),
         };
@@ -292,13 +292,13 @@ mod tests {
 
     #[test]
     fn a_shim_asks_only_about_harm_and_names_its_variable() {
-        let hooked = Policy {
-            is_hooked: true,
+        let shim = Policy {
+            is_shim: true,
             ..Policy::default()
         };
-        assert_eq!(asked(&hooked, "", ""), Ok(true));
+        assert_eq!(asked(&shim, "", ""), Ok(true));
         assert_eq!(
-            asked(&hooked, "recreate", ""),
+            asked(&shim, "recreate", ""),
             Err("HELM_DRIFT_ALLOW=recreate=release/shop".into())
         );
     }

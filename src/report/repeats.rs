@@ -1,7 +1,7 @@
 //! Finds the changes that are alike in several objects, or in several places of one, so that each
 //! is said once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ptr;
 
 use serde_json::Value;
@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::words;
 use crate::findings::{Action, Cause, Change, ObjectReport};
 use crate::k8s::object::{Path, Step};
+use crate::util::parallel;
 
 const FEWEST_ALIKE: usize = 3;
 /// Any more would be a list of their own to get through.
@@ -18,52 +19,65 @@ const MOST_SHARED: usize = 12;
 type Likeness = (String, String);
 
 pub struct Repeats<'a> {
-    shared: Vec<(Likeness, &'a Change, Vec<&'a ObjectReport>)>,
+    groups: Vec<Group<'a>>,
+    /// The changes that a group stands for, by their address.
+    grouped: HashSet<usize>,
+}
+
+struct Group<'a> {
+    likeness: Likeness,
+    changes: Vec<&'a Change>,
+    objects: Vec<&'a ObjectReport>,
 }
 
 impl<'a> Repeats<'a> {
     pub fn among(objects: &[&'a ObjectReport]) -> Self {
-        let mut groups: HashMap<Likeness, (&Change, Vec<&ObjectReport>)> = HashMap::new();
-        for object in objects {
-            for (likeness, change) in object
-                .changes
-                .iter()
-                .filter_map(|it| Some((likeness(object, it)?, it)))
-            {
-                let (_, members) = groups.entry(likeness).or_insert((change, Vec::new()));
-                if members.last().is_none_or(|last| !ptr::eq(*last, *object)) {
+        // Comparing long texts word by word is most of what a report costs.
+        let likenesses = parallel::map(objects, |object| {
+            let changes = object.changes.iter();
+            changes.map(|it| likeness(object, it)).collect::<Vec<_>>()
+        });
+        let mut alike: HashMap<Likeness, (Vec<&Change>, Vec<&ObjectReport>)> = HashMap::new();
+        for (&object, likenesses) in objects.iter().zip(likenesses) {
+            for (change, likeness) in object.changes.iter().zip(likenesses) {
+                let Some(likeness) = likeness else { continue };
+                let (changes, members) = alike.entry(likeness).or_default();
+                changes.push(change);
+                if members.last().is_none_or(|last| !ptr::eq(*last, object)) {
                     members.push(object);
                 }
             }
         }
-        let shared = groups
+        let groups = alike
             .into_iter()
-            .filter(|(_, (_, members))| members.len() >= FEWEST_ALIKE);
-        let mut shared: Vec<_> = shared
-            .map(|(likeness, (change, members))| (likeness, change, members))
+            .map(|(likeness, (changes, objects))| Group {
+                likeness,
+                changes,
+                objects,
+            });
+        let mut groups: Vec<_> = groups
+            .filter(|it| it.objects.len() >= FEWEST_ALIKE)
             .collect();
-        shared.sort_by(|(one, _, few), (other, _, many)| {
-            many.len().cmp(&few.len()).then(one.cmp(other))
+        groups.sort_by(|one, other| {
+            let by_size = other.objects.len().cmp(&one.objects.len());
+            by_size.then(one.likeness.cmp(&other.likeness))
         });
-        shared.truncate(MOST_SHARED);
-        shared.sort_by_key(|(_, change, _)| change.is_of_label());
-        Self { shared }
+        groups.truncate(MOST_SHARED);
+        groups.sort_by_key(|group| group.changes[0].is_of_label());
+        let grouped = groups.iter().flat_map(|group| &group.changes);
+        let grouped = grouped.map(|it| ptr::from_ref(*it).addr()).collect();
+        Self { groups, grouped }
     }
 
     /// One of each kind of change, its place, and the objects that have it.
     pub fn shared(&self) -> impl Iterator<Item = (&'a Change, String, &[&'a ObjectReport])> {
-        self.shared
-            .iter()
-            .map(|((place, _), change, members)| (*change, place.clone(), &members[..]))
+        let groups = self.groups.iter();
+        groups.map(|it| (it.changes[0], it.likeness.0.clone(), &it.objects[..]))
     }
 
     /// The changes that the object's own entry has to show.
     pub fn own_changes(&self, object: &'a ObjectReport) -> Vec<&'a Change> {
-        let is_shared = |change: &Change| {
-            !self.shared.is_empty()
-                && likeness(object, change)
-                    .is_some_and(|it| self.shared.iter().any(|(shared, ..)| *shared == it))
-        };
+        let is_shared = |change: &Change| self.grouped.contains(&ptr::from_ref(change).addr());
         let changes = object.changes.iter();
         changes
             .filter(|it| !(is_shared(it) || it.volatile && object.is_changed_hook()))
@@ -73,6 +87,9 @@ impl<'a> Repeats<'a> {
 
 /// Each change with the number of later ones that are like it, and without those.
 pub fn within<'a>(object: &ObjectReport, changes: &[&'a Change]) -> Vec<(&'a Change, usize)> {
+    if changes.len() < FEWEST_ALIKE {
+        return changes.iter().map(|it| (*it, 0)).collect();
+    }
     let likenesses: Vec<_> = changes.iter().map(|it| likeness(object, it)).collect();
     let mut totals: HashMap<&Likeness, usize> = HashMap::new();
     likenesses

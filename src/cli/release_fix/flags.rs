@@ -20,7 +20,7 @@ use crate::k8s::api::ObjectPattern;
 ///
 /// Only --move, --rename and --forget touch a live object, and only its ownership marks.
 #[derive(clap::Parser)]
-#[command(name = "release-fix", display_name = "release-fix", version, after_help = examples("kubectl release-fix"), mut_args = hiding(&["show-objects"]))]
+#[command(name = "release-fix", display_name = "release-fix", version, after_help = examples("kubectl release-fix"), mut_args = hiding(&["show-objects", "summary", "only", "skip"]))]
 #[command(group = ArgGroup::new(OWNERSHIP).conflicts_with_all(NOT_WITH_OWNERSHIP))]
 pub struct ReleaseFix {
     /// The release to repair. Without one, every release in the namespace

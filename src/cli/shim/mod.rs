@@ -33,7 +33,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub struct Hook {
-    /// Install or uninstall the helm and kubectl shims, answer to `helm diff`, or say what is hooked
+    /// Install or uninstall the helm and kubectl shims, answer to `helm diff`, or say which of these are in place
     action: Action,
     /// Where the shims are. Without one, uninstall and status look on PATH and in the default folder
     #[arg(value_name = "FOLDER")]
@@ -86,7 +86,7 @@ fn policy_from_environment() -> Result<Policy> {
         allowed: policy::risks(&variable(ALLOW_VARIABLE))
             .map_err(|error| error.context(ALLOW_VARIABLE))?,
         ignores_blockers: parse_bool(&variable(IGNORE_BLOCKERS_VARIABLE)),
-        is_hooked: true,
+        is_shim: true,
         strictness: FailOnFlag::default().strictness()?,
         ..Policy::default()
     })

@@ -1,4 +1,4 @@
-//! `helm drift hook status`: what is hooked, and what to do where it has no effect.
+//! `helm drift hook status`: which shims are in place, and what to do where they have no effect.
 
 use std::ffi::OsStr;
 use std::path::Path;

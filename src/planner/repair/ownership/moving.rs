@@ -190,7 +190,7 @@ fn warnings(moved: &[&Listed], from: Owner<'_>, to: Owner<'_>, exists: bool) -> 
                 "{new} deletes what its chart does not render{data}. Add {names} to that chart before its next upgrade, and do not roll it back past this."
             ),
             false => format!(
-                "There is no {to} yet. Its install adopts {names} if its chart renders that, and from then on it deletes what its chart does not render{data}."
+                "There is no {to} yet. Add {names} to its chart before you install it. From then on it deletes what its chart does not render{data}."
             ),
         },
         format!("Take {names} out of the chart of {old}, or Helm will refuse its next upgrade."),
