@@ -50,6 +50,7 @@ set_stage() {
   for name in "${!HELM_@}" "${!KUBE@}" "${!XDG_@}"; do unset "$name"; done
   export HOME=$stage/home KUBECONFIG=$stage/lab/kubeconfig PATH=$helm:$kubectl:$stage/plugin/bin:$PATH
   cd "$HOME" || exit
+  ln -s "$root/examples" examples
   {
     helm plugin install "$stage/plugin"
     helm package "$root/examples/shop"

@@ -1,4 +1,4 @@
-//! The commands of the README and the quick start, run as they are written.
+//! The commands of the README and the quick start, run as they are written, and the manual's links.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -88,5 +88,48 @@ fn the_readmes_commands_work(sandbox: &Sandbox) {
     assert!(commands.len() >= 3);
     for command in commands {
         run(sandbox, &command).succeeds();
+    }
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let prose = page.split("```").step_by(2).flat_map(str::lines);
+    let titles = prose.filter_map(|it| Some(it.strip_prefix('#')?.trim_start_matches('#').trim()));
+    let kept = |it: &char| it.is_alphanumeric() || *it == '-';
+    titles
+        .map(|it| {
+            it.to_lowercase()
+                .replace(' ', "-")
+                .chars()
+                .filter(kept)
+                .collect()
+        })
+        .collect()
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_links_every_page() {
+    let pages_in = |folder: &str| {
+        let files = fs::read_dir(repository().join(folder)).unwrap();
+        let paths = files.map(|it| it.unwrap().path());
+        paths.filter(|it| it.extension().is_some_and(|it| it == "md"))
+    };
+    let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
+    for page in pages_in("").chain(pages_in("docs")) {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let (whole, [file, anchor]) = found.extract();
+            let target = match file {
+                "" => page.clone(),
+                _ => page.with_file_name(file),
+            };
+            let text = fs::read_to_string(target);
+            let leads = |text: String| anchor.is_empty() || anchors(&text).contains(&anchor.into());
+            assert!(text.is_ok_and(leads), "{} has {whole}", page.display());
+        }
+    }
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    for page in pages_in("docs") {
+        let name = page.file_name().unwrap().display();
+        assert!(readme.contains(&format!("(docs/{name})")), "{name}");
     }
 }
