@@ -64,7 +64,7 @@ fn every_chart() {
     let judged = results.iter().filter(|it| it["wrong"].is_array()).count();
     let exact = results.iter().filter(|it| it["wrong"] == json!([])).count();
     println!(
-        "{exact} of {judged} charts were right in everything; {} could not be installed",
+        "{exact} of {judged} charts were right in everything; {} were skipped",
         charts.len() - judged
     );
     assert!(judged > 0 && exact == judged);
@@ -97,6 +97,15 @@ fn trial(sandbox: &Sandbox, repository: &Repository, chart: &str) -> Value {
                 .next_back()
                 .unwrap_or_default(),
         );
+    }
+    // A chart may refuse its own defaults, as when it has come to require a password.
+    let rehearsal = sandbox.helm(&["upgrade", RELEASE, &new, "--dry-run=server"]);
+    if let Some(refusal) = rehearsal
+        .stderr
+        .lines()
+        .find(|it| it.contains("execution error at"))
+    {
+        return skipped(refusal);
     }
     let stuck_before = stuck_workloads(sandbox);
     let mut wrong = false_drift(sandbox, "install");
