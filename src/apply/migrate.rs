@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::writer::{ESTABLISH_TIMEOUT, Writer, refusal, wait_until};
 use crate::k8s::api::{PatchKind, Request, Target, Verb};
-use crate::k8s::object::{items, version_of};
+use crate::k8s::object::version_of;
 use crate::os::terminal::{self, Progress};
-use crate::plan::crd::migration;
+use crate::plan::crd::{migration, storage_version};
 use crate::planner::writes::StorageMigration;
 use crate::util::error::{Error, Result};
 use crate::util::text::count;
@@ -112,11 +112,7 @@ async fn migrate(writer: Writer<'_>, migration: &StorageMigration) -> Result<()>
 
 /// The CRD, which has to store `version`.
 async fn storing(writer: Writer<'_>, crd: &Target, version: &str) -> Result<Value> {
-    let stores_it = |crd: &Value| {
-        items(&crd["spec"]["versions"])
-            .iter()
-            .any(|it| it["name"] == version && it["storage"] == true)
-    };
+    let stores_it = |crd: &Value| storage_version(crd) == Some(version);
     let found = writer.read(crd).await?.filter(stores_it);
     found.ok_or_else(|| Error::cluster(format!("it no longer stores {version}")))
 }

@@ -138,6 +138,15 @@ pub enum Cause {
 }
 
 impl ObjectReport {
+    /// The live values that a reviewed plan pins, by field. A hook's changes are not from a live
+    /// object, so it has none.
+    pub fn overwritten_values(&self) -> impl Iterator<Item = (String, &Value)> {
+        self.changes
+            .iter()
+            .filter(|it| self.source != Source::Hook && it.is_write() && !it.volatile)
+            .filter_map(|it| Some((it.path.to_string(), it.live.as_ref()?)))
+    }
+
     pub fn new(id: &ObjectId, source: Source, action: Action) -> Self {
         Self {
             api_version: id.api_version.clone(),

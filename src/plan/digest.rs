@@ -229,13 +229,7 @@ fn pin(step: &PredictedStep, report: &ObjectReport) -> Option<Pin> {
         .new
         .is_none()
         .then_some((&report.kind, &report.namespace, &report.name));
-    let changes = report
-        .changes
-        .iter()
-        .filter(|it| step.source != Source::Hook && it.is_write() && !it.volatile);
-    let overwritten: Vec<_> = changes
-        .filter_map(|it| Some((it.path.to_string(), it.live.as_ref()?)))
-        .collect();
+    let overwritten: Vec<_> = report.overwritten_values().collect();
     // The whole object goes, and which of its defaults come back only the server can say.
     let overwritten = match step.live.as_deref().filter(|_| step.is_recreated_by_us()) {
         Some(live) => normalize(live),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{storage_version, version, versions};
+use super::{has_webhook, storage_version, version, versions};
 use crate::k8s::object::items;
 use crate::util::text::{count, some_of};
 
@@ -55,7 +55,7 @@ pub fn describe(old: &Value, new: &Value) -> Vec<String> {
     {
         phrases.push(format!("stores {now} instead of {before}"));
     }
-    match [old, new].map(|it| it["spec"]["conversion"]["strategy"] == "Webhook") {
+    match [old, new].map(has_webhook) {
         [false, true] => phrases.push("converts through a webhook".into()),
         [true, false] => phrases.push("no longer converts through a webhook".into()),
         _ => {}

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::schema::{self, Loss};
-use super::{storage_version, version, versions};
+use super::{has_webhook, storage_version, version, versions};
 use crate::findings::{BlockerReason, Source};
 use crate::k8s::api::{PatchKind, Request, Resource, Verb};
 use crate::k8s::object::{items, version_of};
@@ -62,10 +62,6 @@ fn stored_versions(crd: &Value) -> impl Iterator<Item = &str> {
     items(&crd["status"]["storedVersions"])
         .iter()
         .filter_map(Value::as_str)
-}
-
-fn has_webhook(crd: &Value) -> bool {
-    crd["spec"]["conversion"]["strategy"] == "Webhook"
 }
 
 /// The version that is stored today is the safest, if it stays.

@@ -166,7 +166,11 @@ fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
     crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 
-fn storage_version(crd: &Value) -> Option<&str> {
+fn has_webhook(crd: &Value) -> bool {
+    crd["spec"]["conversion"]["strategy"] == "Webhook"
+}
+
+pub fn storage_version(crd: &Value) -> Option<&str> {
     versions(crd).find(|it| it["storage"] == true)?["name"].as_str()
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::digest::{self, Pins};
-use crate::findings::{Anchor, Change, Findings, ObjectReport, Source, word};
+use crate::findings::{Anchor, Findings, ObjectReport, Source, word};
 use crate::release::{Record, manifest};
 use crate::util::error::{Error, Result};
 
@@ -207,10 +207,8 @@ impl SavedPlan {
 impl SavedObject {
     fn of(object: &ObjectReport, release: &Findings, seal: &Seal<'_>) -> Option<Self> {
         let pin = object.pin.as_ref()?;
-        let is_overwritten =
-            |it: &&Change| object.source != Source::Hook && it.is_write() && !it.volatile;
-        let fields = object.changes.iter().filter(is_overwritten);
-        let fields = fields.filter_map(|it| Some((it.path.to_string(), brief(it.live.as_ref()?))));
+        let fields = object.overwritten_values();
+        let fields = fields.map(|(path, live)| (path, brief(live)));
         let role = if object.source == Source::Hook {
             "the hook "
         } else {
