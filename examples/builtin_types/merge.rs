@@ -133,6 +133,7 @@ impl Merge<'_> {
         let declared = Field {
             keeps_zero,
             since: known.since,
+            gated_before: known.gated_before,
             ..published.clone()
         };
         if self.minor >= self.newest {
@@ -232,7 +233,7 @@ kind batch/v1beta1 Job batch.v1beta1.Job 21 35
 kind policy/v1beta1 Gone policy.v1beta1.Gone 21 28
 kind v1 Pod core.v1.Pod 21 35
 batch.v1beta1.Job suspend:bool,zero image:string
-core.v1.Pod priority:number,zero ports:[]number,merge os:string,since=30
+core.v1.Pod priority:number,zero ports:[]number,merge os:string,since=30,gated=32
 policy.v1beta1.Gone
 ";
 
@@ -268,7 +269,7 @@ kind policy/v1beta1 Gone policy.v1beta1.Gone 21 28
 kind v1 Pod core.v1.Pod 21 36
 batch.v1beta1.Job suspend:bool,zero image:string
 core.v1.Gate name:string
-core.v1.Pod priority:number,zero ports:[]number,merge os:string,since=30 gate:core.v1.Gate,since=36 user:bool,since=36
+core.v1.Pod priority:number,zero ports:[]number,merge os:string,since=30,gated=32 gate:core.v1.Gate,since=36 user:bool,since=36
 policy.v1beta1.Gone
 ";
         assert_eq!(table, expected);

@@ -30,6 +30,7 @@ pub struct Field {
     pub apply_traits: Vec<String>,
     pub keeps_zero: bool,
     pub since: Option<u32>,
+    pub gated_before: Option<u32>,
 }
 
 impl Table {
@@ -95,6 +96,7 @@ impl Field {
                 ("keys" | "set" | "atomic", _) => field.apply_traits.push(word.into()),
                 ("zero", _) => field.keeps_zero = true,
                 ("since", value) => field.since = Some(minor(value)?),
+                ("gated", value) => field.gated_before = Some(minor(value)?),
                 _ => return Err(format!("has the unknown trait `{word}`")),
             }
         }
@@ -151,8 +153,10 @@ impl fmt::Display for Field {
         if self.keeps_zero {
             out.write_str(",zero")?;
         }
-        self.since
-            .map_or(Ok(()), |minor| write!(out, ",since={minor}"))
+        [("since", self.since), ("gated", self.gated_before)]
+            .into_iter()
+            .filter_map(|(name, minor)| Some((name, minor?)))
+            .try_for_each(|(name, minor)| write!(out, ",{name}={minor}"))
     }
 }
 

@@ -226,6 +226,8 @@ impl<'a> Predictor<'a> {
                 "whether a map that Helm empties stays depends on the server's patch release"
                     .into(),
             );
+        } else if let Some(refusal) = local::refused_null(shape, &migrated) {
+            return Err(Rejection::Refused(vec![refusal]));
         }
         if let Some(values) = object
             .get("stringData")

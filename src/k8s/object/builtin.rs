@@ -19,6 +19,7 @@ pub struct Field {
     pub is_atomic: bool,
     pub keeps_zero: bool,
     pub since: u32,
+    pub gated_before: u32,
 }
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ struct Table {
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
-    let minor = |text: &str| text.parse().unwrap_or(0);
+
     for line in include_str!("builtin-types.txt")
         .lines()
         .filter(|line| !line.starts_with('#'))
@@ -60,6 +61,10 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     table
 });
 
+fn minor(text: &str) -> u32 {
+    text.parse().unwrap_or(0)
+}
+
 fn parse_field(description: &'static str) -> Field {
     let mut words = description.split(',');
     let mut field = Field {
@@ -78,7 +83,8 @@ fn parse_field(description: &'static str) -> Field {
             "set" => field.is_set = true,
             "atomic" => field.is_atomic = true,
             "zero" => field.keeps_zero = true,
-            "since" => field.since = value.and_then(|minor| minor.parse().ok()).unwrap_or(0),
+            "since" => field.since = minor(value.unwrap_or_default()),
+            "gated" => field.gated_before = minor(value.unwrap_or_default()),
             _ => {}
         }
     }

@@ -204,6 +204,21 @@ impl<'a> Shape<'a> {
         self.is_map_entry() || self.traits().is_some_and(|field| field.keeps_zero)
     }
 
+    /// Whether the server knows this field, but by default has its feature gate off.
+    pub fn is_gated(self) -> bool {
+        matches!(self.0, Node::Builtin { field: Some(field), minor, .. } if minor < field.gated_before)
+    }
+
+    /// Whether a CRD's schema has a type here that null does not fit, and no default to put in its
+    /// place.
+    pub fn refuses_null(self) -> bool {
+        let Node::Custom(schema) = self.0 else {
+            return false;
+        };
+        let is_typed = schema["type"].is_string() || schema["x-kubernetes-int-or-string"] == true;
+        is_typed && schema["nullable"] != true && self.default_value().is_none()
+    }
+
     pub fn is_map_entry(self) -> bool {
         matches!(self.0, Node::MapEntry { .. })
     }

@@ -96,8 +96,20 @@ pub fn unknown_field(shape: Shape<'_>, object: &Value) -> Option<Path> {
         shape,
         object,
         &Path::default(),
-        &|parent, step| matches!(step, object::Step::Field(name) if parent.field(name).is_none()),
+        &|parent, step, _| matches!(step, object::Step::Field(name) if parent.field(name).is_none()),
     )
+}
+
+/// The refusal of a null in the result of an apply. Only an apply meets it, since the server drops
+/// such a null from any other request before it validates.
+pub fn refused_null(shape: Shape<'_>, applied: &Value) -> Option<Problem> {
+    let path = find(shape, applied, &Path::default(), &|parent, step, value| {
+        value.is_null() && parent.step(step).refuses_null()
+    })?;
+    let message = format!("{path}: server-side apply leaves it null, which its CRD does not allow");
+    Some(Problem::new(BlockerReason::Invalid, message).remedy(
+        "Give the field a value in the chart or leave it out, or run Helm with --server-side=false.",
+    ))
 }
 
 fn repeated_item(shape: Shape<'_>, object: &Value) -> Option<Path> {
@@ -105,7 +117,7 @@ fn repeated_item(shape: Shape<'_>, object: &Value) -> Option<Path> {
         shape,
         object,
         &Path::default(),
-        &|_, step| matches!(step, object::Step::Item { key: Some(key), .. } if key.is_repeat()),
+        &|_, step, _| matches!(step, object::Step::Item { key: Some(key), .. } if key.is_repeat()),
     )
 }
 
@@ -113,7 +125,7 @@ fn find(
     shape: Shape<'_>,
     value: &Value,
     path: &Path,
-    is_wanted: &dyn Fn(Shape<'_>, &object::Step) -> bool,
+    is_wanted: &dyn Fn(Shape<'_>, &object::Step, &Value) -> bool,
 ) -> Option<Path> {
     let mut children = compare::children(shape, value);
     if let (true, Value::Array(items)) = (children.is_empty(), value) {
@@ -125,7 +137,7 @@ fn find(
         );
     }
     children.into_iter().find_map(|(step, inner, child)| {
-        let (is_found, path) = (is_wanted(shape, &step), path.child(step));
+        let (is_found, path) = (is_wanted(shape, &step, child), path.child(step));
         if is_found {
             Some(path)
         } else {
@@ -134,14 +146,17 @@ fn find(
     })
 }
 
-/// Removes nulls, unknown fields and empty values, except where `live` shows that the server does
-/// store them.
+/// Removes nulls, unknown and gated fields, and empty values, except where `live` shows that the
+/// server does store them.
 fn drop_what_is_not_stored(shape: Shape<'_>, value: &mut Value, live: &Value) {
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
             let Some(field) = shape.field(name).or(live.get(name).map(|_| Shape::UNKNOWN)) else {
                 return false;
             };
+            if field.is_gated() && live.get(name).is_none() {
+                return false;
+            }
             if value.is_null() && field.is_map_entry() {
                 *value = "".into();
             }

@@ -184,6 +184,20 @@ fn emptied() -> Vec<Case> {
             .becomes(widget("size: 1, nested: {deep: {}}"))
             .client_side(action("update").leaves("/spec/nested", "deep: {}"))
             .server_side(action("update").leaves("/spec/nested", "deep: null")),
+        case("spec-emptied", widget("nested: {deep: {a: 1}}"))
+            .becomes(widget(""))
+            .client_side(action("update").leaves("/spec", "{}"))
+            .server_side(blocked("invalid")),
+        case("typed-null", widget("parts: [{name: a, size: 1}]"))
+            .becomes(widget("parts: [{name: a, size: null}]"))
+            .client_side(action("update").leaves("/spec/parts/0/size", "null"))
+            .server_side(blocked("invalid")),
+        case(
+            "defaulted-null",
+            widget("parts: [{name: a, finish: gloss}]"),
+        )
+        .becomes(widget("parts: [{name: a, finish: null}]"))
+        .always(action("update").leaves("/spec/parts/0/finish", "matte")),
         case("only-an-empty-list", widget("parts: []"))
             .always(action("none").leaves("/spec", "parts: []")),
         case("down-to-an-empty-list", widget("size: 1, parts: []"))

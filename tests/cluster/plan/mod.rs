@@ -5,6 +5,7 @@ mod adoption;
 mod blockers;
 mod deletion;
 mod dialect;
+mod feature_gates;
 pub mod fixtures;
 mod force;
 mod helm_versions;

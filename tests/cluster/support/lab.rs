@@ -135,6 +135,8 @@ impl Lab {
         serve
             .arg("serve")
             .arg(&folder)
+            // Collecting garbage is otherwise a good part of the servers' work.
+            .env("GOGC", "300")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .process_group(0);

@@ -3,7 +3,7 @@
 //! ```ignore
 //! let sandbox = Sandbox::new(Helm::V3_19);
 //! let chart = sandbox.chart(&[("templates/all.yaml", MANIFEST)]);
-//! sandbox.helm(&["install", "shop", &chart]).succeeds();
+//! sandbox.install(&["shop", &chart]);
 //! sandbox.api.patch("kubectl-edit", &sandbox.id("v1", "ConfigMap", "settings"), json!({"data": {"a": "2"}}));
 //! let mark = sandbox.mark();
 //! let drift = sandbox.drift(&["diff", "shop", "-o", "json"]).succeeds().report();
@@ -50,5 +50,5 @@ pub use process::{Output, Run, wait_for, wait_until};
 pub use pty::Terminal;
 pub use relay::{Fault, Relay, Requests, Seen};
 pub use report::Report;
-pub use sandbox::{Rights, Sandbox, binary};
+pub use sandbox::{Rights, SKIP_OPENAPI, Sandbox, binary};
 pub use webhook::{Review, Webhook};

@@ -22,6 +22,9 @@ const BINARY_NAMES: [&str; 3] = [
 /// namespaces.
 const USERS: &str = "test-users";
 const SETUP: &str = "test-setup";
+/// For commands that only set a test up. Helm otherwise spends most of its time on reading the
+/// server's OpenAPI, to learn that the server validates for itself.
+pub const SKIP_OPENAPI: &str = "--disable-openapi-validation";
 
 pub enum Rights {
     Everything,
@@ -288,15 +291,22 @@ impl Sandbox {
                 self.home().join("helm").join(part),
             );
         }
-        // Helm and kubectl otherwise spend much of their short lives collecting garbage.
+        // Helm and kubectl otherwise spend much of their short lives on garbage and on idle threads.
         command
-            .env("GOGC", "400")
+            .envs([("GOGC", "400"), ("GOMAXPROCS", "1")])
             .envs(self.variables.iter().cloned());
         command
     }
 
     pub fn helm(&self, arguments: &[&str]) -> Output {
         self.command("helm", arguments).run()
+    }
+
+    /// Installs a release for a test to work on, and fails the test if Helm does.
+    #[track_caller]
+    pub fn install(&self, arguments: &[&str]) -> Output {
+        self.helm(&[&["install", SKIP_OPENAPI], arguments].concat())
+            .succeeds()
     }
 
     /// `helm drift …`
