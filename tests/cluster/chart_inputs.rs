@@ -157,9 +157,7 @@ fn helms_warnings_are_said_once_and_its_errors_keep_no_secret() {
     let check = "{{ if .Values.check }}{{ fail (print .Values.password .Values.check) }}{{ end }}";
     let metadata = "{apiVersion: v2, name: old, version: 1.0.0, deprecated: true}";
     let chart = sandbox.chart(&[("Chart.yaml", metadata), ("templates/check.yaml", check)]);
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "password=hunter2"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "password=hunter2"]);
     // Not through Helm 4, whose own debug log repeats a plugin's command line.
     let drift = |words: &[&str]| sandbox.command("helm-drift", words).run();
     let planned = drift(&["diff", "shop", &chart])
@@ -186,7 +184,7 @@ fn a_flag_that_helm_does_not_know_is_a_usage_error_with_the_nearest_one() {
     for helm in [Helm::V3_19, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         let chart = sandbox.chart_of(SETTINGS);
-        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        sandbox.install(&["shop", &chart]);
         let mark = sandbox.mark();
         for (line, flag, nearest) in [
             ("diff shop CHART", "--recreat", "--recreate"),

@@ -5,9 +5,7 @@ use crate::support::{Helm, Sandbox};
 #[test]
 fn both_plugins_complete_commands_flags_and_releases() {
     let sandbox = Sandbox::new(Helm::V3_19);
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of("")])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of("")]);
     for sandbox in [sandbox.clone(), sandbox.with_helm(Helm::V4_2)] {
         let complete = |words: &[&str]| {
             sandbox
@@ -38,13 +36,10 @@ fn both_plugins_complete_commands_flags_and_releases() {
 #[test]
 fn completion_offers_namespaces_contexts_risks_and_objects() {
     let sandbox = Sandbox::new(Helm::V3_19);
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"),
+    ]);
     for sandbox in [sandbox.clone(), sandbox.with_helm(Helm::V4_2)] {
         let complete = |words: &[&str]| {
             sandbox

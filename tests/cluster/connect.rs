@@ -21,9 +21,7 @@ const MANIFEST: &str =
 
 fn with_release(helm: Helm) -> Sandbox {
     let sandbox = Sandbox::new(helm);
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(MANIFEST)])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(MANIFEST)]);
     sandbox
 }
 
@@ -303,9 +301,7 @@ fn reads_share_a_connection_unless_http2_is_disabled() {
     let manifest: String = (0..6)
         .map(|it| format!("---\n{}\n", MANIFEST.replace("settings", &format!("c{it}"))))
         .collect();
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&manifest)])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&manifest)]);
     let connections = |sandbox: &Sandbox| {
         let (proxy, greetings) = start_proxy(&sandbox.lab, greet_over_http);
         diff(
@@ -398,8 +394,8 @@ fn a_broken_api_leaves_only_its_own_objects_unread() {
     let gauge =
         sandbox.chart_of("{apiVersion: example.com/v1, kind: Gauge, metadata: {name: load}}");
     let chart = sandbox.chart_of(MANIFEST);
-    sandbox.helm(&["install", "meter", &gauge]).succeeds();
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["meter", &gauge]);
+    sandbox.install(&["shop", &chart]);
 
     // Hands the group to a service that does not exist.
     let broken = json!({"metadata": {"labels": null},

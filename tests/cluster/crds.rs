@@ -78,9 +78,7 @@ fn a_charts_crds_are_found_everywhere_and_helm_then_owns_the_templated_ones(sand
         "{writes:?}"
     );
     assert_eq!(disabled.fields(), None);
-    sandbox
-        .helm(&["install", "shop", &first, "--set", "left.enabled=true"])
-        .succeeds();
+    sandbox.install(&["shop", &first, "--set", "left.enabled=true"]);
 
     // The release's values still enable the subchart.
     sandbox.refuses(

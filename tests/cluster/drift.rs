@@ -100,9 +100,7 @@ fn what_the_server_and_controllers_do_is_not_drift() {
                 ),
             ),
         ]);
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&manifest)])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&manifest)]);
         assert_eq!(drift(&sandbox, 0).objects().len(), 14);
 
         let workload = |name| sandbox.id("apps/v1", "Deployment", name);
@@ -174,9 +172,7 @@ fn edits_with_real_kubectl_are_reported_with_their_author() {
             ("gone", config_map("")),
             ("calm", config_map("a: '1'")),
         ]);
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&manifest)])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&manifest)]);
         sandbox
             .kubectl(&["set", "env", "deployment/web", "DEBUG=1"])
             .succeeds();
@@ -251,13 +247,10 @@ fn edits_with_real_kubectl_are_reported_with_their_author() {
 fn what_a_failed_upgrade_left_behind_does_not_hide_the_deployed_revision() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let settings = ("settings", config_map("a: '1'"));
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&documents(std::slice::from_ref(&settings))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&documents(std::slice::from_ref(&settings))),
+    ]);
     let failing = documents(&[settings, ("refused", service("ports: [{port: 99999}]"))]);
     sandbox
         .helm(&["upgrade", "shop", &sandbox.chart_of(&failing)])
@@ -270,13 +263,10 @@ fn what_a_failed_upgrade_left_behind_does_not_hide_the_deployed_revision() {
 }
 
 fn install_settings(sandbox: &Sandbox, release: &str) -> Id {
-    sandbox
-        .helm(&[
-            "install",
-            release,
-            &sandbox.chart_of(&named(release, &config_map("a: '1'"))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        release,
+        &sandbox.chart_of(&named(release, &config_map("a: '1'"))),
+    ]);
     sandbox.id("v1", "ConfigMap", release)
 }
 
@@ -427,9 +417,7 @@ fn objects_that_went_with_their_crd_are_missing() {
         .create("kubectl-create", definition(&group, "Gear"));
     sandbox.api.await_definition(&crd);
     let manifest = documents(&[("gear", object(&format!("{group}/v1"), "Gear", "spec: {}"))]);
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&manifest)])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&manifest)]);
     sandbox.api.delete(&Id::of(&crd, ""));
     wait_until("the group is gone", || {
         sandbox
@@ -450,9 +438,7 @@ fn scaling_is_drift_where_the_chart_states_no_replicas_unless_an_autoscaler_did_
             ("automatic", container("")),
             ("scaler", autoscaler("automatic")),
         ];
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&documents(&parts))])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&documents(&parts))]);
         sandbox
             .kubectl(&["scale", "deployment/manual", "--replicas=4"])
             .succeeds();

@@ -28,7 +28,7 @@ fn drifted() -> Sandbox {
     let sandbox = Sandbox::new(Helm::V3_19);
     let chart = sandbox.chart_of(MANIFEST);
     for release in ["blog", "shop"] {
-        sandbox.helm(&["install", release, &chart]).succeeds();
+        sandbox.install(&[release, &chart]);
         sandbox.api.patch(
             "kubectl-edit",
             &sandbox.id("v1", "ConfigMap", release),
@@ -183,9 +183,7 @@ fn a_forbidden_namespace_is_unread_and_the_others_are_reported() {
     // The cluster has other tests' releases too.
     let release = open.namespace.clone();
     for sandbox in [&open, &closed] {
-        sandbox
-            .helm(&["install", &release, &sandbox.chart_of(MANIFEST)])
-            .succeeds();
+        sandbox.install(&[&release, &sandbox.chart_of(MANIFEST)]);
         sandbox.api.patch(
             "kubectl-edit",
             &sandbox.id("v1", "ConfigMap", &release),

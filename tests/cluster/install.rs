@@ -23,13 +23,10 @@ fn without_plugin(helm: Helm) -> Sandbox {
 /// A sandbox with no plugin, and the release `shop` edited by hand.
 fn bare(helm: Helm) -> Sandbox {
     let sandbox = without_plugin(helm);
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&named("settings", &config_map("a: '1'"))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&named("settings", &config_map("a: '1'"))),
+    ]);
     sandbox.api.patch(
         "kubectl-edit",
         &sandbox.id("v1", "ConfigMap", "settings"),

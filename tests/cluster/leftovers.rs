@@ -38,7 +38,7 @@ fn warnings(report: &Report) -> Vec<String> {
 
 fn what_a_failed_revision_left_is_named_until_it_is_gone(sandbox: &Sandbox) {
     let good = sandbox.chart_of(&named("web", &container("")));
-    sandbox.helm(&["install", "shop", &good]).succeeds();
+    sandbox.install(&["shop", &good]);
     let web = container("imagePullPolicy: IfNotPresent, env: [{name: DEBUG, value: '1'}]");
     let policy = object(
         "networking.k8s.io/v1",
@@ -128,13 +128,10 @@ fn what_a_failed_revision_left_is_named_until_it_is_gone(sandbox: &Sandbox) {
 }
 
 fn a_rollback_to_a_failed_revision_names_the_last_good_one(sandbox: &Sandbox) {
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&named("settings", &config_map("a: '1'"))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&named("settings", &config_map("a: '1'"))),
+    ]);
     let bad = failing(sandbox, &[("other", config_map("a: '2'"))]);
     for _ in 2..=3 {
         sandbox.helm(&["upgrade", "shop", &bad]).exits(1);
@@ -175,9 +172,7 @@ fn a_rollback_to_a_failed_revision_names_the_last_good_one(sandbox: &Sandbox) {
 #[test]
 fn a_failed_release_and_a_missing_namespace_are_said_and_change_no_exit_code() {
     let sandbox = Sandbox::new(Helm::V3_19);
-    sandbox
-        .helm(&["install", "good", &sandbox.chart_of("")])
-        .succeeds();
+    sandbox.install(&["good", &sandbox.chart_of("")]);
     sandbox
         .helm(&["install", "shop", &failing(&sandbox, &[])])
         .exits(1);

@@ -135,9 +135,7 @@ fn a_moved_object_outlives_its_old_release(sandbox: &Sandbox) {
         &format!("namespace: {}", sandbox.namespace),
         &config_map("a: b"),
     );
-    other
-        .helm(&["install", "new", &other.chart_of(&named("tuning", &placed))])
-        .succeeds();
+    other.install(&["new", &other.chart_of(&named("tuning", &placed))]);
 }
 
 fn a_renamed_release_keeps_its_history(sandbox: &Sandbox) {

@@ -20,7 +20,7 @@ fn settings(sandbox: &Sandbox) -> String {
         ("one", config_map("a: '1'")),
         ("two", config_map("a: '1'")),
     ]));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     chart
 }
 
@@ -57,7 +57,7 @@ fn every_kind_of_drift_is_undone_and_the_next_upgrade_changes_those_fields(sandb
         ]))
     };
     let installed = chart(1, "dropped: x");
-    sandbox.helm(&["install", "shop", &installed]).succeeds();
+    sandbox.install(&["shop", &installed]);
     let (web, login) = (
         sandbox.id("apps/v1", "Deployment", "web"),
         sandbox.id("v1", "Secret", "login"),
@@ -197,9 +197,7 @@ fn what_is_ignored_or_autoscaled_stays(sandbox: &Sandbox) {
         ("one", config_map("a: '1', b: '1'")),
         ("two", config_map("")),
     ];
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&documents(&parts))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&documents(&parts))]);
     let web = sandbox.id("apps/v1", "Deployment", "web");
     sandbox.api.patch_subresource(
         "kube-controller-manager",
@@ -264,9 +262,7 @@ fn a_fault_at_any_write_is_finished_by_a_rerun(sandbox: &Sandbox) {
         ("two", config_map("a: 'v{{ .Values.a }}'")),
     ]);
     let (chart, relay, mut number) = (sandbox.chart_of(&manifest), Relay::start(sandbox), 0);
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "a=0"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "a=0"]);
     for turn in 1..=if sandbox.helm == Helm::V4_2 { 4 } else { 2 } {
         for mishap in Mishap::ALL {
             edit(sandbox, "one", json!({"a": "edited", "b": "added"}));
@@ -372,9 +368,7 @@ fn an_object_that_another_release_took_is_a_risk_and_one_being_deleted_is_left()
     );
     sandbox.api.request("DELETE", &sandbox.api.path(&two), None);
     let other = sandbox.chart_of(&named("one", &config_map("a: '2'")));
-    sandbox
-        .helm(&["install", "other", &other, "--take-ownership"])
-        .succeeds();
+    sandbox.install(&["other", &other, "--take-ownership"]);
 
     sandbox
         .refuses(4, &["revert", "shop", "--yes"])

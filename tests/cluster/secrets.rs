@@ -295,15 +295,7 @@ fn what_a_failed_revision_wrote_is_hidden_by_its_own_values() {
     for helm in HELMS {
         let sandbox = Sandbox::new(helm);
         let chart = sandbox.chart_of(manifest);
-        sandbox
-            .helm(&[
-                "install",
-                "shop",
-                &chart,
-                "--set",
-                "password=zq7first,port=80",
-            ])
-            .succeeds();
+        sandbox.install(&["shop", &chart, "--set", "password=zq7first,port=80"]);
         sandbox
             .helm(&[
                 "upgrade",
@@ -445,9 +437,7 @@ fn a_charts_own_error_quotes_no_secret() {
         {{ fail (print "weak: " .Values.password " " (urlquery .Values.token) " " $stored) }}"#;
     for helm in HELMS {
         let sandbox = Sandbox::new(helm);
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(secret)])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(secret)]);
         let chart = sandbox.chart(&[
             ("templates/check.yaml", check),
             ("values.yaml", "token: zq7/default"),

@@ -17,9 +17,7 @@ on_both!(
 );
 
 fn install(sandbox: &Sandbox, parts: &[(&str, String)]) {
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&documents(parts))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&documents(parts))]);
 }
 
 /// The blockers of an upgrade that is then held against Helm.

@@ -301,9 +301,7 @@ fn plain_helm_asks_about_live_edits_and_risks_and_nothing_else() {
 #[test]
 fn a_blocked_plain_helm_offers_the_way_out_and_only_warns_behind_a_hook() {
     let sandbox = with_shims(&Sandbox::new(Helm::V3_19));
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&job("a"))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&job("a"))]);
     let changed = sandbox.chart_of(&job("b"));
     let upgrade = || Terminal::start(sandbox.command("helm", &["upgrade", "shop", &changed]));
     let mark = sandbox.mark();

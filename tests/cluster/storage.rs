@@ -126,8 +126,7 @@ fn a_database_that_cannot_be_read_is_never_taken_for_an_empty_one() {
     let url = database.url("helm");
     plain
         .with_sql_driver(&url)
-        .helm(&["install", "shop", &settings(&plain)])
-        .succeeds();
+        .install(&["shop", &settings(&plain)]);
     let check = |string: &str| {
         plain
             .with_sql_driver(string)
@@ -167,9 +166,7 @@ fn a_database_that_cannot_be_read_is_never_taken_for_an_empty_one() {
 fn a_row_that_changes_while_the_question_is_open_is_not_overwritten() {
     let database = Postgres::start();
     let sandbox = Sandbox::new(Helm::V3_19).with_sql_driver(&database.url("helm"));
-    sandbox
-        .helm(&["install", "shop", &settings(&sandbox)])
-        .succeeds();
+    sandbox.install(&["shop", &settings(&sandbox)]);
     database.query("UPDATE releases_v1 SET status = 'pending-install'");
     let mut terminal =
         sandbox.at_terminal(&["release-fix", "shop", "--unlock", "--older-than", "0s"]);
@@ -201,7 +198,7 @@ fn a_release_of_flux_is_read_from_its_storage_namespace(sandbox: &Sandbox) {
         chart_of(&manifest(labels)),
         chart_of(&manifest("").replace("    name", "  name")),
     );
-    sandbox.helm(&["install", "shop", &stamped]).succeeds();
+    sandbox.install(&["shop", &stamped]);
     let id = sandbox.config_map("settings");
     sandbox
         .api

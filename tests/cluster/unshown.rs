@@ -23,7 +23,7 @@ fn an_ignore_rule_never_hides_that_a_live_edit_is_overwritten() {
             &deployment(&format!("replicas: {replicas}"), "", ""),
         ))
     };
-    sandbox.helm(&["install", "shop", &chart(1)]).succeeds();
+    sandbox.install(&["shop", &chart(1)]);
     sandbox.write(".helm-drift.yaml", "ignore: [{paths: [/spec/replicas]}]");
     sandbox
         .drift(&["diff", "shop", &chart(2), "--detailed-exitcode"])
@@ -55,7 +55,7 @@ fn an_ignore_rule_never_hides_that_a_live_edit_is_overwritten() {
 fn the_shim_asks_at_a_terminal_wherever_its_output_goes() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let chart = sandbox.chart_of(&named("settings", &config_map("a: '1'")));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     sandbox.api.patch(
         "kubectl-edit",
         &sandbox.config_map("settings"),
@@ -115,7 +115,7 @@ fn a_changed_hook_is_a_difference_and_a_generated_value_is_none(sandbox: &Sandbo
         ("templates/job.yaml", &migrate),
         ("values.yaml", "{verb: up, tag: 1}"),
     ]);
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let report = |code, words: &[&str]| {
         sandbox
             .drift(&[words, &["--detailed-exitcode", "-o", "json"]].concat())
@@ -179,18 +179,15 @@ fn a_change_that_the_server_does_not_take_is_shown(sandbox: &Sandbox) {
         ];
         sandbox.chart_of(&(documents(&parts) + &document(&gadgets.object(gadget))))
     };
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &chart(
-                "serviceAccountName: shop",
-                "replicas: 1",
-                "a: '1'",
-                json!({"a": "1"}),
-            ),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &chart(
+            "serviceAccountName: shop",
+            "replicas: 1",
+            "a: '1'",
+            json!({"a": "1"}),
+        ),
+    ]);
     // Server-side apply refuses an unknown field outright.
     let gadget = if sandbox.helm == Helm::V3_19 {
         json!({"a": "1", "b": "1"})
@@ -231,7 +228,7 @@ fn an_injected_authority_is_no_drift(sandbox: &Sandbox) {
         "ValidatingWebhookConfiguration",
     );
     let chart = sandbox.chart_of(&named(&sandbox.namespace, &object(version, kind, webhook)));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let (id, path) = (
         sandbox.id(version, kind, &sandbox.namespace),
         "/webhooks/0/clientConfig/caBundle",
@@ -259,7 +256,7 @@ fn objects_are_where_their_record_says(sandbox: &Sandbox) {
         ("settings", config_map("a: '1'")),
         ("placed", placed),
     ]));
-    target.helm(&["install", "shop", &chart]).succeeds();
+    target.install(&["shop", &chart]);
     let record = target.id("v1", "Secret", "sh.helm.release.v1.shop.v1");
     let mut moved = target.api.get(&record);
     moved["metadata"] = json!({"name": record.name, "labels": moved["metadata"]["labels"]});

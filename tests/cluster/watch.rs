@@ -121,9 +121,7 @@ fn promtool(sandbox: &Sandbox, arguments: &[&str], input: &str) {
 
 fn install(sandbox: &Sandbox, release: &str, flags: &[&str]) {
     let chart = sandbox.chart_of(&named(release, &config_map("level: info")));
-    sandbox
-        .helm(&[&["install", release, &chart], flags].concat())
-        .succeeds();
+    sandbox.install(&[&[release, &chart], flags].concat());
 }
 
 fn edit(sandbox: &Sandbox, release: &str, level: &str) {
@@ -153,9 +151,7 @@ fn under_its_charts_account_an_alert_fires_and_clears() {
         chart.to_str().unwrap(),
         format!("namespaces={{{}}}", sandbox.namespace),
     );
-    sandbox
-        .helm(&["install", "helm-drift", chart, "--set", &scope])
-        .succeeds();
+    sandbox.install(&["helm-drift", chart, "--set", &scope]);
     install(&sandbox, "shop", &[]);
     let deployment = sandbox
         .api
@@ -296,7 +292,7 @@ fn shares_add_up_and_helms_own_writes_are_no_drift() {
     assert_eq!(one.events("shop"), ["drift"]);
 
     let unreadable = sandbox.chart_of(&named("db", &service("ports: [{port: 80}]")));
-    sandbox.helm(&["install", "db", &unreadable]).succeeds();
+    sandbox.install(&["db", &unreadable]);
     wait_until("an error", || {
         other.metric("check_errors_total", "db") > Some(0)
     });
@@ -313,13 +309,10 @@ fn it_outlasts_a_restart_a_new_token_a_lost_crd_and_a_damaged_record() {
             .api
             .create("test-setup", gadgets.definition(&["size"])),
     );
-    sandbox
-        .helm(&[
-            "install",
-            "custom",
-            &sandbox.chart_of(&document(&gadgets.object(json!({"size": "1"})))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "custom",
+        &sandbox.chart_of(&document(&gadgets.object(json!({"size": "1"})))),
+    ]);
     install(&sandbox, "shop", &[]);
     install(&sandbox, "damaged", &[]);
     let first = sandbox.as_user(Rights::Everything);

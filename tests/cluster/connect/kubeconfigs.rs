@@ -53,7 +53,7 @@ fn filled(sandbox: &Sandbox, template: &str) -> String {
 
 fn every_spelling_that_helm_reads_is_read(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(MANIFEST);
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let check = |content: &[u8]| {
         let user = with_kubeconfig(sandbox, content);
         user.helm(&["history", "shop"]).succeeds();

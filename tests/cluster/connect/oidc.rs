@@ -193,7 +193,7 @@ impl Issuer {
 
 fn every_command_refreshes_once_and_saves_the_tokens(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(MANIFEST);
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     sandbox.write(
         "map.yaml",
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}",

@@ -79,9 +79,7 @@ fn install(sandbox: &Sandbox) {
         } else {
             &[]
         };
-        sandbox
-            .helm(&[&["install", "shop", "./chart"], method].concat())
-            .succeeds();
+        sandbox.install(&[&["shop", "./chart"], method].concat());
     }
     sandbox.api.patch(
         "kubectl-edit",

@@ -231,9 +231,7 @@ fn certificates_are_judged_as_go_judges_them() {
     };
     let as_user = |login| server.reached_with(&sandbox, "plain.test", Some(&root.pem()), login);
     let chart = sandbox.chart_of(MANIFEST);
-    as_user(login_of(&user))
-        .helm(&["install", "shop", &chart, "--create-namespace"])
-        .succeeds();
+    as_user(login_of(&user)).install(&["shop", &chart, "--create-namespace"]);
 
     for name in [
         "p521.test",

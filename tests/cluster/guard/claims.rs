@@ -10,7 +10,7 @@ on_both!(claims_grow_where_their_class_allows);
 
 fn claims_grow_where_their_class_allows(sandbox: &Sandbox) {
     let chart = |size| sandbox.chart_of(&named("db", &stateful_set(size, "")));
-    sandbox.helm(&["install", "shop", &chart("1Gi")]).succeeds();
+    sandbox.install(&["shop", &chart("1Gi")]);
     let claims = [
         ("data-db-0", true),
         ("data-db-1", true),

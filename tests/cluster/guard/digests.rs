@@ -101,7 +101,7 @@ fn a_deployer_who_cannot_read_the_namespace_is_told_that_the_digest_is_not_pinne
 
 fn flags_count_if_they_change_what_is_written(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(&named("web", &container("")));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let (upgrade, uninstall) = (["upgrade", "shop", &chart], ["uninstall", "shop"]);
     let reviewed = digest(sandbox, &upgrade);
     for flag in [
@@ -163,7 +163,7 @@ fn the_chart_and_the_values_count_whatever_is_volatile(sandbox: &Sandbox) {
         ])
     };
     let folder = chart("pg");
-    sandbox.helm(&["install", "shop", &folder]).succeeds();
+    sandbox.install(&["shop", &folder]);
     let reviewed = digest(
         sandbox,
         &["upgrade", "shop", &folder, "--set", "db.host=one"],

@@ -146,8 +146,7 @@ fn rollbacks(sandbox: &Sandbox) {
     let is_helm_4 = sandbox.helm == Helm::V4_2;
     sandbox
         .with_helm(Helm::V3_19)
-        .helm(&["install", "shop", &version(1, "")])
-        .succeeds();
+        .install(&["shop", &version(1, "")]);
     let flags: &[&str] = if is_helm_4 {
         &["--server-side=true"]
     } else {
@@ -211,10 +210,7 @@ fn rollbacks(sandbox: &Sandbox) {
 
 fn a_rollback_onto_an_object_that_was_left_behind(sandbox: &Sandbox) {
     let kept = sandbox.chart_of(&named("kept", &annotated("helm.sh/resource-policy: keep")));
-    sandbox
-        .with_helm(Helm::V3_19)
-        .helm(&["install", "shop", &kept])
-        .succeeds();
+    sandbox.with_helm(Helm::V3_19).install(&["shop", &kept]);
     sandbox
         .helm(&[
             "upgrade",
@@ -243,7 +239,7 @@ fn a_rollback_starts_from_a_failed_or_pending_revision(sandbox: &Sandbox) {
         ];
         sandbox.chart_of(&documents(&parts))
     };
-    sandbox.helm(&["install", "shop", &version(1)]).succeeds();
+    sandbox.install(&["shop", &version(1)]);
     sandbox.helm(&["upgrade", "shop", &version(2)]).exits(1);
     sandbox.api.delete(&sandbox.config_map("only-1"));
     let plan = sandbox.exact(Verb::Rollback, &["shop", "1"]);

@@ -21,9 +21,7 @@ fn recreating_survives_a_fault_at_any_write(sandbox: &Sandbox) {
         sandbox.chart_of(&documents(&[("one", frozen.clone()), ("two", frozen)])),
         Relay::start(sandbox),
     );
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "a=0"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "a=0"]);
     let values = || {
         ["one", "two"]
             .map(|name| Some(sandbox.api.find(&sandbox.config_map(name))?["data"]["a"].take()))

@@ -96,9 +96,7 @@ fn a_reviewers_digest_admits_only_the_reviewed_plan(sandbox: &Sandbox) {
         ("front-{{ .Values.tag }}", service("ports: [{port: 80}]")),
     ];
     let chart = sandbox.chart_of(&documents(&parts));
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "tag=1"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "tag=1"]);
     let reviewed = sandbox
         .read_only()
         .drift(&["diff", "shop", &chart, "--set", "tag=2", "-o", "json"])
@@ -137,9 +135,7 @@ fn a_reviewers_digest_admits_only_the_reviewed_plan(sandbox: &Sandbox) {
 fn a_blocker_can_be_ignored_and_helms_failure_is_passed_on() {
     let sandbox = &Sandbox::new(Helm::V3_19);
     let chart = |image| sandbox.chart_of(&named("migrate", &job(image)));
-    sandbox
-        .helm(&["install", "shop", &chart("shop/migrate:1")])
-        .succeeds();
+    sandbox.install(&["shop", &chart("shop/migrate:1")]);
     let upgrade = [
         "upgrade",
         "shop",
@@ -160,7 +156,7 @@ fn a_blocker_can_be_ignored_and_helms_failure_is_passed_on() {
 fn a_cluster_that_ends_up_unlike_the_plan_is_reported() {
     let sandbox = &Sandbox::new(Helm::V3_19);
     let chart = |value| sandbox.chart_of(&named("settings", &config_map(&format!("a: {value}"))));
-    sandbox.helm(&["install", "shop", &chart("one")]).succeeds();
+    sandbox.install(&["shop", &chart("one")]);
     let relay = Relay::start(sandbox);
     let (api, id) = (sandbox.api.clone(), sandbox.config_map("settings"));
     let meddle = move || drop(api.patch("some-operator", &id, json!({"data": {"a": "other"}})));

@@ -27,9 +27,7 @@ fn install(sandbox: &Sandbox, more: &[(&str, String)]) -> String {
     );
     let chart = sandbox
         .chart_of(&(documents(&NAMES.map(|name| (name, frozen.clone()))) + &documents(more)));
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "a=0"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "a=0"]);
     chart
 }
 

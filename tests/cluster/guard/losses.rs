@@ -50,9 +50,7 @@ fn a_retention_policy_takes_the_claims_of_the_pods_that_go(sandbox: &Sandbox) {
             "whenScaled: Delete, whenDeleted: Delete",
         ))
     };
-    sandbox
-        .helm(&["install", "shop", &deleting(1), "--wait"])
-        .succeeds();
+    sandbox.install(&["shop", &deleting(1), "--wait"]);
     sandbox
         .drift(&["upgrade", "shop", &deleting(3), "--wait", "--yes"])
         .succeeds();
@@ -151,9 +149,7 @@ fn own(sandbox: &Sandbox, manifest: &str, name: &str, owners: &[&Value]) -> Valu
 
 fn the_garbage_collector_takes_what_a_deleted_object_owns(sandbox: &Sandbox) {
     let parts = [("root", config_map("")), ("stays", config_map(""))];
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&documents(&parts))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&documents(&parts))]);
     let [root, stays] = ["root", "stays"].map(|name| sandbox.api.get(&sandbox.config_map(name)));
     let next = sandbox.chart_of(&documents(&parts[1..]));
     own(sandbox, &claim(), "shared", &[&root, &stays]);
@@ -191,9 +187,7 @@ fn the_garbage_collector_takes_what_a_deleted_object_owns(sandbox: &Sandbox) {
 #[test]
 fn a_hook_that_is_deleted_on_success_takes_an_existing_claim_with_it() {
     let sandbox = Sandbox::new(Helm::V4_2);
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of("")])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of("")]);
     let next = sandbox.chart_of(&documents(&[(
         "cache",
         hook("pre-upgrade", "hook-succeeded", &claim()),
@@ -272,13 +266,7 @@ fn a_blocker_does_not_take_its_objects_risks_away(sandbox: &Sandbox) {
 #[test]
 fn a_refused_deletion_stays_a_risk_if_a_hook_runs_first() {
     let sandbox = Sandbox::new(Helm::V3_19);
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&named("cache", &claim())),
-        ])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&named("cache", &claim()))]);
     let _policy = Webhook::validating(&sandbox, &["persistentvolumeclaims"], |review| {
         if review.operation == "DELETE" {
             Err("not yet".into())
@@ -301,13 +289,10 @@ fn a_refused_deletion_stays_a_risk_if_a_hook_runs_first() {
 }
 
 fn a_failed_atomic_run_deletes_what_it_adopted(sandbox: &Sandbox) {
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&named("settings", &config_map(""))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&named("settings", &config_map(""))),
+    ]);
     sandbox
         .api
         .create("kubectl-create", yaml(&named("cache", &claim())));
@@ -334,13 +319,7 @@ fn a_failed_atomic_run_deletes_what_it_adopted(sandbox: &Sandbox) {
 
 fn recreating_needs_both_the_delete_and_the_create(sandbox: &Sandbox) {
     let frozen = |value: u8| config_map(&format!("a: '{value}'")) + "immutable: true\n";
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&named("one", &frozen(1))),
-        ])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&named("one", &frozen(1)))]);
     let next = sandbox.chart_of(&named("one", &frozen(2)));
     let upgrade = [
         "upgrade",
@@ -413,9 +392,7 @@ fn several_releases_are_repaired_and_uninstalled_with_a_backup_each() {
         "spec: {minAvailable: 1}",
     );
     for name in ["a", "b", "c"] {
-        sandbox
-            .helm(&["install", name, &sandbox.chart_of(&named(name, &budget))])
-            .succeeds();
+        sandbox.install(&[name, &sandbox.chart_of(&named(name, &budget))]);
         sandbox.rewrite_record(name, 1, |record| {
             record["manifest"] = record["manifest"]
                 .as_str()

@@ -50,9 +50,7 @@ fn each_command_asks_and_takes_no_for_an_answer(sandbox: &Sandbox) {
 
 fn a_risk_needs_the_name_or_its_own_flag(sandbox: &Sandbox) {
     let with_claim = |name: &str| sandbox.chart_of(&named(name, &claim()));
-    sandbox
-        .helm(&["install", "shop", &with_claim("first")])
-        .succeeds();
+    sandbox.install(&["shop", &with_claim("first")]);
     sandbox.await_bound_claims();
     let upgrade = ["upgrade", "shop", &with_claim("second")];
     let with = |flags: &[&'static str]| [&upgrade[..], flags].concat();
@@ -93,9 +91,7 @@ fn a_risk_needs_the_name_or_its_own_flag(sandbox: &Sandbox) {
 
 fn a_change_while_the_question_is_open_is_asked_about(sandbox: &Sandbox) {
     let colleague = sandbox.as_user(Rights::Everything);
-    sandbox
-        .helm(&["install", "shop", &chart(sandbox, "one")])
-        .succeeds();
+    sandbox.install(&["shop", &chart(sandbox, "one")]);
     let mine = chart(sandbox, "mine");
     let mut terminal = sandbox.without_writes(|| {
         let mut terminal = sandbox.at_terminal(&["upgrade", "shop", &mine]);
@@ -140,9 +136,7 @@ fn a_change_while_the_question_is_open_is_asked_about(sandbox: &Sandbox) {
 }
 
 fn a_missing_permission_is_a_blocker(sandbox: &Sandbox) {
-    sandbox
-        .helm(&["install", "shop", &chart(sandbox, "one")])
-        .succeeds();
+    sandbox.install(&["shop", &chart(sandbox, "one")]);
     let (next, reads) = (
         chart(sandbox, "two"),
         json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}),
@@ -165,7 +159,7 @@ fn a_missing_permission_is_a_blocker(sandbox: &Sandbox) {
 fn ctrl_c_at_either_question_leaves_the_terminal_sane() {
     let sandbox = &Sandbox::new(Helm::V3_19);
     let chart = sandbox.chart_of(&named("data", &claim()));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     for (command, question) in [
         (&["upgrade", "shop", &chart][..], "[y/N]"),
         (&["uninstall", "shop"], "Type shop"),
@@ -187,7 +181,7 @@ fn ctrl_c_at_either_question_leaves_the_terminal_sane() {
 fn the_config_forces_and_allows_only_in_its_contexts() {
     let sandbox = &Sandbox::new(Helm::V3_19);
     let chart = chart(sandbox, "one");
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let settings = sandbox.config_map("settings");
     sandbox
         .api

@@ -39,13 +39,7 @@ fn manifest(number: u8) -> String {
 
 fn only_what_is_blocked_and_otherwise_valid_is_recreated(sandbox: &Sandbox) {
     let database = documents(&[("db", stateful_set("1Gi", ""))]);
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&(manifest(1) + &database)),
-        ])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&(manifest(1) + &database))]);
     let next = sandbox.chart_of(&(manifest(2) + &database));
     let rollback = if sandbox.helm == Helm::V4_2 {
         "--rollback-on-failure"
@@ -107,7 +101,7 @@ fn only_what_is_blocked_and_otherwise_valid_is_recreated(sandbox: &Sandbox) {
 
 fn the_old_objects_come_back_when_helm_fails_first(sandbox: &Sandbox) {
     let installed = sandbox.chart_of(&manifest(1));
-    sandbox.helm(&["install", "shop", &installed]).succeeds();
+    sandbox.install(&["shop", &installed]);
     let web = sandbox.id("apps/v1", "Deployment", "web");
     sandbox.api.patch(
         "kubectl-annotate",

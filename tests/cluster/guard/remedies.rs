@@ -103,7 +103,7 @@ fn flags_that_clash_with_the_way_a_release_is_applied() {
             json!({"data": {"a": "2"}}),
         )
     };
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     edit();
     cure(
         &sandbox,
@@ -149,7 +149,7 @@ fn a_hook_in_the_way_is_removed_or_skipped() {
             &hook("pre-delete", "hook-failed", &config_map("a: '1'")),
         ));
         for name in ["one", "two"] {
-            sandbox.helm(&["install", name, &chart]).succeeds();
+            sandbox.install(&[name, &chart]);
         }
         sandbox.api.create(
             "kubectl-create",
@@ -171,9 +171,7 @@ fn a_hook_in_the_way_is_removed_or_skipped() {
 fn an_object_that_stops_a_rollback_or_a_revert_is_removed_by_the_command_given() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let kept = with_metadata("annotations: {helm.sh/resource-policy: keep}", &frozen(1));
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&named("one", &kept))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&named("one", &kept))]);
     sandbox
         .helm(&["upgrade", "shop", &sandbox.chart_of("")])
         .succeeds();
@@ -201,7 +199,7 @@ fn a_stored_api_that_is_gone_and_a_crd_that_is_missing() {
         ),
     );
     let chart = sandbox.chart_of(&budget);
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let age = |revision| {
         sandbox.rewrite_record("shop", revision, |it| {
             it["manifest"] = it["manifest"]

@@ -30,7 +30,7 @@ fn chart(sandbox: &Sandbox, extra: &str) -> String {
 
 fn a_saved_plan_runs_once_or_says_what_has_moved(sandbox: &Sandbox) {
     let chart = chart(sandbox, "");
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let values = [
         "--set",
         "colour=blue,password=hunter2-new",
@@ -151,7 +151,7 @@ fn each_verb_can_be_retried(sandbox: &Sandbox) {
 fn somebody_elses_revision_is_not_taken_for_the_plans_and_a_bad_file_is_named() {
     let sandbox = &Sandbox::new(Helm::V3_19);
     let chart = chart(sandbox, "");
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     sandbox.refuses(0, &["diff", "shop", &chart, "--save-plan", "plan.json"]);
     let other = self::chart(sandbox, &documents(&[("more", config_map(""))]));
     sandbox.helm(&["upgrade", "shop", &other]).succeeds();

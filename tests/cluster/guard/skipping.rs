@@ -26,7 +26,7 @@ fn only_an_upgrade_that_changes_nothing_is_skipped(sandbox: &Sandbox) {
             ("templates/NOTES.txt", notes),
         ])
     };
-    sandbox.helm(&["install", "shop", &chart("one")]).succeeds();
+    sandbox.install(&["shop", &chart("one")]);
     let upgrade = |notes: &str, flags: &[&str]| {
         let before = sandbox.records("shop").len();
         let output = sandbox.drift(

@@ -34,7 +34,7 @@ fn a_hand_added_annotation_stays_without_force_and_goes_with_it(sandbox: &Sandbo
         .replace("Deployment", "DaemonSet")
         .replace("paused: true", "minReadySeconds: 1");
     let chart = sandbox.chart_of(&named("agent", &manifest));
-    sandbox.helm(&["install", "logs", &chart]).succeeds();
+    sandbox.install(&["logs", &chart]);
     let agent = sandbox.id("apps/v1", "DaemonSet", "agent");
     sandbox.api.patch(
         "kubectl-annotate",
@@ -66,7 +66,7 @@ fn a_hand_added_annotation_stays_without_force_and_goes_with_it(sandbox: &Sandbo
 
 fn force_never_deletes_a_bound_claim(sandbox: &Sandbox) {
     let chart = sandbox.chart_of(&named("data", &claim()));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     sandbox.await_bound_claims();
     let flags = [
         "--force",
@@ -93,7 +93,7 @@ fn a_claim_template_grows_under_a_running_pod(sandbox: &Sandbox) {
             &stateful_set(size, "").replace("replicas: 0", "replicas: 1"),
         ))
     };
-    sandbox.helm(&["install", "shop", &chart("8Gi")]).succeeds();
+    sandbox.install(&["shop", &chart("8Gi")]);
     let (set, pod) = (
         sandbox.id("apps/v1", "StatefulSet", "db"),
         sandbox.id("v1", "Pod", "db-0"),
@@ -131,13 +131,10 @@ fn a_claim_template_grows_under_a_running_pod(sandbox: &Sandbox) {
 fn an_adopted_custom_resource_takes_the_charts_values(sandbox: &Sandbox) {
     serve_widgets(sandbox);
     let settings = ("settings", config_map("a: '1'"));
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&documents(std::slice::from_ref(&settings))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&documents(std::slice::from_ref(&settings))),
+    ]);
     let main = sandbox.id(WIDGETS, "Widget", "main");
     sandbox
         .api
@@ -191,7 +188,7 @@ fn the_old_owner_does_not_delete_what_another_release_took(sandbox: &Sandbox) {
         ("stray", config_map("a: '1'")),
     ]));
     let shared = sandbox.chart_of(&named("shared", &config_map("a: '1'")));
-    sandbox.helm(&["install", "old", &shared]).succeeds();
+    sandbox.install(&["old", &shared]);
     sandbox.api.create(
         "kubectl-create",
         yaml(&named("stray", &config_map("a: '1'"))),
@@ -283,9 +280,7 @@ fn a_chart_adds_a_crd_field_and_uses_it(sandbox: &Sandbox) {
 fn a_crd_that_moves_to_crds_is_stopped_before_its_objects_go(sandbox: &Sandbox) {
     let gadgets = Gadgets::new(sandbox, "moved");
     let (crd, rest) = (gadgets.text(&["size"]), named("settings", &config_map("")));
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&crd)])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&crd)]);
     sandbox
         .api
         .create("kubectl-create", gadgets.object(json!({"size": "s"})));
@@ -319,9 +314,7 @@ fn a_kept_crd_survives_its_move_to_crds(sandbox: &Sandbox) {
     let gadgets = Gadgets::new(sandbox, "kept");
     let mut kept = gadgets.definition(&["size"]);
     kept["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&document(&kept))])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&document(&kept))]);
     sandbox
         .api
         .create("kubectl-create", gadgets.object(json!({"size": "s"})));
@@ -388,7 +381,7 @@ fn removed_apis_are_repaired_first(sandbox: &Sandbox) {
             &object("policy/v1", "PodDisruptionBudget", &spec),
         ))
     };
-    sandbox.helm(&["install", "shop", &budget(1)]).succeeds();
+    sandbox.install(&["shop", &budget(1)]);
     sandbox.rewrite_record("shop", 1, |record| {
         record["manifest"] = record["manifest"]
             .as_str()

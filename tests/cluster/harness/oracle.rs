@@ -157,7 +157,7 @@ fn whatever_holds_data_needs_a_risk_to_be_deleted() {
         ("", crd("Gear")),
         ("", crd("Spare")),
     ]));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     sandbox.api.create(
         "kubectl-create",
         yaml(&named("one", &object(&format!("{group}/v1"), "Gear", ""))),
@@ -188,7 +188,7 @@ fn a_claim_that_goes_with_its_owners_is_lost_unless_it_is_ephemeral() {
         ("background", &["PersistentVolumeClaim/background"][..]),
         ("orphan", &[]),
     ] {
-        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        sandbox.install(&["shop", &chart]);
         wait_until("the pod", || {
             sandbox.api.get(&sandbox.id("apps/v1", "Deployment", "web"))["status"]["readyReplicas"]
                 == 1
@@ -219,7 +219,7 @@ fn a_risk_under_a_stateful_set_covers_the_claims_that_it_names() {
             &stateful_set("1Gi", "").replace("replicas: 0", &spec),
         ))
     };
-    sandbox.helm(&["install", "shop", &chart(3)]).succeeds();
+    sandbox.install(&["shop", &chart(3)]);
     wait_until("the pods", || {
         sandbox.api.get(&sandbox.id("apps/v1", "StatefulSet", "db"))["status"]["readyReplicas"] == 3
     });

@@ -32,9 +32,7 @@ fn hooks_end_as_their_images_say_and_wait_returns() {
             ]))
         };
         let mark = sandbox.mark();
-        sandbox
-            .helm(&["install", "shop", &chart("shop/migrate:1"), "--wait"])
-            .succeeds();
+        sandbox.install(&["shop", &chart("shop/migrate:1"), "--wait"]);
         assert_eq!(
             sandbox.api.get(&sandbox.id("apps/v1", "Deployment", "web"))["status"]["readyReplicas"],
             2

@@ -28,9 +28,7 @@ fn every_blocker_is_listed_at_once_with_a_remedy() {
             ("db", stateful_set("8Gi", "")),
             ("settings", config_map("a: '1'")),
         ];
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&documents(&old))])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&documents(&old))]);
         let account = object("v1", "ServiceAccount", "");
         sandbox
             .api
@@ -76,7 +74,7 @@ fn a_removed_api_in_the_stored_manifest_points_to_the_repair() {
     for helm in HELMS {
         let sandbox = Sandbox::new(helm);
         let chart = sandbox.chart_of(&named("budget", &budget("v1")));
-        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        sandbox.install(&["shop", &chart]);
         sandbox.rewrite_record("shop", 1, |record| {
             record["manifest"] = record["manifest"]
                 .as_str()
@@ -254,9 +252,7 @@ fn an_admission_policy_denial_is_a_blocker_with_its_message() {
     for (helm, name) in [(Helm::V3_19, "three"), (Helm::V4_2, "four")] {
         let sandbox = sandbox.with_helm(helm);
         let chart = |data: &str| sandbox.chart_of(&named(name, &config_map(data)));
-        sandbox
-            .helm(&["install", name, &chart("a: '1'")])
-            .succeeds();
+        sandbox.install(&[name, &chart("a: '1'")]);
         let plan = sandbox.exact(Verb::Upgrade, &[name, &chart("banned: x")]);
         assert_eq!(plan.blocker_reasons(), [format!("denied ConfigMap/{name}")]);
         assert!(
@@ -277,9 +273,7 @@ fn a_read_only_account_gets_a_local_plan_that_says_so() {
             ("same", config_map("a: '1'")),
             ("old", config_map("")),
         ];
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&documents(&old))])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&documents(&old))]);
         let web = sandbox.id("apps/v1", "Deployment", "web");
         sandbox.api.patch(
             "kubectl-annotate",
@@ -330,9 +324,7 @@ fn a_read_only_account_gets_a_local_plan_that_says_so() {
 fn a_record_that_is_too_large_to_store_is_a_blocker() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let manifest = documents(&[("settings", config_map("a: '1'"))]);
-    sandbox
-        .helm(&["install", "shop", &sandbox.chart_of(&manifest)])
-        .succeeds();
+    sandbox.install(&["shop", &sandbox.chart_of(&manifest)]);
     let mut random = fastrand::Rng::with_seed(1);
     let noise: String = std::iter::repeat_with(|| random.alphanumeric())
         .take(1_200_000)

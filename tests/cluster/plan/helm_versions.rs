@@ -18,7 +18,7 @@ fn helm_4_0_deletes_an_object_whose_api_version_changes() {
         let chart = |version: &str| {
             sandbox.chart_of(&named("main", &widget("size: 1").replace("/v1", version)))
         };
-        sandbox.helm(&["install", "shop", &chart("/v1")]).succeeds();
+        sandbox.install(&["shop", &chart("/v1")]);
         let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart("/v2")]);
         assert_eq!(
             plan.actions().contains(&"delete Widget/main".into()),
@@ -71,9 +71,7 @@ fn helm_4_2_rolls_back_onto_an_object_that_was_left_behind() {
             "annotations: {helm.sh/resource-policy: keep}",
             &config_map("a: '1'"),
         );
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&named("kept", &kept))])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&named("kept", &kept))]);
         sandbox
             .helm(&[
                 "upgrade",
@@ -99,10 +97,7 @@ fn helm_3_rounds_a_large_number_in_a_custom_resources_patch() {
         let sandbox = Sandbox::new(helm);
         serve_widgets(&sandbox);
         let chart = |size: u64| sandbox.chart_of(&named("main", &widget(&format!("size: {size}"))));
-        sandbox
-            .with_helm(Helm::V3_19)
-            .helm(&["install", "shop", &chart(1)])
-            .succeeds();
+        sandbox.with_helm(Helm::V3_19).install(&["shop", &chart(1)]);
         let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart(ODD)]);
         assert_eq!(
             plan.object("Widget/main")["after"]["spec"]["size"],

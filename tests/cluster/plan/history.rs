@@ -62,7 +62,7 @@ fn a_pending_release_is_a_blocker_and_the_plan_is_still_shown() {
         let chart = |value: &str| {
             sandbox.chart_of(&named("settings", &config_map(&format!("a: '{value}'"))))
         };
-        sandbox.helm(&["install", "shop", &chart("1")]).succeeds();
+        sandbox.install(&["shop", &chart("1")]);
         sandbox.helm(&["upgrade", "shop", &chart("1")]).succeeds();
         sandbox.rewrite_record("shop", 1, |record| {
             record["info"]["status"] = "deployed".into()
@@ -89,7 +89,7 @@ fn the_deployed_record_comes_with_the_index_and_is_used_only_if_helm_would() {
     let relay = Relay::start(&Sandbox::new(Helm::V3_19));
     let sandbox = relay.sandbox();
     let [first, second] = ["a", "b"].map(|name| sandbox.chart_of(&named(name, &config_map(""))));
-    sandbox.helm(&["install", "shop", &first]).succeeds();
+    sandbox.install(&["shop", &first]);
     sandbox.helm(&["upgrade", "shop", &second]).succeeds();
     let records_read_singly = || {
         let plan = sandbox
@@ -239,9 +239,7 @@ fn a_force_flag_for_the_other_method_is_a_blocker() {
 fn the_configmap_driver_is_read_and_the_sql_driver_refused() {
     let sandbox = Sandbox::new(Helm::V3_19).with_variable("HELM_DRIVER", "configmap");
     let chart = |data: &str| sandbox.chart_of(&named("settings", &config_map(data)));
-    sandbox
-        .helm(&["install", "shop", &chart("a: '1'")])
-        .succeeds();
+    sandbox.install(&["shop", &chart("a: '1'")]);
     let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart("a: '2'")]);
     assert_eq!(plan.actions(), ["update ConfigMap/settings"]);
     assert_eq!(plan.risk_reasons(), NOTHING);

@@ -20,7 +20,7 @@ fn edited_release(sandbox: &Sandbox) -> (String, String) {
         ))
     };
     let installed = chart(11, 1);
-    sandbox.helm(&["install", "shop", &installed]).succeeds();
+    sandbox.install(&["shop", &installed]);
     sandbox
         .drift(&["diff", "shop", &installed, "--detailed-exitcode"])
         .exits(0);
@@ -94,9 +94,7 @@ fn only_a_changed_pod_template_is_said_to_restart_pods() {
         "web",
         &running.replace("paused: true", "paused: false"),
     ));
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "replicas=1,tag=1"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "replicas=1,tag=1"]);
     sandbox
         .drift(&["diff", "shop", &chart, "--set", "replicas=1,tag=2"])
         .succeeds()
@@ -174,7 +172,7 @@ fn mask_rules_cover_every_format() {
             ("more", fresh),
         ]))
     };
-    sandbox.helm(&["install", "shop", &chart("old")]).succeeds();
+    sandbox.install(&["shop", &chart("old")]);
     let applied = sandbox.write(
         "applied.yaml",
         &named("db", &widget("password: hunter2-live")),
@@ -212,7 +210,7 @@ fn short_error(output: Output) -> Output {
 fn mistakes_get_short_errors_that_name_the_cause() {
     let sandbox = Sandbox::new(Helm::V3_19);
     let chart = sandbox.chart_of(&named("settings", &config_map("a: '1'")));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     short_error(sandbox.drift(&["diff", "shpo"]))
         .says("shpo")
         .says(&sandbox.namespace);

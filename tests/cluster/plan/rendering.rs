@@ -27,9 +27,7 @@ fn a_looked_up_password_stays_and_a_random_one_is_marked() {
             ("rotating", rotating.clone()),
             ("facts", facts.clone()),
         ]));
-        sandbox
-            .helm(&["install", "shop", &chart, "--set", "user=ada"])
-            .succeeds();
+        sandbox.install(&["shop", &chart, "--set", "user=ada"]);
         let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart, "--set", "user=grace"]);
         assert_eq!(plan.actions(), ["update Secret/rotating"]);
         assert_eq!(
@@ -59,15 +57,7 @@ fn values_are_reused_as_helm_reuses_them() {
                 ("values.yaml", &format!("{{a: {default}, b: {default}}}")),
             ])
         };
-        sandbox
-            .helm(&[
-                "install",
-                "shop",
-                &chart("one"),
-                "--set",
-                "a=mine,big=12345678",
-            ])
-            .succeeds();
+        sandbox.install(&["shop", &chart("one"), "--set", "a=mine,big=12345678"]);
         let steps: [(&str, &[&str], [&str; 3]); 4] = [
             ("two", &[], ["mine", "two", "1.2345678e+07"]),
             (
@@ -101,7 +91,7 @@ fn values_from_a_pipe_reach_every_render() {
         "settings",
         &config_map("a: '{{ .Values.a }}', b: '{{ .Values.b }}'"),
     ));
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     let script = "helm drift diff shop \"$0\" -f - -f <(echo 'b: two') -o json";
     let plan = sandbox
         .command("bash", &["-c", script, &chart])
@@ -137,7 +127,7 @@ fn only_hooks_that_will_run_are_listed() {
     for helm in HELMS {
         let sandbox = Sandbox::new(helm);
         let chart = sandbox.chart_of(&manifest);
-        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        sandbox.install(&["shop", &chart]);
         let hooks = |flags: &[&str]| {
             let plan = sandbox
                 .predict(
@@ -216,9 +206,7 @@ fn a_crd_that_helm_will_leave_behind_the_chart_is_shown() {
                 ("charts/unused/crds/off.yaml", &off.to_string()),
             ])
         };
-        sandbox
-            .helm(&["install", "shop", &chart(&gears.to_string())])
-            .succeeds();
+        sandbox.install(&["shop", &chart(&gears.to_string())]);
         let properties = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
         gears.pointer_mut(properties).unwrap()["teeth"] = json!({"type": "integer"});
         let plan = sandbox.exact(Verb::Upgrade, &["shop", &chart(&gears.to_string())]);
@@ -253,9 +241,7 @@ fn a_label_that_changes_on_a_huge_release_is_said_once() {
         "{{{{ range $page := until 40 }}}}{{{{ with $ }}}}\n---\n{}{{{{ end }}}}{{{{ end }}}}",
         named("page-{{ $page }}", &page)
     ));
-    sandbox
-        .helm(&["install", "shop", &chart, "--set", "version=one"])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "version=one"]);
     let text = sandbox
         .drift(&["diff", "shop", &chart, "--set", "version=two"])
         .succeeds()

@@ -39,9 +39,7 @@ fn no_flag_turns_a_diff_into_a_write() {
     for helm in [Helm::V3_14, Helm::V3_19, Helm::V4_0, Helm::V4_2] {
         let sandbox = Sandbox::new(helm);
         let old = documents(&[("settings", config_map("a: '1'")), ("old", config_map(""))]);
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&old)])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&old)]);
         let hook = with_metadata(
             "annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}",
             &config_map(""),
@@ -121,9 +119,7 @@ fn secret_values_are_in_no_format_but_their_key_names_are() {
             ("dropped", holding("gone", "x")),
             ("missing", holding("lost", "x")),
         ];
-        sandbox
-            .helm(&["install", "shop", &sandbox.chart_of(&documents(&old))])
-            .succeeds();
+        sandbox.install(&["shop", &sandbox.chart_of(&documents(&old))]);
         let applied = sandbox.write(
             "applied.yaml",
             &named("login", &holding("by-hand", "applied")),
@@ -180,7 +176,7 @@ fn secret_values_are_in_no_error() {
             "login",
             &secret(&format!("stringData: {{password: {PLANTED}-old}}")),
         ));
-        sandbox.helm(&["install", "shop", &chart]).succeeds();
+        sandbox.install(&["shop", &chart]);
         for (index, manifest) in broken.iter().enumerate() {
             let chart = sandbox.chart_of(&named("login", manifest));
             let output = keeps_secrets(sandbox.drift(&[
@@ -216,9 +212,7 @@ fn control_characters_from_a_chart_or_the_cluster_stay_text() {
         ];
         sandbox.chart_of(&documents(&parts))
     };
-    sandbox
-        .helm(&["install", "shop", &chart("old", "allowed")])
-        .succeeds();
+    sandbox.install(&["shop", &chart("old", "allowed")]);
     let edit = json!({"spec": {"\u{1b}[1mkey": "\u{1b}[2Jlive", "line": "\u{8}\u{7f}"}});
     sandbox
         .api

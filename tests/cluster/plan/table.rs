@@ -64,8 +64,7 @@ impl Route {
         };
         sandbox
             .with_helm(helm)
-            .helm(&[&["install", release, chart], flags].concat())
-            .succeeds();
+            .install(&[&[release, chart], flags].concat());
     }
 
     pub fn upgrade_flags(self) -> &'static [&'static str] {

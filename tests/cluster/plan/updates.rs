@@ -286,7 +286,7 @@ fn a_conflict_names_its_field_and_manager_and_can_come_from_an_equal_value() {
         ];
         sandbox.chart_of(&documents(&parts))
     };
-    sandbox.helm(&["install", "shop", &chart("1")]).succeeds();
+    sandbox.install(&["shop", &chart("1")]);
     sandbox.api.patch(
         "kubectl-edit",
         &sandbox.id("v1", "ConfigMap", "shared"),

@@ -244,8 +244,7 @@ fn a_namespace_run_finds_both_drivers_and_leaves_flux_alone() {
     let chart = sandbox.chart_of(CRON_JOB);
     sandbox
         .with_variable("HELM_DRIVER", "configmap")
-        .helm(&["install", "mapped", &chart])
-        .succeeds();
+        .install(&["mapped", &chart]);
     sandbox
         .release_fix(&["-l", "name=mapped", "--detailed-exitcode"])
         .succeeds()

@@ -17,7 +17,7 @@ fn one_run_mends_a_killed_upgrade_on_removed_apis() {
         sandbox.chart_of(CRON_JOB),
         sandbox.chart_of(&format!("{CRON_JOB}---\n{POD}")),
     );
-    sandbox.helm(&["install", "shop", &chart]).succeeds();
+    sandbox.install(&["shop", &chart]);
     wait_until("the service account", || {
         sandbox
             .api

@@ -60,13 +60,10 @@ fn pruning_deletes_what_a_failed_revision_left_and_asks_about_data() {
         "system:reader",
         object("rbac.authorization.k8s.io/v1", "Role", ""),
     );
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &sandbox.chart_of(&documents(std::slice::from_ref(&role))),
-        ])
-        .succeeds();
+    sandbox.install(&[
+        "shop",
+        &sandbox.chart_of(&documents(std::slice::from_ref(&role))),
+    ]);
     let failing = documents(&[
         role,
         ("extra", config_map("")),

@@ -44,8 +44,7 @@ impl Sandbox {
     /// Installs `shop`, and returns its chart.
     fn install_shop(&self, flags: &[&str]) -> String {
         let chart = self.chart(&[("templates/web.yaml", WEB), ("values.yaml", VALUES)]);
-        self.helm(&[&["install", "shop", &chart], flags].concat())
-            .succeeds();
+        self.install(&[&["shop", &chart], flags].concat());
         chart
     }
 

@@ -12,7 +12,7 @@ fn scaled_down(sandbox: &Sandbox) -> String {
             ("settings", config_map(&format!("size: '{replicas}'"))),
         ])
     };
-    sandbox.helm(&["install", "shop", &chart(3)]).succeeds();
+    sandbox.install(&["shop", &chart(3)]);
     chart(1)
 }
 

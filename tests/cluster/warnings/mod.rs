@@ -25,7 +25,7 @@ impl Sandbox {
 
     #[track_caller]
     fn install_ready(&self, chart: &str) {
-        self.helm(&["install", "shop", chart]).succeeds();
+        self.install(&["shop", chart]);
         for deployment in self.api.list("apps/v1", "Deployment") {
             self.await_rollout(deployment["metadata"]["name"].as_str().unwrap());
         }

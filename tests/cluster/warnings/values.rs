@@ -27,9 +27,7 @@ fn a_value_is_unused_only_if_a_render_shows_it(sandbox: &Sandbox) {
     };
     let file = sandbox.write("prod.yaml", "shared: &name web\nlabels: {app: *name}\nreplicas: 3\nstore: {computed: x}\ningress: {class: b}\ncache: {size: 2}\nglobal: {region: eu}\n");
     let old = chart("replicas");
-    sandbox
-        .helm(&["install", "shop", &old, "-f", &file])
-        .succeeds();
+    sandbox.install(&["shop", &old, "-f", &file]);
     sandbox.plan_of(&old, &["-f", &file]).is_quiet();
 
     let slips = "store.retension=9d,cache.sise=3,global.regoin=us,inner.size=4";
@@ -63,9 +61,7 @@ fn values_are_shown_as_they_change_and_missed_when_they_are_dropped() {
     ]);
     let values = "{size: 3, tag: b, host: shop.example.com, config: {hook: 'https://example.com/hunter/two'}, db: {password: postgres}, spare: {id: qXvRtZwLpKmN}}";
     let file = sandbox.write("prod.yaml", values);
-    sandbox
-        .helm(&["install", "shop", &chart, "-f", &file])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "-f", &file]);
 
     let forgetful = sandbox.plan_of(&chart, &["--set", "tag=c"]);
     assert_eq!(forgetful.warning_reasons(), ["dropped-values Release/shop"]);

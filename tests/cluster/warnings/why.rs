@@ -12,15 +12,7 @@ on_both!(a_failed_wait_is_explained_with_the_way_back);
 fn a_failed_wait_is_explained_with_the_way_back(sandbox: &Sandbox) {
     let web = ("web", running("", "", "image: '{{ .Values.image }}'"));
     let chart = sandbox.chart_with(std::slice::from_ref(&web));
-    sandbox
-        .helm(&[
-            "install",
-            "shop",
-            &chart,
-            "--set",
-            "image=good,password=hunter2hunter",
-        ])
-        .succeeds();
+    sandbox.install(&["shop", &chart, "--set", "image=good,password=hunter2hunter"]);
     sandbox.await_rollout("web");
     sandbox
         .drift(&["why", "shop", "--detailed-exitcode"])

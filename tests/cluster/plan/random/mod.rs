@@ -22,11 +22,11 @@ use self::story::Story;
 use self::subplots::{NODE_PORTS, Subplots, failing_revision};
 use super::fixtures::{serve_widgets, settle};
 use super::table::Route;
-use crate::support::{Helm, Output, Sandbox, Verb};
+use crate::support::{Helm, Output, SKIP_OPENAPI, Sandbox, Verb};
 
 const RELEASE: &str = "shop";
 const OBJECTS: usize = 5;
-const WORKERS: usize = 2;
+const WORKERS: usize = 4;
 
 /// Seeds with a corner that few others reach. They run in every test of the first seeds, and
 /// without subplots, which could make Helm fail before it gets there.
@@ -134,7 +134,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         )
     };
     let mut stories: Vec<_> = (0..OBJECTS).map(draw).collect();
-    subplots.add_to(&mut stories, &namespace, &node_ports.numbers, aside);
+    subplots.add_to(&mut stories, sandbox, &node_ports.numbers, aside);
 
     let chart = |objects: &[Value]| {
         sandbox.chart_of(
@@ -160,7 +160,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         let objects = failing_revision(&stories, aside);
         let failure = sandbox
             .with_helm(route.helm())
-            .helm(&["upgrade", RELEASE, &chart(&objects)])
+            .helm(&["upgrade", RELEASE, &chart(&objects), SKIP_OPENAPI])
             .exits(1);
         failures += &format!("failed revision {}\n  {}", json!(objects), failure.stderr);
         settle_all();
@@ -181,7 +181,13 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         } else {
             &[]
         };
-    let arguments = [&[RELEASE, &new_chart], flags, take].concat();
+    // Reading the OpenAPI is a third of a triple's cost, so only one upgrade in five does.
+    let skip: &[&str] = if seed.is_multiple_of(5) {
+        &[]
+    } else {
+        &[SKIP_OPENAPI]
+    };
+    let arguments = [&[RELEASE, &new_chart], flags, take, skip].concat();
     let (upgrade, mut wrong) = judge(sandbox, reader, Verb::Upgrade, &arguments);
     // A rollback may free and then take what a quota limits.
     if let Some(verb) = subplots

@@ -371,18 +371,26 @@ pub fn node_port_shape(own: u64, all: &[u64]) -> Shape {
 }
 
 /// A StatefulSet with pods and claims.
-pub fn running_set_shape() -> Shape {
+pub fn running_set_shape(server_minor: u32) -> Shape {
     let policy = "/spec/persistentVolumeClaimRetentionPolicy";
-    Shape {
+    let mut shape = Shape {
         base: stateful_set("1Gi", "").replace("replicas: 0", "replicas: 2"),
         fields: vec![
             one_of("/spec/replicas", "[1, 2, 3]"),
             one_of(policy, "[{whenScaled: Delete, whenDeleted: Delete}]"),
             one_of(format!("{policy}/whenScaled"), "[Delete, Delete, Retain]"),
             one_of(format!("{policy}/whenDeleted"), "[Delete, Delete, Retain]"),
-            one_of("/spec/ordinals/start", "[0, 0, 1]"),
-            one_of(format!("{CONTAINER}/image"), "['shop/db:1', 'shop/db:2']"),
+            // Not the image: an older server takes a set that has lost it, whose pods never come.
+            one_of(format!("{CONTAINER}/workingDir"), "[/one, /two]"),
         ],
         later: vec![],
-    }
+    };
+    // An older server has no such field, and would refuse the install.
+    let with_ordinals = if server_minor < 26 {
+        &mut shape.later
+    } else {
+        &mut shape.fields
+    };
+    with_ordinals.push(one_of("/spec/ordinals/start", "[0, 0, 1]"));
+    shape
 }

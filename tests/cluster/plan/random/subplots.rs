@@ -7,7 +7,7 @@ use super::quota::Quota;
 use super::shapes::{hook_shapes, node_port_shape, running_set_shape};
 use super::story::Story;
 use crate::plan::fixtures::*;
-use crate::support::Verb;
+use crate::support::{Sandbox, Verb};
 
 /// How many node ports the Services of one triple share.
 pub const NODE_PORTS: usize = 4;
@@ -40,10 +40,11 @@ impl Subplots {
     pub fn add_to(
         &self,
         stories: &mut Vec<Story>,
-        namespace: &str,
+        sandbox: &Sandbox,
         node_ports: &[u64],
         random: &mut Rng,
     ) {
+        let namespace = &sandbox.namespace;
         for index in 0..self.hooks {
             stories.push(hook(&format!("hook-{index}"), namespace, random));
         }
@@ -54,7 +55,7 @@ impl Subplots {
             random,
         ));
         if self.has_running_set {
-            stories.push(running_set(namespace, random));
+            stories.push(running_set(sandbox, random));
         }
         if let Some(quota) = self.quota {
             stories.retain(|story| !quota.races_with(story));
@@ -105,8 +106,10 @@ fn services(count: usize, namespace: &str, ports: &[u64], random: &mut Rng) -> V
     stories
 }
 
-fn running_set(namespace: &str, random: &mut Rng) -> Story {
-    let mut story = Story::draw(&running_set_shape(), "db", namespace, random);
+fn running_set(sandbox: &Sandbox, random: &mut Rng) -> Story {
+    let (_, version) = sandbox.api.request("GET", "/version", None);
+    let shape = running_set_shape(version["minor"].as_str().unwrap().parse().unwrap());
+    let mut story = Story::draw(&shape, "db", &sandbox.namespace, random);
     match (random.u8(..6), &mut story.new) {
         (0..3, Some(new)) => new["spec"]["replicas"] = random.u8(..3).into(),
         (3, _) if story.old.is_some() => story.new = None,
