@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Path, Shape, compare};
 
 /// Field names, and their defaults as JSON.
-const DEFAULTS: [(&str, &[&str]); 36] = [
+const DEFAULTS: &[(&str, &[&str])] = &[
     ("allocateLoadBalancerNodePorts", &["true"]),
     ("apiGroup", &["\"rbac.authorization.k8s.io\""]),
     ("apiVersion", &["\"v1\""]),
@@ -48,6 +48,8 @@ const DEFAULTS: [(&str, &[&str]); 36] = [
         &["\"Opaque\"", "\"ClusterIP\"", "\"RollingUpdate\""],
     ),
     ("volumeMode", &["\"Filesystem\""]),
+    ("whenDeleted", &["\"Retain\""]),
+    ("whenScaled", &["\"Retain\""]),
 ];
 
 /// Whether the field `name` would have this value had nobody stated it.

@@ -36,7 +36,7 @@ pub fn settle(steps: &mut [PredictedStep], strategy: &Strategy) {
         }
         let id = steps[at].id.clone();
         let wanted = if event == Event::Write(at) {
-            of(steps[at].new.as_deref())
+            wanted_by(&steps[at])
         } else {
             BTreeSet::new()
         };
@@ -123,6 +123,19 @@ impl std::fmt::Display for Address {
             Self::ClusterIp(ip) => write!(formatter, "the address {ip}"),
         }
     }
+}
+
+/// A Service of a type without node ports takes none: the server drops them, or refuses it.
+fn wanted_by(step: &PredictedStep) -> BTreeSet<Address> {
+    let has_node_ports = step.after.as_deref().is_none_or(|after| {
+        matches!(
+            after["spec"]["type"].as_str(),
+            Some("NodePort" | "LoadBalancer")
+        )
+    });
+    let mut wanted = of(step.new.as_deref());
+    wanted.retain(|address| has_node_ports || !matches!(address, Address::NodePort(_)));
+    wanted
 }
 
 /// What a Service holds or asks for.

@@ -3,8 +3,8 @@
 //! or uninstall at the end.
 //!
 //! `DRIFT_TEST_TRIPLES` sets how many, and `DRIFT_TEST_SEED` the first seed. Each triple has a seed
-//! of its own, so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one. For another Kubernetes,
-//! point `DRIFT_TEST_LAB` at a lab of that version.
+//! of its own, so `DRIFT_TEST_SEED=N DRIFT_TEST_TRIPLES=1` repeats one. `scripts/triples` runs
+//! many, on any Kubernetes.
 
 mod quota;
 mod shapes;
@@ -31,6 +31,8 @@ const WORKERS: usize = 4;
 /// Seeds with a corner that few others reach. They run in every test of the first seeds, and
 /// without subplots, which could make Helm fail before it gets there.
 const RARE_IN_FIELDS: [u64; 5] = [304, 362, 427, 434, 808];
+/// The same for corners of the subplots.
+const RARE_IN_SUBPLOTS: [u64; 4] = [1180, 1330, 1342, 1369];
 
 /// How each triple is installed and upgraded; the seed picks one in turn.
 const SETUPS: [(Route, Helm, &[&str]); 12] = [
@@ -62,6 +64,7 @@ fn plans_for_random_triples_are_exact() {
     );
     let rare = RARE_IN_FIELDS
         .into_iter()
+        .chain(RARE_IN_SUBPLOTS)
         .filter(|seed| first == 0 && *seed >= count);
     let all: Vec<_> = (first..first + count).chain(rare).collect();
     let (next, refused) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -72,7 +75,9 @@ fn plans_for_random_triples_are_exact() {
         let seeds = std::iter::from_fn(|| all.get(next.fetch_add(1, Ordering::Relaxed)).copied());
         let fails = |seed: &u64| {
             let outcome = catch_unwind(AssertUnwindSafe(|| {
-                check(&sandbox, &reader, &shapes, *seed)
+                (0..3)
+                    .find_map(|attempt| check(&sandbox, &reader, &shapes, *seed, attempt))
+                    .expect("the server keeps exceeding its quota")
             }));
             refused.fetch_add(matches!(outcome, Ok(false)).into(), Ordering::Relaxed);
             println!(
@@ -99,8 +104,15 @@ fn plans_for_random_triples_are_exact() {
     assert!(wrong.is_empty(), "wrong for the seeds {wrong:?}");
 }
 
-/// Fails the test if anything said about this triple is wrong. Returns whether Helm succeeded.
-fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bool {
+/// Fails the test if anything said about this triple is wrong. Returns whether Helm succeeded, or
+/// `None` if the cluster broke its own rules.
+fn check(
+    sandbox: &Sandbox,
+    reader: &Sandbox,
+    shapes: &[Shape],
+    seed: u64,
+    attempt: u8,
+) -> Option<bool> {
     // Subplots draw from numbers of their own, so that a change to them leaves each seed its first
     // objects.
     let (random, aside) = (&mut Rng::with_seed(seed), &mut Rng::with_seed(!seed));
@@ -121,7 +133,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     {
         (route, helm) = (Route::Helm3_14, Helm::V3_14);
     }
-    let namespace = format!("{}-{seed}", sandbox.namespace);
+    let namespace = format!("{}-{seed}-{attempt}", sandbox.namespace);
     let [sandbox, reader] =
         &[sandbox, reader].map(|user| user.with_helm(helm).with_namespace(&namespace));
     let node_ports = sandbox.reserve_node_ports(NODE_PORTS);
@@ -171,7 +183,9 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         .collect();
     settle_all();
     let room = aside.u64(..5);
-    subplots.quota.inspect(|quota| quota.impose(sandbox, room));
+    let limit = subplots
+        .quota
+        .map(|quota| (quota, quota.impose(sandbox, room)));
 
     let new_chart = chart_of(|story| story.new.clone());
     let take: &[&str] =
@@ -189,6 +203,11 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
     };
     let arguments = [&[RELEASE, &new_chart], flags, take, skip].concat();
     let (upgrade, mut wrong) = judge(sandbox, reader, Verb::Upgrade, &arguments);
+    // The quota controller can overwrite admission's count with an older one, and the server then
+    // admits more than the limit.
+    if !wrong.is_empty() && limit.is_some_and(|(quota, limit)| quota.used(sandbox) > limit) {
+        return None;
+    }
     // A rollback may free and then take what a quota limits.
     if let Some(verb) = subplots
         .sequel
@@ -242,7 +261,7 @@ fn check(sandbox: &Sandbox, reader: &Sandbox, shapes: &[Shape], seed: u64) -> bo
         "seed {seed}, {setup}\n{report}\n{failures}{}",
         upgrade.stderr
     );
-    upgrade.code == Some(0)
+    Some(upgrade.code == Some(0))
 }
 
 /// Plans a command with write access and without, runs it, and says what either plan got wrong.

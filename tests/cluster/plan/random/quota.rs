@@ -116,8 +116,13 @@ impl Quota {
         }
     }
 
-    /// Limits the namespace to what it uses now and this much more.
-    pub fn impose(self, sandbox: &Sandbox, room: u64) {
+    pub fn used(self, sandbox: &Sandbox) -> u64 {
+        let objects = sandbox.api.list("v1", self.kind());
+        objects.iter().map(|object| self.usage(object)).sum()
+    }
+
+    /// Limits the namespace to what it uses now and this much more, and returns that limit.
+    pub fn impose(self, sandbox: &Sandbox, room: u64) -> u64 {
         let authority = sandbox.id("v1", "ConfigMap", "kube-root-ca.crt");
         wait_until("the namespace's own ConfigMap", || {
             sandbox.api.find(&authority).is_some()
@@ -128,7 +133,7 @@ impl Quota {
                 .iter()
                 .all(|it| it["metadata"]["deletionTimestamp"].is_null())
         });
-        let used = objects().iter().map(|object| self.usage(object)).sum();
+        let used = self.used(sandbox);
         let (id, hard) = (
             sandbox.id("v1", "ResourceQuota", "limit"),
             self.amount(used + room),
@@ -166,5 +171,6 @@ impl Quota {
                 .as_str()
                 .is_some_and(|message| message.contains("exceeded quota"))
         });
+        used + room
     }
 }

@@ -227,13 +227,19 @@ impl Prediction {
         wrong.extend(self.object_mismatches(progress));
         wrong.extend(self.hook_mismatches(helm, progress, knows_all_blockers));
         if progress == Progress::AllButDeletions {
-            // Helm names each object that the server refused; one that it could not patch gets no
-            // name.
+            // Helm names each object that the server refused. One that it could not patch gets no
+            // name, and nor does one that Helm 4.0.0 could not adopt.
+            let is_adopted = |blocker: &Value| {
+                let mut old = self.records.iter().flat_map(manifest_ids);
+                !old.any(|id| blocker["kind"] == id.kind && blocker["name"] == id.name)
+            };
+            let cannot_adopt = helm.stderr.contains("managedFields must be nil");
             let refused = self
                 .plan
                 .blockers()
                 .iter()
-                .filter(|blocker| blocker["reason"] != "invalid");
+                .filter(|blocker| blocker["reason"] != "invalid")
+                .filter(|blocker| !(cannot_adopt && is_adopted(blocker)));
             let unnamed = refused.filter(|blocker| {
                 !helm
                     .stderr
