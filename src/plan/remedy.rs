@@ -298,6 +298,9 @@ pub fn for_reason(reason: BlockerReason, step: &PredictedStep, strategy: &Strate
         BlockerReason::Conflict if strategy.drops_apply_flags() => {
             "Run it as an install with --force-conflicts, which this Helm's `upgrade --install` ignores, or give the chart the live value.".into()
         }
+        BlockerReason::Conflict if strategy.operation() == Operation::Rollback => {
+            "Add --force-conflicts to overwrite it, or upgrade to a chart that has the live value instead.".into()
+        }
         BlockerReason::Conflict => "Give the chart the live value, which `helm drift keep` helps with, or add --force-conflicts to overwrite it.".into(),
         _ if step.could_be_recreated => {
             "The chart's object is valid alone, but not on top of the live one. Undo the live edit, or state the clashing field in the chart.".into()

@@ -47,11 +47,14 @@ fn recreating<'a>(chart: &'a str, setting: &'a str) -> [&'a str; 8] {
 /// `helm drift …` on a terminal, and its process group.
 fn start(sandbox: &Sandbox, arguments: &[&str]) -> (Terminal, Pid) {
     let script = [
+        // Tests that run under `nohup` would pass on an ignored SIGHUP.
+        "--default-signal",
+        "sh",
         "-c",
         "echo $$ >group; echo started; exec helm drift \"$@\"",
         "sh",
     ];
-    let mut job = Terminal::start(sandbox.command("sh", &[&script, arguments].concat()));
+    let mut job = Terminal::start(sandbox.command("env", &[&script, arguments].concat()));
     job.expect("started");
     let group = std::fs::read_to_string(sandbox.folder().join("group")).unwrap();
     (job, Pid::from_raw(group.trim().parse().unwrap()).unwrap())

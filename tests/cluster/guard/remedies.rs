@@ -108,7 +108,7 @@ fn flags_that_clash_with_the_way_a_release_is_applied() {
     cure(
         &sandbox,
         &["upgrade", "shop", &chart],
-        "Add --force-conflicts",
+        "`helm drift keep` helps with, or add --force-conflicts",
         &["--force-conflicts"],
     );
     edit();

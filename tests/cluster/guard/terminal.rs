@@ -15,6 +15,9 @@ fn a_signal_at_a_question_leaves_the_terminal_as_it_was() {
     let (chart, program) = (sandbox.chart_of(""), binary());
     for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT] {
         let script = [
+            // Tests that run under `nohup` would pass on an ignored SIGHUP.
+            "--default-signal",
+            "sh",
             "-c",
             "echo $$ >pid; exec \"$@\"",
             "sh",
@@ -23,7 +26,7 @@ fn a_signal_at_a_question_leaves_the_terminal_as_it_was() {
             "shop",
             &chart,
         ];
-        let mut job = Terminal::start(sandbox.command("sh", &script));
+        let mut job = Terminal::start(sandbox.command("env", &script));
         job.expect("[y/N]");
         wait_until("the question to read keys", || {
             !job.modes().contains(LocalModes::ICANON)
