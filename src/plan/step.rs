@@ -115,6 +115,8 @@ pub struct Step {
     pub turn: usize,
     /// A hook of the run deletes the live object before Helm gets to this step.
     pub is_cleared_by_hook: bool,
+    /// A hook on two events, whose object another step deletes after the first.
+    pub is_deleted_between_events: bool,
     /// In a revert, the fields whose manager alone changes, each with the one that has it now.
     pub handed_back: Vec<(Path, String)>,
     pub foreseen: Foreseen,
@@ -212,6 +214,7 @@ impl Step {
             hook: HookRun::default(),
             turn: 0,
             is_cleared_by_hook: false,
+            is_deleted_between_events: false,
             handed_back: Vec::new(),
             foreseen: Foreseen::default(),
         }

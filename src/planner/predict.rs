@@ -97,6 +97,9 @@ impl<'a> Predictor<'a> {
             let refusals = self.try_clearing(step).await?;
             step.problems.extend(refusals);
         }
+        if step.is_deleted_between_events && step.problems.is_empty() {
+            self.create_anew(step);
+        }
         if not_taken::needs_defaults(step, self.strategy) {
             step.fresh = self
                 .create_beside(step)
@@ -105,6 +108,18 @@ impl<'a> Predictor<'a> {
                 .map(|reply| Arc::new(reply.object));
         }
         self.try_recreating(step).await
+    }
+
+    /// The hook's second run makes an object that has nothing of the live one.
+    fn create_anew(&self, step: &mut PredictedStep) {
+        let fresh = Step {
+            intent: Intent::Recreate,
+            ..step.input.clone()
+        };
+        if let Ok(sent) = request::for_step(&fresh, self.strategy) {
+            step.after = local::after(&fresh, &sent, self.strategy.state.server_minor);
+            step.unverified_reason = Some("Helm deletes it between its two events".into());
+        }
     }
 
     pub(super) async fn send(&self, request: &Request) -> Answer {

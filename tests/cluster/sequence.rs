@@ -225,6 +225,25 @@ fn a_step_meets_the_objects_of_the_earlier_ones(sandbox: &Sandbox) {
     assert_eq!(code == Some(1), sandbox.helm == Helm::V3_19);
 }
 
+#[test]
+fn a_member_that_becomes_a_hook_on_two_events_ends_as_a_new_object() {
+    let sandbox = Sandbox::new(Helm::V4_2);
+    let settings = config_map("a: '1'");
+    install(&sandbox, &[("moved", settings.clone())]);
+    let id = sandbox.config_map("moved");
+    sandbox
+        .api
+        .patch("kubectl-edit", &id, json!({"data": {"by-hand": "1"}}));
+
+    let moved = hook("pre-upgrade,post-upgrade", "hook-failed", &settings);
+    let arguments = ["shop", &sandbox.chart_of(&documents(&[("moved", moved)]))];
+    let prediction = sandbox.predict(Verb::Upgrade, &arguments);
+    let helm = sandbox.helm(&[&["upgrade"], &arguments[..]].concat());
+    assert_eq!(prediction.mismatches(&helm), [""; 0]);
+    assert_eq!(prediction.hook_object_mismatches(), [""; 0]);
+    assert_eq!(sandbox.api.find(&id).unwrap()["data"], json!({"a": "1"}));
+}
+
 fn port(number: &str) -> String {
     service(&format!(
         "type: NodePort, ports: [{{port: 80{}}}]",

@@ -165,13 +165,13 @@ fn meet_as_hook(
                 .map(|problem| problem.remedy(remedy::CLEAR_HOOK_FIRST))
         }
         Some(Trace::DeletedBy(other)) => {
-            // A hook on two events has met the live object at its first run.
-            if other != at
-                && steps[other].turn < hook.turn
-                && hook.live.is_some()
-                && hook.intent == Intent::Write
-            {
-                (steps[at].intent, steps[at].is_cleared_by_hook) = (Intent::Recreate, true);
+            if other != at && hook.live.is_some() && hook.intent == Intent::Write {
+                if steps[other].turn < hook.turn {
+                    (steps[at].intent, steps[at].is_cleared_by_hook) = (Intent::Recreate, true);
+                } else {
+                    // Its first run has met the live object, and may have failed on it.
+                    steps[at].is_deleted_between_events = true;
+                }
             }
             None
         }
