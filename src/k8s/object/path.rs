@@ -243,6 +243,25 @@ impl Path {
             .try_fold(object, |value, step| step.find(value))
     }
 
+    /// Whether it leads through a list item that shares its key with another.
+    pub fn crosses_repeated_key(&self, object: &Value) -> bool {
+        let mut place = Some(object);
+        self.0.iter().any(|step| {
+            let items = place.and_then(Value::as_array);
+            place = place.and_then(|value| step.find(value));
+            match (step, items) {
+                (Step::Item { key: Some(key), .. }, Some(items)) => {
+                    let second = ItemKey {
+                        occurrence: 1,
+                        ..key.clone()
+                    };
+                    second.position(items).is_some()
+                }
+                _ => false,
+            }
+        })
+    }
+
     /// Puts `value` here, making missing maps on the way. False if a list item on the way is
     /// missing.
     pub fn set(&self, object: &mut Value, value: Value) -> bool {

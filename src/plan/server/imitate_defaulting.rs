@@ -26,6 +26,7 @@ pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) 
     let server = Server {
         step,
         merged,
+        live,
         managers: Managers::of(live),
         stored: step.stored.as_deref().map(normalize),
     };
@@ -46,6 +47,7 @@ pub fn imitate(step: &Step, shape: Shape<'_>, merged: &mut Value, live: &Value) 
 struct Server<'a> {
     step: &'a Step,
     merged: &'a Value,
+    live: &'a Value,
     managers: Managers<'a>,
     stored: Option<Value>,
 }
@@ -106,7 +108,8 @@ impl Server<'_> {
         }
     }
 
-    /// A field that Helm owns without the chart having stated it is a default.
+    /// A field that Helm owns without the chart having stated it is a default. Items with a repeated
+    /// key have no owners of their fields, so nothing can be told of them.
     fn was_never_stated(&self, path: &Path, shape: Shape<'_>, old: &Value) -> bool {
         let is_unstated = |stored: &Value| {
             path.find(stored)
@@ -116,6 +119,7 @@ impl Server<'_> {
             && self.stored.as_ref().is_some_and(is_unstated)
             && self.step.abandoned.iter().all(|failed| is_unstated(failed))
             && self.managers.contributors(path).all(|it| it.is_helm())
+            && !path.crosses_repeated_key(self.live)
     }
 }
 

@@ -1,8 +1,11 @@
 //! The corners of strategic merge and server-side apply, where the result is not what the chart
 //! says.
 
+use serde_json::{Value, json};
+
 use super::fixtures::*;
 use super::table::*;
+use crate::support::{Helm, Sandbox, Verb};
 
 on_routes!(oddities, |route| {
     let cases = [
@@ -36,6 +39,32 @@ fn with_env(pairs: &str) -> String {
 
 fn set(path: &str, value: &str) -> String {
     format!("[{{op: add, path: {path}, value: {value}}}]")
+}
+
+#[test]
+fn a_read_only_plan_takes_no_field_of_a_repeated_item_for_a_default() {
+    let sandbox = Sandbox::new(Helm::V3_19);
+    let chart = sandbox.chart_of(&named("web", &with_env("A=1")));
+    sandbox.install(&["shop", &chart]);
+    let from_pod = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    let edit = json!([{"op": "add", "path": format!("{CONTAINER}/env/0"), "value": from_pod}]);
+    let patch = ["patch", "deployment", "web", "--type=json", "-p"];
+    sandbox
+        .kubectl(&[&patch[..], &[&edit.to_string()]].concat())
+        .succeeds();
+
+    let arguments = ["shop", &chart, "--force"];
+    let plan = sandbox.read_only().predict(Verb::Upgrade, &arguments).plan;
+    sandbox
+        .helm(&[&["upgrade"], &arguments[..]].concat())
+        .succeeds();
+    let live = sandbox
+        .api
+        .find(&sandbox.id("apps/v1", "Deployment", "web"));
+    let variables = |object: &Value| object.pointer(&format!("{CONTAINER}/env")).cloned();
+    let stated = Some(json!([{"name": "A", "value": "1"}]));
+    assert_eq!(variables(&live.unwrap()), stated);
+    assert_eq!(variables(&plan.object("Deployment/web")["after"]), stated);
 }
 
 fn duplicates() -> Vec<Case> {
