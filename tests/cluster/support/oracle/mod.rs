@@ -229,8 +229,10 @@ impl Prediction {
         if progress == Progress::AllButDeletions {
             // Helm names each object that the server refused. One that it could not patch gets no
             // name, and nor does one that Helm 4.0.0 could not adopt.
+            let is_deployed = |record: &&Value| record["info"]["status"] == "deployed";
+            let current = self.records.iter().rfind(is_deployed);
             let is_adopted = |blocker: &Value| {
-                let mut old = self.records.iter().flat_map(manifest_ids);
+                let mut old = current.into_iter().flat_map(manifest_ids);
                 !old.any(|id| blocker["kind"] == id.kind && blocker["name"] == id.name)
             };
             let cannot_adopt = helm.stderr.contains("managedFields must be nil");
