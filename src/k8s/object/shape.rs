@@ -93,6 +93,11 @@ impl<'a> Shape<'a> {
         matches!(self.0, Node::Builtin { .. } | Node::MapEntry { .. })
     }
 
+    /// Whether this is a custom resource whose schema could be read, or a part that it describes.
+    pub fn has_schema(self) -> bool {
+        matches!(self.0, Node::CustomRoot(Some(_)) | Node::Custom(_))
+    }
+
     /// The shape of a field, or `None` if the server has no place for it.
     pub fn field(self, name: &str) -> Option<Self> {
         let node = match self.0 {

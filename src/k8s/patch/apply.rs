@@ -71,13 +71,13 @@ fn release_old_fields(
     let (own, others): (Vec<_>, Vec<_>) = Managers::of(live)
         .iter()
         .partition(|manager| is_applier(manager, migrates));
-    let released: Vec<_> = own.iter().map(|manager| manager.fields).collect();
-    let retained: Vec<_> = others
-        .iter()
-        .map(|manager| manager.fields)
-        .chain([applied])
-        .collect();
-    field_set::prune(shape, object, &released, &retained);
+    let owners = field_set::Owners {
+        released: own.iter().map(|manager| manager.fields).collect(),
+        applied: Some(applied),
+        others: others.iter().map(|manager| manager.fields).collect(),
+        has_schema: shape.has_schema(),
+    };
+    field_set::prune(shape, object, &owners);
 }
 
 /// The fields that `new` would change and someone else owns.

@@ -80,34 +80,60 @@ pub fn of(shape: Shape<'_>, value: &Value) -> Value {
     Value::Object(members)
 }
 
-/// Removes from `value` what a set in `released` has and no set in `retained` does.
+/// The sets that decide what an apply removes at one place of an object.
+pub struct Owners<'a> {
+    /// What the applier had before.
+    pub released: Vec<&'a Value>,
+    /// What it states now.
+    pub applied: Option<&'a Value>,
+    pub others: Vec<&'a Value>,
+    /// Without the schema of a custom resource, every field is taken for one that it names.
+    pub has_schema: bool,
+}
+
+impl<'a> Owners<'a> {
+    fn narrow(&self, child: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
+        let each = |sets: &[&'a Value]| sets.iter().copied().filter_map(&child).collect();
+        Self {
+            released: each(&self.released),
+            applied: self.applied.and_then(&child),
+            others: each(&self.others),
+            has_schema: self.has_schema,
+        }
+    }
+
+    /// Whether the applier gives up this very place, and nobody else has it.
+    fn lose_member(&self) -> bool {
+        let has_member = |sets: &[&Value]| sets.iter().copied().any(is_member);
+        self.applied.is_none() && has_member(&self.released) && !has_member(&self.others)
+    }
+}
+
+/// Removes from `value` what the applier has released and nobody retains.
 ///
-/// As on the server, a named field is in a set if anything beneath it is, and a list item only if
-/// it is itself. A map or a list that stays, and loses all that it held, becomes null.
-pub fn prune(shape: Shape<'_>, value: &mut Value, released: &[&Value], retained: &[&Value]) {
+/// As on the server, a field that the schema names is in a set if anything beneath it is. A list
+/// item, or a key that the schema leaves open, is in it only if it is itself, and takes along what
+/// others own beneath it. A map or a list that stays, and loses all that it held, becomes null.
+pub fn prune(shape: Shape<'_>, value: &mut Value, owners: &Owners<'_>) {
     let is_emptied = match value {
         Value::Object(fields) if !fields.is_empty() => {
             fields.retain(|name, value| {
-                let (released, retained) = (
-                    narrow(released, |set| field(set, name)),
-                    narrow(retained, |set| field(set, name)),
-                );
-                if released.is_empty() || !gives_members(shape, name, value) {
+                let owners = owners.narrow(|set| field(set, name));
+                if owners.released.is_empty() || !gives_members(shape, name, value) {
                     return true;
                 }
-                prune(shape.field_or_unknown(name), value, &released, &retained);
-                !retained.is_empty()
+                prune(shape.field_or_unknown(name), value, &owners);
+                let is_retained = owners.applied.is_some() || !owners.others.is_empty();
+                let is_open = owners.has_schema && !shape.declares(name);
+                is_retained && !(is_open && owners.lose_member())
             });
             fields.is_empty()
         }
         Value::Array(items) if !items.is_empty() => {
             items.retain_mut(|value| {
-                let (released, retained) = (
-                    narrow(released, |set| item(set, value)),
-                    narrow(retained, |set| item(set, value)),
-                );
-                prune(shape.item(), value, &released, &retained);
-                !released.iter().copied().any(is_member) || retained.iter().copied().any(is_member)
+                let owners = owners.narrow(|set| item(set, value));
+                prune(shape.item(), value, &owners);
+                !owners.lose_member()
             });
             items.is_empty()
         }
@@ -133,13 +159,6 @@ fn gives_members(parent: Shape<'_>, name: &str, value: &Value) -> bool {
         }
         _ => true,
     }
-}
-
-fn narrow<'a>(
-    sets: &[&'a Value],
-    child: impl Fn(&'a Value) -> Option<&'a Value>,
-) -> Vec<&'a Value> {
-    sets.iter().copied().filter_map(child).collect()
 }
 
 /// Finds the values that the members of a field set name, without a search for each.

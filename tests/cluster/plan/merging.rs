@@ -213,6 +213,13 @@ fn emptied() -> Vec<Case> {
             .becomes(widget("size: 1, nested: {deep: {}}"))
             .client_side(action("update").leaves("/spec/nested", "deep: {}"))
             .server_side(action("update").leaves("/spec/nested", "deep: null")),
+        case(
+            "open-key-dropped",
+            widget("size: 1, nested: {deep: {a: 1}}"),
+        )
+        .edited("{spec: {nested: {deep: {b: 2}}}}")
+        .becomes(widget("size: 1, nested: {other: 1}"))
+        .always(action("update").leaves("/spec/nested", "other: 1")),
         case("spec-emptied", widget("nested: {deep: {a: 1}}"))
             .becomes(widget(""))
             .client_side(action("update").leaves("/spec", "{}"))

@@ -32,7 +32,7 @@ const WORKERS: usize = 4;
 /// without subplots, which could make Helm fail before it gets there.
 const RARE_IN_FIELDS: [u64; 5] = [304, 362, 427, 434, 808];
 /// The same for corners of the subplots.
-const RARE_IN_SUBPLOTS: [u64; 5] = [1180, 1330, 1342, 1369, 1915];
+const RARE_IN_SUBPLOTS: [u64; 6] = [1180, 1330, 1342, 1369, 1915, 2607];
 
 /// How each triple is installed and upgraded; the seed picks one in turn.
 const SETUPS: [(Route, Helm, &[&str]); 12] = [
